@@ -1,0 +1,31 @@
+name: fusion-explorer
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - numpy>=2.0
+  - pyopencl>=2024.1
+  - panel>=1.8
+  - holoviews>=1.21
+  - pillow
+  - platformdirs
+  # Drivers: PoCL runs kernels on any CPU; ocl-icd-system exposes the drivers of the host (GPUs).
+  - pocl-cpu
+  - ocl-icd-system
+  # Notebooks
+  - jupyterlab
+  - jupyter_bokeh
+  # Tests and checks
+  - pytest
+  - pytest-xdist
+  - pytest-timeout
+  - nbclient
+  - numexpr
+  - ruff
+  - mypy
+  - python-build
+  - setuptools>=77
+  - pip
+  - pip:
+      - playwright
+      - import-linter

@@ -1,0 +1,1 @@
+"""Thin viewers of a session."""

@@ -1,0 +1,1 @@
+"""Trace NumPy code, plan its fusion, and run it as generated OpenCL."""

@@ -1,0 +1,56 @@
+"""The errors that this package raises."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+class Error(Exception):
+    """The base of every error of this package."""
+
+
+class TraceError(Error):
+    """A function does something that a graph cannot hold."""
+
+
+class ArgumentError(Error, ValueError):
+    """A call's arguments do not fit what was traced."""
+
+
+class OutOfRangeError(Error, IndexError):
+    """An index lies outside its array."""
+
+
+class PlanError(Error, ValueError):
+    """A pattern, an option or a plan file is not valid for this graph."""
+
+
+class DeviceError(Error):
+    """A device is missing, or could not build or run a kernel."""
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """One reason why some nodes cannot be a group."""
+
+    rule: str
+    nodes: tuple[str, ...]
+    """The nodes that break the rule."""
+    reason: str
+    fix: str
+    nearest: tuple[str, ...] = ()
+    """The nearest selection that is legal; empty if there is none."""
+
+    def __str__(self) -> str:
+        return f"{self.reason} {self.fix}"
+
+
+class FusionError(PlanError):
+    """A plan is not legal; `refusals` holds every reason."""
+
+    def __init__(self, refusals: tuple[Refusal, ...]) -> None:
+        super().__init__(refusals)
+        self.refusals = refusals
+
+    def __str__(self) -> str:
+        return "\n".join(f"[{refusal.rule}] {refusal}" for refusal in self.refusals)

@@ -1,0 +1,1 @@
+"""Tracing of unmodified NumPy code."""

@@ -1,0 +1,1 @@
+"""What is computed: nodes, graphs, the table of operations and their NumPy meaning."""

@@ -1,0 +1,84 @@
+"""The one node type.
+
+What each operation takes and means (`attrs` in braces):
+
+Sources
+    input                     an array argument
+    parameter                 a scalar argument, known on the host at each call
+    literal {value}           a scalar fixed at trace time
+    constant                  an array fixed at trace time, held in `Graph.constants`
+    scalar {function}         host arithmetic on parameters, literals and other scalars
+
+Views, which cost nothing
+    reshape                   the same elements in C order
+    transpose {axes}
+    slice {starts, steps}     keeps the rank; element i of an axis is `start + i * step`
+    broadcast                 by NumPy's rules
+
+Elementwise, named after NumPy's ufuncs, and `where`, `clip`, `astype`, `copy`
+    ... {loop}                inputs broadcast to the node's shape; input i is first converted to the dtype
+                              named `loop[i]`. `astype` and `copy` convert from there to the node's dtype.
+
+Movement; data inputs have the node's dtype
+    update(base, value) {starts, steps, sizes}    base, with value broadcast over a slice of it
+    concatenate(*parts) {axis}
+    pad(x[, fill]) {before, mode}   mode is constant (with a 0-d fill), edge, wrap, reflect or symmetric
+    roll(x) {shifts}                one shift per axis
+    gather(base, *indices)          `base[i0, i1, ...]` over the leading axes; the indices have any integer
+                                    dtype, broadcast together, and may be negative
+
+Reductions; the node's shape says whether the reduced axes are kept
+    sum, prod, min, max, any, all, mean, norm (Euclidean) {axes}
+    var, std {axes, ddof}
+    argmin, argmax {axes}           the position in C order within the reduced axes
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The line of the user's code that made a node."""
+
+    file: str
+    line: int
+    text: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """One array operation. Its value never changes."""
+
+    name: str
+    op: str
+    inputs: tuple[str, ...]
+    shape: Shape
+    dtype: DType
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    origin: Origin | None = None
+    unit: str | None = None
+    """Shared by the nodes that one call in the user's code expanded to. They start as one group."""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def __repr__(self) -> str:
+        return f"{self.name} = {self.op}({', '.join(self.inputs)}): {self.dtype}{list(self.shape)}"

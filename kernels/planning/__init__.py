@@ -1,0 +1,1 @@
+"""How a graph is computed: plans, their legality and their files."""

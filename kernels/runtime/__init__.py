@@ -1,0 +1,1 @@
+"""Devices, builds, buffers, and running and measuring programs."""

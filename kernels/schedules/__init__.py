@@ -1,0 +1,1 @@
+"""From a group of nodes to kernels in a small typed IR."""
