@@ -7,7 +7,7 @@ dependencies:
   - pyopencl>=2024.1
   - panel>=1.8
   - holoviews>=1.21
-  - pillow
+  - matplotlib-base>=3.8
   - platformdirs
   # Drivers: PoCL runs kernels on any CPU; ocl-icd-system exposes the drivers of the host (GPUs).
   - pocl-cpu
