@@ -1,1 +1,1 @@
-"""The benchmark."""
+"""`fusion-explorer bench`: the gallery, timed beside other libraries."""

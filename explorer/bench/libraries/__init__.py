@@ -1,0 +1,41 @@
+"""The libraries in the benchmark, each with its own version of the gallery.
+
+Peers get scalar arguments as compile-time constants, which is their best case: nothing is transferred or
+recompiled between calls. For us, they stay run-time values.
+"""
+
+from __future__ import annotations
+
+import os
+from importlib import import_module
+from importlib.util import find_spec
+
+import fusion_kernels as fk
+
+from ..contender import Library, Unavailable
+from ..results import OURS
+
+
+def load(name: str, device: fk.DeviceSpec) -> Library:
+    """Import a library, and set it up for the device. On a CPU, it gets one thread per compute unit."""
+    if name != OURS and find_spec(name) is None:
+        raise Unavailable("not installed (the `bench` extra has it)")
+    os.environ.update(_environment(name, device))
+    module = import_module(".ours" if name == OURS else f".{name}_peer", __name__)
+    library: Library = module.Runner(device)
+    return library
+
+
+def _environment(name: str, device: fk.DeviceSpec) -> dict[str, str]:
+    """The settings that a library reads only as it starts."""
+    threads = str(device.compute_units)
+    if name == "numexpr" and device.kind == "cpu":
+        return {"NUMEXPR_MAX_THREADS": threads, "NUMEXPR_NUM_THREADS": threads}
+    if name == "torch":
+        # A pool of compiler processes would still be starting while the first case is timed.
+        return {"TORCHINDUCTOR_COMPILE_THREADS": "1"}
+    if name == "jax" and device.kind == "cpu":
+        return {"JAX_PLATFORMS": "cpu", "PJRT_NPROC": threads}
+    if name == "jax":
+        return {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    return {}
