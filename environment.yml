@@ -1,6 +1,7 @@
 name: fusion-explorer
 channels:
   - conda-forge
+  - nodefaults
 dependencies:
   - python=3.12
   - numpy>=2.0
