@@ -1,7 +1,6 @@
 name: fusion-explorer
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.12
   - numpy>=2.0
