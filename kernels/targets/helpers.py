@@ -5,11 +5,12 @@ A file is a list of definitions, each under a header that says where it applies:
     //: name  f32 f64x8  cpu  vector
 
 A type is a dtype kind (`i`, `u`, `f`), a kind with its bits, or those with a width. `cpu` restricts the
-definition to that target, and `scalar` or `vector` to those widths. Of the definitions that apply, the most
-specific is taken. float16 shares the helpers of float32, unless one is defined for `f16`.
+definition to that target, and `scalar` or `vector` to those widths. Of those that apply, one for the CPU
+comes first, then the most specific type. float16 shares the helpers of float32, unless one is for `f16`.
 
 A call to `name` goes to the helper for the caller's own dtype and width, or to the OpenCL built-in when none
-applies; `builtin_name` is always the built-in. `placeholders` lists what `$` stands for.
+applies; `builtin_name` is always the built-in, and `each_lane(name, x)` applies it lane by lane.
+`placeholders` lists what `$` stands for.
 """
 
 from __future__ import annotations
@@ -26,6 +27,7 @@ from .math_constants import float_constants
 from .spelling_types import integer_type, lanes, literal, register_dtype, register_type, wrapping_type
 
 _CALL_OR_COMMENT = re.compile(r"//.*|\b([a-z]\w*)\(")
+_EACH_LANE = re.compile(r"each_lane\((\w+), (\w+)\)")
 _HEADER = re.compile(r"^//: (\w+) +(.+)\n", re.MULTILINE)
 _CONDITIONS = frozenset({"cpu", "scalar", "vector"})
 
@@ -61,6 +63,7 @@ def placeholders(dtype: DType, width: int) -> Mapping[str, str]:
         "E": register_type(held, 1),  # one element
         "S": integer_type(held.itemsize, width, signed=True),  # also the type of a comparison of vectors
         "U": integer_type(held.itemsize, width, signed=False),
+        "UE": integer_type(held.itemsize, 1, signed=False),
         "W": wrapping_type(held, width),
         "N": lanes(width),
         "WIDTH": str(width),
@@ -89,7 +92,10 @@ class Helpers:
         def bind(call: re.Match[str]) -> str:
             return call[0] if call[1] is None else f"{self.function(call[1], dtype, width)}("
 
-        bound = _CALL_OR_COMMENT.sub(bind, template)
+        def by_lanes(call: re.Match[str]) -> str:
+            return f"($T)({', '.join(f'{call[1]}({call[2]}.s{i:x})' for i in range(width))})"
+
+        bound = _EACH_LANE.sub(by_lanes, _CALL_OR_COMMENT.sub(bind, template))
         return Template(bound).substitute(placeholders(dtype, width), **operands)
 
     def function(self, name: str, dtype: DType, width: int) -> str:
@@ -120,10 +126,12 @@ class Helpers:
 
     def _find(self, name: str, dtype: DType, width: int) -> _Definition | None:
         holding = {"scalar" if width == 1 else "vector"} | ({"cpu"} if self._cpu else set())
-        candidates = [found for found in _library().get(name, ()) if found.conditions <= holding]
         held = _type_tag(register_dtype(dtype))
-        tags = [f"{held}x{width}", held, dtype.kind]
-        for tag in ["f16", *tags] if _type_tag(dtype) == "f16" else tags:
-            if fitting := [found for found in candidates if tag in found.types]:
-                return max(fitting, key=lambda found: len(found.conditions))
-        return None
+        tags = list(dict.fromkeys([dtype.kind, held, f"{held}x{width}", _type_tag(dtype)]))
+        fitting = [
+            (("cpu" in found.conditions, precision), found)
+            for found in _library().get(name, ())
+            for precision, tag in enumerate(tags)
+            if tag in found.types and found.conditions <= holding
+        ]
+        return max(fitting, key=lambda pair: pair[0])[1] if fitting else None

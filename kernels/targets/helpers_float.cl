@@ -1,17 +1,17 @@
 // Floating-point operations whose NumPy meaning no built-in has. `helpers.py` describes the format.
 
 //: maximum  f
-// A NaN in either operand is the result.
+// NaN if either operand is.
 $inline $T maximum($T a, $T b) {
-    $T larger = a > b ? a : b;
-    return a != a ? a : larger;
+    $T larger = b > a ? b : a;
+    return b != b ? ($T)(NAN) : larger;
 }
 
 //: minimum  f
-// A NaN in either operand is the result.
+// NaN if either operand is.
 $inline $T minimum($T a, $T b) {
-    $T smaller = a < b ? a : b;
-    return a != a ? a : smaller;
+    $T smaller = b < a ? b : a;
+    return b != b ? ($T)(NAN) : smaller;
 }
 
 //: signum  f
@@ -95,3 +95,15 @@ $inline $T spacing($T a) { return next_after(a, a < $zero ? ($T)(-INFINITY) : ($
 //: spacing  f16
 // For float16 alone, NumPy measures upwards from negative numbers too.
 $inline $T spacing($T a) { return fabs(a) == INFINITY ? ($T)(NAN) : next_after(a, ($T)(INFINITY)) - a; }
+
+//: sin  f32  vector
+// By lanes: PoCL's vector built-in gets a tiny lane wrong when another is huge.
+$inline $T sin($T a) { return each_lane(sin, a); }
+
+//: cos  f32  vector
+// By lanes: PoCL's vector built-in gets a tiny lane wrong when another is huge.
+$inline $T cos($T a) { return each_lane(cos, a); }
+
+//: tan  f32  vector
+// By lanes: PoCL's vector built-in gets a tiny lane wrong when another is huge.
+$inline $T tan($T a) { return each_lane(tan, a); }

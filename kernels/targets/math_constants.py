@@ -30,6 +30,7 @@ def float_constants(dtype: DType) -> dict[str, str]:
         "ROUNDER": rounder,
         "EXP_ROUNDER": rounder + 2 * bias,
         "SMALLEST_NORMAL": float(info.smallest_normal),
+        "TWO_THIRDS": 2 / 3,
         "EPSILON": float(info.eps),
         # Beyond these, exp and exp2 give zero and infinity.
         "EXP_LOW": round((last_exponent - 1) * math.log(2)),
