@@ -40,7 +40,7 @@ lint: env
 	$(BIN)/python -m pip install --quiet --no-deps --no-compile --target $(STAGE)/site $(STAGE)/*.whl
 	cd $(STAGE)/site && mypy --config-file ../../../pyproject.toml --cache-dir ../../../.mypy_cache \
 		-p fusion_kernels -p fusion_explorer
-	cd $(STAGE)/site && lint-imports --config ../../../pyproject.toml --no-cache
+	cd $(STAGE)/site && lint-imports --no-logo ../../../pyproject.toml --no-cache
 
 format: env
 	$(BIN)/ruff check --fix-only .

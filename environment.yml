@@ -28,4 +28,4 @@ dependencies:
   - pip
   - pip:
       - playwright
-      - import-linter
+      - import-linter>=2.18
