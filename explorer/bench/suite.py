@@ -30,7 +30,7 @@ def run_suite(
     """Print, and save, each row as it finishes, so that a run cut short still tells something."""
     workloads = [_workload(name) for name in cases or GALLERY]
     device = fk.Plan(fk.trace(lambda x: -x, np.zeros(1, np.float32)), device=device_name).device
-    roofs = fk.roofs(device)
+    roofs = fk.roofs(device, refresh=True)
     roof = Roof(roofs.bandwidth_bytes_per_s, roofs.peak_flops_per_s["float32"])
     libraries, skipped = _load_libraries(peers, device)
     report = Report(device, roof, {name: library.description for name, library in libraries.items()}, skipped)
