@@ -1,1 +1,58 @@
 """Trace NumPy code, plan its fusion, and run it as generated OpenCL."""
+
+from .api.jit import jit
+from .errors import (
+    ArgumentError,
+    DeviceError,
+    Error,
+    FusionError,
+    OutOfRangeError,
+    PlanError,
+    Refusal,
+    TraceError,
+)
+from .frontends.tracing import scope, trace
+from .graph.device import DeviceSpec
+from .graph.graph import Graph
+from .graph.node import Node
+from .planning.automatic import auto_plan
+from .planning.groups import Group
+from .planning.plan import Plan
+from .runtime.devices import devices
+from .runtime.measure import LaunchTiming, Measurement, TransferTiming
+from .runtime.memory import to_device
+from .runtime.program import Program
+from .runtime.replay import Launch, Transfer
+from .runtime.roofs import Roofs, roofs
+from .runtime.verify import Verification
+
+__all__ = [
+    "ArgumentError",
+    "DeviceError",
+    "DeviceSpec",
+    "Error",
+    "FusionError",
+    "Graph",
+    "Group",
+    "Launch",
+    "LaunchTiming",
+    "Measurement",
+    "Node",
+    "OutOfRangeError",
+    "Plan",
+    "PlanError",
+    "Program",
+    "Refusal",
+    "Roofs",
+    "TraceError",
+    "Transfer",
+    "TransferTiming",
+    "Verification",
+    "auto_plan",
+    "devices",
+    "jit",
+    "roofs",
+    "scope",
+    "to_device",
+    "trace",
+]

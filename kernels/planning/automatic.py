@@ -1,0 +1,166 @@
+"""A greedy plan: merge neighbouring groups for as long as a rough estimate says that it pays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+from ..graph.graph import Graph
+from ..graph.ops import ELEMENTWISE
+from ..schedules.group import Schedule
+from ..schedules.sections import UnschedulableError
+from .groups import Group, GroupGraph, merged
+from .legality import device_refusals
+from .plan import Plan
+
+_MAX_NODES = 256
+"""Build time grows with a kernel's length, and past this there is little left to save."""
+
+
+def auto_plan(start: Graph | Plan) -> Plan:
+    """Fuse what looks profitable. Given a plan, keep its placements and options, and never split its groups."""
+    plan = start if isinstance(start, Plan) else Plan(start)
+    search = _Search(plan)
+    groups = search.join_elementwise(plan.groups)
+    for side_by_side in (False, True):
+        while len(fewer := search.sweep(groups, side_by_side)) < len(groups):
+            groups = fewer
+    return plan._with_groups(groups)
+
+
+class _Search:
+    def __init__(self, plan: Plan) -> None:
+        self.graph, self.options = plan.graph, plan.options
+        self._estimates: dict[Group, float] = {}
+
+    def estimate_s(self, group: Group) -> float:
+        """From nominal rates, which are good enough to rank groupings. Infinite for an illegal group."""
+        if group not in self._estimates:
+            try:
+                schedule = Schedule(self.graph, group.nodes, self.options.machine(group.device))
+                self._estimates[group] = math.inf if any(device_refusals(schedule)) else _time_s(schedule)
+            except UnschedulableError:
+                self._estimates[group] = math.inf
+        return self._estimates[group]
+
+    def join_elementwise(self, groups: Sequence[Group]) -> list[Group]:
+        """Join runs of elementwise nodes of one shape, which always pays, without estimating every step.
+
+        A group's level counts the other kinds of edge on the way to it. Joining within a level makes no cycle.
+        """
+        graph, links = self.graph, GroupGraph(self.graph, groups)
+        levels, leaders = [0] * len(groups), list(range(len(groups)))
+
+        def leader(place: int) -> int:
+            while leaders[place] != place:
+                leaders[place] = place = leaders[leaders[place]]
+            return place
+
+        for place, group in enumerate(groups):
+            for before in links.before[place]:
+                levels[place] = max(
+                    levels[place], levels[before] + (not _direct(graph, groups[before], group))
+                )
+            for before in links.before[place]:
+                if levels[before] == levels[place]:
+                    leaders[leader(before)] = leader(place)
+        runs: dict[int, list[Group]] = {}
+        for place, group in enumerate(groups):
+            runs.setdefault(leader(place), []).append(group)
+
+        joined, pending = [], list(runs.values())
+        while pending:
+            run = pending.pop()
+            whole = merged(graph, run)
+            if len(run) == 1 or (len(whole.nodes) <= _MAX_NODES and self.estimate_s(whole) < math.inf):
+                joined.append(whole)
+            else:
+                pending += [run[: len(run) // 2], run[len(run) // 2 :]]
+        return joined
+
+    def sweep(self, groups: Sequence[Group], side_by_side: bool) -> list[Group]:
+        """Go through the groups once, merging each with what it reads from, or with one that runs beside it."""
+        work = _Merging(GroupGraph(self.graph, groups))
+        for place in list(work.order):
+            for partners in work.candidates(place, side_by_side):
+                places = work.closed(partners)
+                parts = [work.groups[one] for one in places]
+                if sum(len(part.nodes) for part in parts) > _MAX_NODES or len({p.device for p in parts}) > 1:
+                    continue
+                whole = merged(self.graph, parts)
+                if self.estimate_s(whole) < sum(map(self.estimate_s, parts)):
+                    work.merge(places, place, whole)
+        return [work.groups[place] for place in work.order]
+
+
+class _Merging:
+    """A graph of groups that stays in a topological order as groups are merged."""
+
+    def __init__(self, links: GroupGraph) -> None:
+        self.groups, self.before, self.after = list(links.groups), links.before, links.after
+        self.order = links.order()
+        self.rank = {place: rank for rank, place in enumerate(self.order)}
+
+    def candidates(self, place: int, side_by_side: bool) -> Iterator[set[int]]:
+        if side_by_side:
+            earlier = self.order[max(self.rank[place] - 4, 0) : self.rank[place]]
+        else:
+            earlier = sorted(self.before[place], key=self.rank.__getitem__)
+        for other in reversed(earlier):
+            if other in self.rank:
+                yield {other, place}
+        # A value need not be stored only once all its readers have joined it.
+        for other in () if side_by_side else sorted(self.before[place]):
+            if other in self.rank and len(self.after[other]) > 1:
+                if max(self.after[other], key=self.rank.__getitem__) == place:
+                    yield {other, *self.after[other]}
+
+    def _reach(self, places: set[int], edges: Sequence[set[int]]) -> set[int]:
+        """What these groups lead to, among those that stand between them in the order."""
+        low, high = (extreme(self.rank[place] for place in places) for extreme in (min, max))
+        found, pending = set(places), list(places)
+        while pending:
+            new = {place for place in edges[pending.pop()] - found if low < self.rank[place] < high}
+            found |= new
+            pending += new
+        return found
+
+    def closed(self, places: set[int]) -> set[int]:
+        """The groups, and those on paths between them."""
+        return self._reach(places, self.after) & self._reach(places, self.before)
+
+    def merge(self, places: set[int], into: int, whole: Group) -> None:
+        low, high = (extreme(self.rank[place] for place in places) for extreme in (min, max))
+        later, window = self._reach(places, self.after), self.order[low : high + 1]
+        self.order[low : high + 1] = [
+            *(place for place in window if place not in later),
+            into,
+            *(place for place in window if place in later and place not in places),
+        ]
+        self.rank = {place: rank for rank, place in enumerate(self.order)}
+        for forward, backward in ((self.before, self.after), (self.after, self.before)):
+            forward[into] = set().union(*(forward[place] for place in places)) - places
+            for other in forward[into]:
+                backward[other] = backward[other] - places | {into}
+        self.groups[into] = whole
+
+
+def _direct(graph: Graph, first: Group, second: Group) -> bool:
+    """Whether both groups are elementwise over one shape, and the second reads the first through no view."""
+    nodes = [graph[name] for name in (*first.nodes, *second.nodes)]
+    alike = all(node.op in ELEMENTWISE and node.shape == nodes[0].shape for node in nodes)
+    reads = (read for node in nodes for read in node.inputs if graph.storage[read] in first.nodes)
+    return alike and first.device == second.device and all(graph.storage[read] == read for read in reads)
+
+
+def _time_s(schedule: Schedule) -> float:
+    device = schedule.subgraph.machine.device
+    units = device.compute_units
+    if device.kind == "cpu":
+        bytes_per_s, operations_per_s = 15e9 * min(units, 8), 1.5e9 * device.vector_bytes * units
+    else:
+        bytes_per_s, operations_per_s = 20e9 * units, 200e9 * units
+    if schedule.moved_bytes < device.cache_bytes // 2:
+        bytes_per_s *= 3
+    memory_s, compute_s = schedule.moved_bytes / bytes_per_s, schedule.operations / operations_per_s
+    return 6e-6 + max(memory_s, compute_s) + 0.25 * min(memory_s, compute_s)

@@ -1,0 +1,75 @@
+"""Groups, and the graph that they form."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from ..graph.device import DeviceSpec
+from ..graph.graph import Graph
+
+
+@dataclass(frozen=True)
+class Group:
+    """Kernel nodes that run as one kernel, in the graph's order."""
+
+    nodes: tuple[str, ...]
+    device: DeviceSpec
+
+
+def merged(graph: Graph, groups: Sequence[Group]) -> Group:
+    nodes = sorted((name for group in groups for name in group.nodes), key=graph.position.__getitem__)
+    return Group(tuple(nodes), groups[0].device)
+
+
+def operations(graph: Graph, nodes: Iterable[str], device: DeviceSpec) -> list[Group]:
+    """One group for each operation that the user wrote."""
+    units: dict[tuple[bool, str], list[str]] = {}
+    for name in nodes:
+        unit = graph[name].unit
+        units.setdefault((unit is None, unit or name), []).append(name)
+    return [Group(tuple(members), device) for members in units.values()]
+
+
+class GroupGraph:
+    """Which groups read from which; a group is known by its place in the given sequence."""
+
+    def __init__(self, graph: Graph, groups: Sequence[Group]) -> None:
+        self.graph, self.groups = graph, groups
+        self.home = {name: place for place, group in enumerate(groups) for name in group.nodes}
+        self.before: list[set[int]] = [set() for _ in groups]
+        self.after: list[set[int]] = [set() for _ in groups]
+        for name, place in self.home.items():
+            for reader in graph.readers[name]:
+                if self.home[reader] != place:
+                    self.after[place].add(self.home[reader])
+                    self.before[self.home[reader]].add(place)
+
+    def order(self) -> list[int]:
+        """An order to run in, close to the user's. Groups on or behind a cycle are left out."""
+        waiting = [len(before) for before in self.before]
+        keys = [(self.graph.position[group.nodes[-1]], place) for place, group in enumerate(self.groups)]
+        ready = sorted(key for key, count in zip(keys, waiting, strict=True) if not count)
+        order = []
+        while ready:
+            order.append(heapq.heappop(ready)[1])
+            for place in self.after[order[-1]]:
+                waiting[place] -= 1
+                if not waiting[place]:
+                    heapq.heappush(ready, keys[place])
+        return order
+
+    def between(self, places: Collection[int]) -> set[int]:
+        """The other groups that lie on a path from one of these groups to one of them."""
+        return (reachable(places, self.after) & reachable(places, self.before)) - set(places)
+
+
+def reachable(start: Iterable[int], edges: Sequence[set[int]]) -> set[int]:
+    found: set[int] = set()
+    pending = list(start)
+    while pending:
+        new = edges[pending.pop()] - found
+        found |= new
+        pending += new
+    return found

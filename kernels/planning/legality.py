@@ -1,0 +1,92 @@
+"""Why a selection cannot be a group. Each rule gives refusals as data, and all rules are asked."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..errors import Refusal
+from ..graph.graph import Graph
+from ..graph.kinds import REDUCTIONS
+from ..schedules.group import Schedule
+from ..schedules.sections import UnschedulableError
+from .groups import Group, GroupGraph, merged
+from .names import listing
+from .options import Options
+
+_SPLIT_FIX = "Fuse it as two or more groups."
+
+
+def selection_refusals(groups: GroupGraph, places: Collection[int], options: Options) -> tuple[Refusal, ...]:
+    """The refusals of merging some of a plan's groups, each with the nearest selection that is legal."""
+    refusals = _refusals(groups, places, options)
+    if not refusals:
+        return ()
+    nearest = _nearest(groups, places, options)
+    return tuple(replace(refusal, nearest=nearest) for refusal in refusals)
+
+
+def _refusals(groups: GroupGraph, places: Collection[int], options: Options) -> list[Refusal]:
+    graph, chosen = groups.graph, [groups.groups[place] for place in sorted(places)]
+    refusals = []
+    if between := groups.between(places):
+        nodes = merged(graph, [groups.groups[place] for place in between]).nodes
+        reason = f"A path leaves the selection through {listing(nodes)} and comes back, so neither could run first."
+        refusals.append(Refusal("cycle", nodes, reason, "Add those nodes to the selection."))
+    if strays := [group for group in chosen if group.device != chosen[0].device]:
+        devices = list(dict.fromkeys(group.device.id for group in chosen))
+        reason = f"The selection is spread over {listing(devices)}, and a kernel runs on one device."
+        refusals.append(
+            Refusal("device", merged(graph, strays).nodes, reason, "Place it on one device first.")
+        )
+    return [*refusals, *group_refusals(graph, merged(graph, chosen), options)]
+
+
+def _nearest(groups: GroupGraph, places: Collection[int], options: Options) -> tuple[str, ...]:
+    """The selection with its gaps filled, or else the longest legal run from its start or its end."""
+    filled = sorted({*places, *groups.between(places)})
+    best: Sequence[int] = () if _refusals(groups, filled, options) else filled
+    for order in () if best else (filled, filled[::-1]):
+        legal, illegal = 1, len(order)
+        while illegal - legal > 1:
+            middle = (legal + illegal) // 2
+            legal, illegal = (
+                (legal, middle) if _refusals(groups, order[:middle], options) else (middle, illegal)
+            )
+        if legal > max(len(best), 1):
+            best = order[:legal]
+    return merged(groups.graph, [groups.groups[place] for place in best]).nodes if best else ()
+
+
+def group_refusals(graph: Graph, group: Group, options: Options) -> list[Refusal]:
+    """Whether a group has a schedule, and fits its device."""
+    try:
+        schedule = Schedule(graph, group.nodes, options.machine(group.device))
+    except UnschedulableError as error:
+        fix = (
+            _SPLIT_FIX
+            if error.rule == "size"
+            else f"End one group at {error.nodes[0]}, and start another after it."
+        )
+        return [Refusal(error.rule, error.nodes, error.reason, fix)]
+    return list(device_refusals(schedule))
+
+
+def device_refusals(schedule: Schedule) -> Iterator[Refusal]:
+    graph, device = schedule.subgraph.graph, schedule.subgraph.machine.device
+    values = [value for probe in schedule.probes for value in probe.values]
+    doubles = tuple(dict.fromkeys(value.node for value in values if value.dtype == np.float64))
+    if doubles and not device.has_float64:
+        reason = f"{device} has no float64, which {listing(doubles)} need."
+        yield Refusal("float64", doubles, reason, "Place them on another device, or compute in float32.")
+
+    loaded = {value.detail.name for value in values if value.op == "load"}
+    scalars = {value.detail for value in values if value.op == "scalar"}
+    partials = 2 * sum(graph[name].op in REDUCTIONS for name in schedule.nodes)
+    size = 8 * (len(loaded) + len(scalars) + len(schedule.stored) + bool(schedule.checks) + partials)
+    if size > device.max_argument_bytes:
+        reason = f"The kernel needs {size:,} bytes of arguments, and {device} allows {device.max_argument_bytes:,}."
+        fix = _SPLIT_FIX if len(schedule.nodes) > 1 else "Give this operation fewer operands at a time."
+        yield Refusal("arguments", schedule.nodes, reason, fix)

@@ -1,0 +1,34 @@
+"""Choices that hold for a whole plan."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from ..errors import PlanError
+from ..graph.device import DeviceSpec
+from ..schedules.machine import Machine
+
+
+@dataclass(frozen=True)
+class Options:
+    strict: bool = False
+    """Round every product, as NumPy does, instead of fusing multiplications into additions."""
+    target: str | None = None
+    """`cpu` or `gpu` generates that style of code for every device. By default each device gets its own."""
+
+    def changed(self, changes: Mapping[str, Any]) -> Options:
+        known = [field.name for field in fields(self)]
+        for name in changes:
+            if name not in known:
+                raise PlanError(f"There is no option {name!r}. The options are {', '.join(known)}.")
+        options = replace(self, **changes)
+        if not isinstance(options.strict, bool):
+            raise PlanError(f"The option strict is true or false, not {options.strict!r}.")
+        if options.target not in (None, "cpu", "gpu"):
+            raise PlanError(f"The option target is 'cpu', 'gpu' or None, not {options.target!r}.")
+        return options
+
+    def machine(self, device: DeviceSpec) -> Machine:
+        return Machine(device, self.target or device.target, self.strict)

@@ -1,0 +1,125 @@
+"""The OpenCL devices of this machine, and one context and queue for each."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import Counter
+from functools import cache
+
+import pyopencl as cl
+
+from ..errors import DeviceError
+from ..graph.device import DeviceSpec
+
+_NO_DRIVER = (
+    "No OpenCL device was found. For the CPU, install PoCL: `conda install -c conda-forge pocl-cpu`, "
+    "or `apt install pocl-opencl-icd`. For a GPU, install its vendor's driver; inside a conda environment, "
+    "also `conda install -c conda-forge ocl-icd-system`."
+)
+_queues: dict[DeviceSpec, cl.CommandQueue] = {}
+_lock = threading.Lock()
+
+
+@cache
+def _handles() -> dict[DeviceSpec, cl.Device]:
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:
+        platforms = []
+    found: dict[DeviceSpec, cl.Device] = {}
+    counts: Counter[str] = Counter()
+    for platform in {(p.name, p.version): p for p in platforms}.values():  # A platform can be listed twice.
+        try:
+            handles = platform.get_devices()
+        except cl.Error:
+            continue
+        for handle in (handle for handle in handles if handle.available and handle.compiler_available):
+            kind = (
+                "gpu"
+                if handle.type & cl.device_type.GPU
+                else "cpu"
+                if handle.type & cl.device_type.CPU
+                else "accelerator"
+            )
+            found[_describe(handle, f"{kind}:{counts[kind]}")] = handle
+            counts[kind] += 1
+    return found
+
+
+def _describe(handle: cl.Device, device_id: str) -> DeviceSpec:
+    is_nvidia = "NVIDIA" in handle.platform.name and handle.compute_capability_major_nv >= 3
+    return DeviceSpec(
+        id=device_id,
+        name=handle.name.strip(),
+        platform=handle.platform.name.strip(),
+        driver=handle.driver_version.strip(),
+        target="cpu" if device_id.startswith("cpu") else "nvidia" if is_nvidia else "gpu",
+        compute_units=handle.max_compute_units,
+        vector_bytes=4 * handle.native_vector_width_float,
+        max_work_group_size=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
+        local_memory_bytes=handle.local_mem_size,
+        cache_bytes=handle.global_mem_cache_size,
+        memory_bytes=handle.global_mem_size,
+        max_allocation_bytes=handle.max_mem_alloc_size,
+        max_argument_bytes=handle.max_parameter_size,
+        has_float64="cl_khr_fp64" in handle.extensions.split(),
+    )
+
+
+def devices() -> tuple[DeviceSpec, ...]:
+    """The OpenCL devices of this machine."""
+    if not _handles():
+        raise DeviceError(_NO_DRIVER)
+    return tuple(_handles())
+
+
+def find_device(wanted: str | DeviceSpec | None = None) -> DeviceSpec:
+    """By id (`gpu:1`), by kind (`gpu`), or by part of a device's or a platform's name."""
+    known = devices()
+    if wanted is None:
+        return _default()
+    if isinstance(wanted, DeviceSpec) and wanted in known:
+        return wanted
+    if isinstance(wanted, str) and (text := wanted.strip().lower()):
+        if text.partition(":")[0] in ("cpu", "gpu", "accelerator"):
+            matches = [device for device in known if text in (device.id, device.kind)]
+        else:
+            matches = [device for device in known if text in f"{device.name}\n{device.platform}".lower()]
+        if matches:
+            return matches[0]
+    raise DeviceError(f"No device matches {str(wanted)!r}. This machine has {', '.join(map(str, known))}.")
+
+
+def _default() -> DeviceSpec:
+    if name := os.environ.get("FUSION_EXPLORER_DEVICE"):
+        try:
+            return find_device(name)
+        except DeviceError as error:
+            raise DeviceError(f"FUSION_EXPLORER_DEVICE is set. {error}") from None
+    if choice := os.environ.get("PYOPENCL_CTX"):
+        try:
+            chosen = cl.choose_devices(interactive=False, answers=choice.split(":"))[0]
+        except (cl.Error, RuntimeError) as error:
+            raise DeviceError(f"PYOPENCL_CTX={choice!r} names no device: {error}") from None
+        for device, handle in _handles().items():
+            if handle == chosen:
+                return device
+        return find_device(chosen.name)
+    return next((device for device in devices() if device.kind == "gpu"), devices()[0])
+
+
+def queue_of(device: DeviceSpec) -> cl.CommandQueue:
+    """The in-order queue that all of this process's work on a device goes through."""
+    with _lock:
+        if device not in _queues:
+            try:
+                _queues[device] = cl.CommandQueue(cl.Context([_handles()[find_device(device)]]))
+            except cl.Error as error:
+                raise DeviceError(f"Cannot open {device}: {error}") from error
+        return _queues[device]
+
+
+def device_of(queue: object) -> DeviceSpec | None:
+    """The device whose queue this is, if it is one of ours."""
+    return next((device for device, own in list(_queues.items()) if own is queue), None)

@@ -1,0 +1,163 @@
+"""Timings: the whole program on plain queues, and each step by itself."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from ..errors import ArgumentError
+from ..graph.device import DeviceSpec
+from ..planning.steps import Slot
+from .devices import queue_of
+from .memory import allocate, upload
+from .replay import Buffers, KernelStep, Replay
+
+T = TypeVar("T")
+
+_SAMPLE_S = 1e-3
+_MIN_SAMPLES, _MAX_SAMPLES = 5, 200
+
+
+@dataclass(frozen=True)
+class LaunchTiming:
+    name: str
+    nodes: tuple[str, ...]
+    device: DeviceSpec
+    median_s: float
+    spread_s: float
+    flops: int
+    moved_bytes: int
+
+
+@dataclass(frozen=True)
+class TransferTiming:
+    node: str
+    source: DeviceSpec
+    destination: DeviceSpec
+    median_s: float
+    spread_s: float
+    moved_bytes: int
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """Times are of one run, with its arguments already on the device. A spread is an interquartile range."""
+
+    median_s: float
+    spread_s: float
+    samples_s: tuple[float, ...]
+    build_s: float
+    launches: tuple[LaunchTiming, ...]
+    transfers: tuple[TransferTiming, ...]
+
+    @property
+    def flops(self) -> int:
+        return sum(launch.flops for launch in self.launches)
+
+    @property
+    def moved_bytes(self) -> int:
+        return sum(launch.moved_bytes for launch in self.launches)
+
+
+def measure(
+    replay: Replay,
+    arguments: Mapping[Slot, tuple[NDArray[Any], bool]],
+    outputs: Sequence[Slot],
+    scalars: Mapping[str, Any],
+    budget_s: float,
+) -> Measurement:
+    """`arguments` gives each one's value, and whether the program changes it."""
+    if not (isinstance(budget_s, int | float) and 0 <= budget_s < math.inf):
+        raise ArgumentError(f"budget_s is a number of seconds, not {budget_s!r}.")
+    buffers = {slot: upload(slot.device, value) for slot, (value, _) in arguments.items()}
+    buffers |= {slot: allocate(slot.device, slot.nbytes) for slot in outputs}
+    originals = {slot: upload(slot.device, value) for slot, (value, written) in arguments.items() if written}
+
+    def restore() -> None:
+        """Else a program that changes its arguments would drift away from the data that it was given."""
+        for slot, original in originals.items():
+            cl.enqueue_copy(queue_of(slot.device), buffers[slot], original)
+        replay.finish()
+
+    def whole(runs: int) -> float:
+        restore()
+        started = time.perf_counter()
+        for _ in range(runs):
+            replay.run(buffers, scalars)
+        replay.finish()
+        return (time.perf_counter() - started) / runs
+
+    first_s, warm_s = whole(1), whole(1)  # Drivers leave part of a build to the first launch.
+    # Runs that change what is checked cannot follow each other: the second could be out of range.
+    checked = any(slot.kind == "status" for step in replay.steps for slot in step.slots)
+    runs = 1 if originals and checked else max(1, min(64, round(_SAMPLE_S / warm_s)))
+    samples = _collect(lambda: whole(runs), 0.6 * budget_s)
+
+    profiling = {
+        step.device: cl.CommandQueue(
+            step.queue.context, properties=cl.command_queue_properties.PROFILING_ENABLE
+        )
+        for step in {step.device: step for step in replay.steps}.values()
+    }
+
+    def each() -> list[float]:
+        restore()
+        return _time_steps(replay, buffers, scalars, profiling)
+
+    launches, transfers = [], []
+    for step, times in zip(replay.steps, zip(*_collect(each, 0.4 * budget_s), strict=True), strict=True):
+        median_s, spread_s = _summary(times)
+        if isinstance(step, KernelStep):
+            it = step.info
+            launches.append(
+                LaunchTiming(it.name, it.nodes, it.device, median_s, spread_s, it.flops, it.moved_bytes)
+            )
+        else:
+            move = step.info
+            transfers.append(
+                TransferTiming(move.node, move.source, move.destination, median_s, spread_s, move.moved_bytes)
+            )
+    build_s = replay.build_s + max(first_s - warm_s, 0.0)
+    return Measurement(*_summary(samples), tuple(samples), build_s, tuple(launches), tuple(transfers))
+
+
+def _time_steps(
+    replay: Replay, buffers: Buffers, scalars: Mapping[str, Any], queues: Mapping[DeviceSpec, cl.CommandQueue]
+) -> list[float]:
+    """Kernels by the device's clock; transfers, which involve the host, by the host's."""
+
+    def settle() -> float:
+        for queue in (*queues.values(), *replay.queues):
+            queue.finish()
+        return time.perf_counter()
+
+    timed: list[cl.Event | float] = []
+    for step in replay.steps:
+        if isinstance(step, KernelStep):
+            timed.append(step(buffers, scalars, queues[step.device]))
+        else:
+            started = settle()
+            step(buffers, scalars, step.queue)
+            timed.append(settle() - started)
+    settle()
+    return [one if isinstance(one, float) else 1e-9 * (one.profile.end - one.profile.start) for one in timed]
+
+
+def _collect(sample: Callable[[], T], budget_s: float) -> list[T]:
+    deadline = time.perf_counter() + budget_s
+    samples: list[T] = []
+    while len(samples) < _MIN_SAMPLES or (len(samples) < _MAX_SAMPLES and time.perf_counter() < deadline):
+        samples.append(sample())
+    return samples
+
+
+def _summary(samples: Sequence[float]) -> tuple[float, float]:
+    low, median, high = np.percentile(samples, [25, 50, 75])
+    return float(median), float(high - low)

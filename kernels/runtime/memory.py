@@ -1,0 +1,135 @@
+"""Buffers, and arrays on their way to and from a device."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import mmap
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+import pyopencl.array as cl_array
+from numpy.typing import ArrayLike, NDArray
+from pyopencl.tools import ImmediateAllocator, MemoryPool
+
+from ..errors import ArgumentError, DeviceError
+from ..graph.device import DeviceSpec
+from ..graph.node import DType, Shape
+from .devices import find_device, queue_of
+
+ALIGNMENT = 128
+_FLAGS = cl.mem_flags
+
+
+def host_empty(shape: Shape, dtype: DType) -> NDArray[Any]:
+    """An array that starts on a cache line, as vector accesses prefer."""
+    nbytes = math.prod(shape) * dtype.itemsize
+    raw = np.empty(nbytes + ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % ALIGNMENT)
+
+
+def allocate(device: DeviceSpec, nbytes: int) -> cl.Buffer:
+    require_room(device, nbytes)
+    buffer = cl.Buffer(queue_of(device).context, _FLAGS.READ_WRITE, max(nbytes, 1))
+    if _wants_huge_pages(device, nbytes):
+        _advise_huge_pages(device, buffer, nbytes)
+    return buffer
+
+
+def pool(device: DeviceSpec, nbytes: int) -> Callable[[], Any]:
+    """A source of buffers of one size, which takes back those that are dropped.
+
+    Work that is still queued on a dropped buffer comes before that of its next user, in the same queue.
+    """
+    buffers = MemoryPool(ImmediateAllocator(queue_of(device)), leading_bits_in_bin_id=8)
+    if not _wants_huge_pages(device, nbytes):
+        return partial(buffers.allocate, max(nbytes, 1))
+
+    def take() -> Any:
+        is_new, buffer = not buffers.held_blocks, buffers.allocate(nbytes)
+        if is_new:
+            _advise_huge_pages(device, buffer, nbytes)
+        return buffer
+
+    return take
+
+
+def _wants_huge_pages(device: DeviceSpec, nbytes: int) -> bool:
+    return device.kind == "cpu" and sys.platform == "linux" and nbytes >= 4 << 20
+
+
+def _advise_huge_pages(device: DeviceSpec, buffer: Any, nbytes: int) -> None:
+    """NumPy does this for its large arrays, and CPU drivers do not. It saves page faults and TLB misses."""
+    queue = queue_of(device)
+    host, _ = cl.enqueue_map_buffer(queue, buffer, cl.map_flags.READ, 0, (nbytes,), np.uint8)
+    skip = -host.ctypes.data % mmap.PAGESIZE
+    address, length = ctypes.c_void_p(host.ctypes.data + skip), ctypes.c_size_t(nbytes - skip)
+    ctypes.CDLL(None).madvise(address, length, mmap.MADV_HUGEPAGE)
+    host.base.release(queue)
+
+
+def require_room(device: DeviceSpec, nbytes: int) -> None:
+    if nbytes > device.max_allocation_bytes:
+        raise DeviceError(
+            f"An array of {nbytes:,} bytes is too large for {device}, which allows {device.max_allocation_bytes:,}."
+        )
+
+
+def over(context: cl.Context, array: NDArray[Any], writable: bool = True) -> cl.Buffer:
+    """A CPU device's view of a contiguous array. It must be kept until the work on it has finished."""
+    access = _FLAGS.READ_WRITE if writable else _FLAGS.READ_ONLY
+    return cl.Buffer(context, access | _FLAGS.USE_HOST_PTR, hostbuf=array)
+
+
+def upload(device: DeviceSpec, array: NDArray[Any]) -> cl.Buffer:
+    """A copy on the device."""
+    buffer = allocate(device, array.nbytes)
+    if array.size:
+        cl.enqueue_copy(queue_of(device), buffer, np.ascontiguousarray(array))
+    return buffer
+
+
+def to_device(array: ArrayLike, device: str | DeviceSpec | None = None) -> cl_array.Array:
+    """Copy an array to a device. Programs take such arrays without copying, and then return such arrays."""
+    found, host = find_device(device), np.asarray(array)
+    if host.dtype.char not in "?bBhHiIlLqQefd":
+        raise ArgumentError(
+            f"An array of {host.dtype} cannot go to a device. Use bool, integers or real floats."
+        )
+    host = host.astype(host.dtype.newbyteorder("="), copy=False)
+    try:
+        return cl_array.Array(
+            queue_of(found), host.shape, host.dtype, data=upload(found, host) if host.size else None
+        )
+    except cl.Error as error:
+        raise DeviceError(f"Cannot copy {host.nbytes:,} bytes to {found}: {error}") from error
+
+
+def download(array: cl_array.Array) -> NDArray[Any]:
+    """A C-contiguous copy of any device array, whatever its queue and strides."""
+    host = np.empty(array.shape, array.dtype)
+    if host.size:
+        host[...] = _mirror(array)[2]
+    return host
+
+
+def write_back(array: cl_array.Array, host: NDArray[Any]) -> None:
+    if host.size:
+        queue, whole, view, first = _mirror(array)
+        view[...] = host
+        cl.enqueue_copy(queue, array.base_data, whole, dst_offset=first)
+
+
+def _mirror(array: cl_array.Array) -> tuple[cl.CommandQueue, NDArray[Any], NDArray[Any], int]:
+    """The bytes that a device array spans, the array as a view of them, and where they start."""
+    queue = array.queue or cl.CommandQueue(array.context)
+    array.finish()
+    reach = [(extent - 1) * stride for extent, stride in zip(array.shape, array.strides, strict=True)]
+    low, high = sum(r for r in reach if r < 0), sum(r for r in reach if r > 0) + array.dtype.itemsize
+    whole = np.empty(high - low, np.uint8)
+    cl.enqueue_copy(queue, whole, array.base_data, src_offset=array.offset + low)
+    return queue, whole, np.ndarray(array.shape, array.dtype, whole, -low, array.strides), array.offset + low

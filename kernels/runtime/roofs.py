@@ -1,0 +1,108 @@
+"""A device's measured limits."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import math
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+import pyopencl as cl
+
+from ..errors import DeviceError
+from ..graph.device import DeviceSpec
+from .builds import build_program
+from .devices import find_device, queue_of
+from .memory import allocate
+
+_SOURCE = Path(__file__).with_name("roofs.cl")
+_STREAMS = {"copy": 2, "triad": 3, "update": 3}
+_CHAINS, _TURNS = 12, 4096
+
+
+@dataclass(frozen=True)
+class Roofs:
+    """Each is the best that a microbenchmark reached."""
+
+    bandwidth_bytes_per_s: float
+    cache_bandwidth_bytes_per_s: float
+    peak_flops_per_s: Mapping[str, float]
+    """By the name of the dtype."""
+    launch_s: float
+
+
+def roofs(device: str | DeviceSpec | None = None, *, refresh: bool = False) -> Roofs:
+    """Measured on first use, and kept in the user's cache folder. `refresh` measures again."""
+    found = find_device(device)
+    key = hashlib.sha256((repr(found) + _SOURCE.read_text()).encode()).hexdigest()[:16]
+    folder = os.environ.get("FUSION_EXPLORER_CACHE") or platformdirs.user_cache_dir("fusion-explorer")
+    path = Path(folder) / f"roofs-{key}.json"
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        if not refresh:
+            return Roofs(**json.loads(path.read_text()))
+    try:
+        measured = _Bench(found).roofs()
+    except cl.Error as error:
+        raise DeviceError(f"Cannot measure {found}: {error}") from error
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(asdict(measured)))
+    return measured
+
+
+class _Bench:
+    def __init__(self, device: DeviceSpec) -> None:
+        self.device, self.queue, self.is_cpu = device, queue_of(device), device.target == "cpu"
+        self.width = min(max(device.vector_bytes // 4, 4), 16) if self.is_cpu else 4
+        self.local, self.run = (1, 1024) if self.is_cpu else (min(256, device.max_work_group_size), 1)
+        self.lanes = {"float32": self.width if self.is_cpu else 1}
+        defines = {"V": f"float{self.width}", "RUN": self.run, "STRIDE": self.local}
+        defines["SINGLE"] = defines["V"] if self.is_cpu else "float"
+        if device.has_float64:
+            self.lanes["float64"] = self.width // 2 if self.is_cpu else 1
+            defines["DOUBLE"] = f"double{self.width // 2}" if self.is_cpu else "double"
+        head = [f"#define {name} {value}" for name, value in defines.items()]
+        self.program = build_program(device, [*head, _SOURCE.read_text()])
+
+    def roofs(self) -> Roofs:
+        device = self.device
+        large = min(max(4 * device.cache_bytes, 128 << 20 if self.is_cpu else 256 << 20), 512 << 20)
+        large = min(large, device.max_allocation_bytes, device.memory_bytes // 8) >> 20 << 20
+        buffers = [allocate(device, large) for _ in range(3)]
+        for buffer in buffers:
+            cl.enqueue_fill_buffer(self.queue, buffer, np.float32(1.2345), 0, large)
+        bandwidth = max(self._bandwidth(name, buffers, large) for name in _STREAMS)
+        cached = max(self._bandwidth("update", buffers, min(size << 20, large)) for size in (1, 4, 16))
+        peaks = {name: self._peak(name, buffers[0]) for name in self.lanes}
+        launch_s = self._best_s("float32", self.local, [buffers[0], np.float32(0.5), np.int32(0)])
+        return Roofs(bandwidth, max(cached, bandwidth), peaks, launch_s)
+
+    def _bandwidth(self, name: str, buffers: list[cl.Buffer], nbytes: int) -> float:
+        return _STREAMS[name] * nbytes / self._best_s(name, nbytes // (4 * self.width * self.run), buffers)
+
+    def _peak(self, name: str, out: cl.Buffer) -> float:
+        items = self.device.compute_units * self.local * (64 if self.is_cpu else 16)
+        seconds = self._best_s(name, items, [out, np.float32(0.5), np.int32(_TURNS)])
+        return 2 * _CHAINS * _TURNS * self.lanes[name] * items / seconds
+
+    def _best_s(self, name: str, items: int, arguments: list[Any]) -> float:
+        kernel = cl.Kernel(self.program, name)
+        kernel.set_args(*arguments)
+        best, launches = math.inf, 1
+        for _ in range(8):
+            self.queue.finish()
+            started = time.perf_counter()
+            for _ in range(launches):
+                cl.enqueue_nd_range_kernel(self.queue, kernel, (items,), (self.local,))
+            self.queue.finish()
+            best = min(best, (time.perf_counter() - started) / launches)
+            launches = max(1, min(200, round(4e-3 / best)))
+        return best

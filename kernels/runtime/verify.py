@@ -1,0 +1,101 @@
+"""Compares a program's results with NumPy's evaluation of its graph. docs/plans.md states the rule."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..graph.evaluate import evaluate
+from ..graph.graph import Graph
+
+TOLERANCES = {2: 4e-3, 4: 1e-5, 8: 1e-12}
+"""By the bytes of a float."""
+
+
+@dataclass(frozen=True)
+class Verification:
+    ok: bool
+    max_abs_error: float
+    max_rel_error: float
+    """Against an element's size plus the typical size in its array, so that it has a meaning near zero."""
+    failures: tuple[str, ...]
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+def verify(graph: Graph, run: Callable[[Sequence[Any]], list[Any]], values: Sequence[Any]) -> Verification:
+    written = dict(graph.writes)
+    copies = [
+        np.array(value) if name in written else value
+        for name, value in zip(graph.inputs, values, strict=True)
+    ]
+    results = list(zip(graph.signature.labels, graph.outputs, run(copies), strict=True))
+    results += [
+        (name, written[name], copy)
+        for name, copy in zip(graph.inputs, copies, strict=True)
+        if name in written
+    ]
+    expected = evaluate(graph, values)
+    wide = cache(lambda: evaluate(graph, values, widen=True))
+
+    failures, abs_errors, rel_errors = [], [0.0], [0.0]
+    for label, name, result in results:
+        ours, theirs = np.ravel(result), np.ravel(expected[name])
+        if not ours.size:
+            continue
+        error, scale = _distance(ours, theirs), _scale(theirs)
+        relative = error / scale
+        tolerance = TOLERANCES[_coarsest_float(graph, name)] if ours.dtype.kind == "f" else 0.0
+        wrong = relative > tolerance
+        if wrong.any() and ours.dtype.kind == "f":
+            # NumPy rounds too. It is no fault to be about as near to the exact result as NumPy is.
+            exact = np.ravel(wide()[name])
+            lost = _distance(theirs, exact)
+            wrong &= _distance(ours, exact) > tolerance * scale + 4 * np.where(np.isfinite(lost), lost, 0)
+        if wrong.any():
+            at = int(np.argmax(np.where(wrong, relative, 0)))
+            place = [int(index) for index in np.unravel_index(at, np.shape(result))]
+            failures.append(
+                f"{label}: {int(wrong.sum()):,} of {ours.size:,} values differ; "
+                f"{label}{place or ''} is {ours[at]}, and NumPy gives {theirs[at]}."
+            )
+        abs_errors.append(float(error.max()))
+        rel_errors.append(float(relative.max()))
+    return Verification(not failures, max(abs_errors), max(rel_errors), tuple(failures))
+
+
+def _distance(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
+    """Zero where both are NaN or the same infinity; infinite where only one is."""
+    with np.errstate(all="ignore"):
+        distance: NDArray[Any] = np.abs(np.subtract(a, b, dtype=np.float64))
+    if a.dtype.kind != "f":  # Large integers can differ and still be the same float.
+        return np.where(a == b, 0.0, np.maximum(distance, 1.0))
+    odd = np.flatnonzero(~np.isfinite(distance))
+    distance[odd] = np.where((a[odd] == b[odd]) | (np.isnan(a[odd]) & np.isnan(b[odd])), 0.0, np.inf)
+    return distance
+
+
+def _scale(values: NDArray[Any]) -> NDArray[Any]:
+    sizes = np.abs(values.astype(np.float64))
+    sizes[~np.isfinite(sizes)] = 0.0
+    sample = sizes[:: 1 + 2 * (sizes.size // 8192)]
+    typical = np.median(sample[sample > 0]) if sample.any() else 0.0
+    smallest = np.finfo(values.dtype).tiny if values.dtype.kind == "f" else 1.0
+    scale: NDArray[Any] = sizes + max(float(typical), float(smallest))
+    return scale
+
+
+def _coarsest_float(graph: Graph, name: str) -> int:
+    """The bytes of the narrowest float that is computed on the way to a node: no result is better."""
+    needed, sizes = {graph.storage[name]}, [graph[name].dtype.itemsize]
+    for kernel in reversed(graph.kernels):
+        if kernel in needed:
+            needed.update(graph.operands[kernel])
+            sizes += [graph[kernel].dtype.itemsize] if graph[kernel].dtype.kind == "f" else []
+    return min(sizes)

@@ -1,0 +1,128 @@
+"""Makes values, sharing equal ones, and keeps every load inside its buffer."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..graph.node import DType
+from .index import Index, Loaded, Var, flatten
+from .ir import Buffer, Value
+
+BOOL, INT64 = np.dtype(bool), np.dtype(np.int64)
+MAX_VALUES = 20_000
+
+
+class TooLargeError(Exception):
+    """The kernel would take minutes to build."""
+
+
+class Builder:
+    def __init__(self, width: int = 1, aligned: bool = False) -> None:
+        self.lane = Var("lane", width - 1)
+        self.width = width
+        self.aligned = aligned
+        """Whether to load only whole, aligned vectors where that is possible."""
+        self.node = ""
+        """The node that new values are made for."""
+        self.values: dict[tuple[Any, ...], Value] = {}
+        self.reads: dict[Value, tuple[Index, ...]] = {}
+        """The index of each load by axis, before it is kept in bounds."""
+
+    def make(
+        self,
+        op: str,
+        args: Sequence[Value],
+        dtype: DType,
+        index: Index | None = None,
+        detail: Any = None,
+        bound: frozenset[Var] = frozenset(),
+    ) -> Value:
+        # The repr tells -0.0 from 0.0, and makes NaN equal to itself.
+        key = (op, *args, dtype, index, repr(detail) if op == "literal" else detail)
+        if key in self.values:
+            return self.values[key]
+        if len(self.values) >= MAX_VALUES:
+            raise TooLargeError
+        needs = (*args, *(a.value for a in index.atoms() if isinstance(a, Loaded))) if index else tuple(args)
+        variables = (index.variables if index else frozenset()).union(*(a.variables for a in args)) - bound
+        depth = max((need.depth for need in needs), default=0) + (op == "reduce")
+        lanes = self.lane if self.lane in variables else None
+        value = Value(
+            op, tuple(args), dtype, index, detail, variables, self.node, len(self.values), needs, depth, lanes
+        )
+        self.values[key] = value
+        return value
+
+    def literal(self, number: Any, dtype: DType) -> Value:
+        with np.errstate(all="ignore"):
+            return self.make("literal", (), dtype, detail=dtype.type(number))
+
+    def apply(self, op: str, *args: Value, dtype: DType | None = None) -> Value:
+        """An elementwise operation, by default of its last argument's dtype."""
+        return self.make(op, args, args[-1].dtype if dtype is None else dtype)
+
+    def cast(self, value: Value, dtype: DType) -> Value:
+        return value if value.dtype == dtype else self.make("astype", (value,), dtype)
+
+    def position(self, index: Index) -> Value:
+        return self.make("position", (), INT64, index)
+
+    def choose(self, tests: Iterable[Index], inside: Value, outside: Value) -> Value:
+        """`inside` where all tests are at least 0."""
+        for test in reversed([test for test in tests if test.low < 0]):
+            inside = self.apply("choose", self.make("test", (), BOOL, test), inside, outside)
+        return inside
+
+    def load(self, buffer: Buffer, indices: Sequence[Index]) -> Value:
+        """An element. An index may lie outside, in an arm that is not taken; any element will do then."""
+        if math.prod(buffer.shape) == 0:
+            return self.literal(0, buffer.dtype)
+        value = self._aligned_load(buffer, indices) if self.aligned and indices else None
+        if value is None:
+            value = self._load(buffer, indices)
+        self.reads[value] = tuple(indices)
+        return value
+
+    def _load(self, buffer: Buffer, indices: Sequence[Index]) -> Value:
+        inside = [index.clamp(0, extent - 1) for index, extent in zip(indices, buffer.shape, strict=True)]
+        address = flatten(inside, buffer.shape).clamp(0, math.prod(buffer.shape) - 1)
+        return self.make("load", (), buffer.dtype, address, buffer)
+
+    def _aligned_load(self, buffer: Buffer, indices: Sequence[Index]) -> Value | None:
+        """Consecutive lanes as a window on one or two aligned vectors, which neighbouring loads share."""
+        *leading, last = indices
+        if any(self.lane in index.variables for index in leading):
+            # The lanes may still be consecutive in memory, across a short last axis.
+            sizes = zip(indices, buffer.shape, strict=True)
+            if len(indices) == 1 or any(index.low < 0 or index.high >= n for index, n in sizes):
+                return None
+            leading, last, extent = [], flatten(indices, buffer.shape), math.prod(buffer.shape)
+        else:
+            extent = buffer.shape[-1]
+        shift = last.offset % self.width
+        start = last - self.lane.index - shift
+        if last.stride(self.lane) != 1 or extent % self.width or start.multiple % self.width:
+            return None
+        rows = [index.clamp(0, n - 1) for index, n in zip(leading, buffer.shape, strict=False)]
+        row = flatten(rows, buffer.shape[: len(rows)]) * extent
+        vectors = []
+        for first in (start, start + self.width)[: 2 if shift else 1]:
+            address = row + first.clamp(0, extent - self.width) + self.lane.index
+            vectors.append(self.make("load", (), buffer.dtype, address, buffer))
+        return self.make("window", vectors, buffer.dtype, detail=shift) if shift else vectors[0]
+
+
+def closure(values: Iterable[Value], stop: Any = ()) -> list[Value]:
+    """The values and all that they need, in topological order, leaving out those in `stop`."""
+    found: set[Value] = set()
+    pending = list(values)
+    while pending:
+        value = pending.pop()
+        if value not in found and value not in stop:
+            found.add(value)
+            pending.extend(value.needs)
+    return sorted(found, key=lambda value: value.number)

@@ -1,0 +1,51 @@
+"""What the schedules need to know of a device and of the plan's options."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..graph.device import DeviceSpec
+from .index import Var
+
+GROUP_SIZE = 256
+
+
+@dataclass(frozen=True)
+class Machine:
+    device: DeviceSpec
+    target: str
+    strict: bool
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.target == "cpu"
+
+    @property
+    def item(self) -> Var:
+        """A work-item's number in its group. On a CPU, a group is one work-item with a long run of work."""
+        largest = 1 << self.device.max_work_group_size.bit_length() - 1
+        return Var("item", 0 if self.is_cpu else min(GROUP_SIZE, largest) - 1)
+
+    def width(self, itemsize: int) -> int:
+        """The lanes of a vector: a SIMD register on a CPU, one 16-byte access on a GPU."""
+        size = max(self.device.vector_bytes, 16) if self.is_cpu else 16
+        return min(16, size // max(itemsize, 4))
+
+    def cpu_items(self, operations: int) -> int:
+        """How many work-items share some work on a CPU: enough to balance, and none too short to pay."""
+        units = self.device.compute_units
+        wanted = min(max(1, operations // 100_000), 8 * units)
+        return wanted if wanted < units else wanted - wanted % units
+
+    def streams(self, moved_bytes: int) -> bool:
+        """Whether results would leave a CPU's cache before being read, so that stores should bypass it."""
+        return self.is_cpu and moved_bytes > max(self.device.cache_bytes, 8 << 20)
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def floor_power(n: int) -> int:
+    """The largest power of two that is at most n."""
+    return 1 << n.bit_length() - 1

@@ -1,0 +1,156 @@
+"""One pass over a row, and the values that a later pass finds kept from an earlier one."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from .builder import closure
+from .cost import operations
+from .index import ZERO, Index, Var
+from .ir import Accumulate, Bind, Block, Combine, Declare, Keep, Loop, Recall, Register, Statement, Value
+from .machine import Machine, ceil_div
+from .roots import Effect
+from .scope import Scope, below, guarded
+
+BLOCK = 16
+"""The longest chain of additions. Longer sums are sums of blocks, so that rounding grows as in NumPy's."""
+
+_CPU_KEPT_BYTES = 256 << 10
+_GPU_KEPT_BYTES = 512
+
+
+@dataclass(frozen=True)
+class Place:
+    """A work-item's share of a row."""
+
+    lane: Var
+    items: int
+    stride: int
+    slot: Index
+    """Which of the row's `items` work-items this is."""
+    chunk: Index
+    chunks: int
+    active: tuple[Index, ...]
+    """Tests for whether the row is this work-item's to store."""
+    overlap: Index | None
+    """With lanes across rows: how many of them repeat rows of the previous vector."""
+    stream: bool
+
+    def whole_row(self) -> Place:
+        return replace(self, chunk=ZERO, chunks=1)
+
+
+@dataclass
+class Pass:
+    column: Var
+    extent: int
+    width: int
+    """The columns in one vector."""
+    reductions: dict[Value, Value]
+    """Each `reduce`, and what it combines."""
+    effects: list[Effect]
+    keeps: list[Value] = field(default_factory=list)
+    recalls: list[Value] = field(default_factory=list)
+
+    @property
+    def wanted(self) -> list[Value]:
+        return [*self.reductions.values(), *(effect.value for effect in self.effects)]
+
+    def steps(self, place: Place) -> int:
+        return ceil_div(self.extent, place.chunks * place.items * self.width)
+
+    def run(self, scope: Scope, place: Place, kept: Mapping[Value, Register]) -> Block:
+        steps = self.steps(place)
+        step = Var("step", steps - 1)
+        start = ((place.chunk * steps + step.index) * place.items + place.slot) * self.width
+        column, overlap = start, place.overlap
+        if self.extent % self.width:  # The last vector moves back to end with the row.
+            column = start.clamp(0, self.extent - self.width)
+            overlap = start - column
+
+        before: list[Statement] = [Declare(kept[value]) for value in self.keeps]
+        scope.known.update(self.recalls)
+        before += scope.hoist([*self.wanted, *self.keeps], [self.column])
+        inner = scope.child()
+        scope.known.difference_update(self.recalls)
+
+        body: list[Statement] = [Bind(self.column, column)]
+        body += [Recall(kept[value], step.index, value) for value in self.recalls]
+        body += inner.compute([*self.wanted, *self.keeps])
+        body += [Keep(kept[value], step.index, value) for value in self.keeps]
+        registers = self._registers(place)
+        skipped = overlap if self.width > 1 else None
+        body += [Accumulate(registers[v], v.detail, term, skipped) for v, term in self.reductions.items()]
+        if self.effects:
+            stores = [effect.statement(place.lane, overlap, place.stream) for effect in self.effects]
+            body += guarded(place.active, stores)
+
+        loops, registers = self._loops(step, guarded([below(start, self.extent)], body), registers, place)
+        scope.known.update(self.reductions)
+        combines = (Combine(value, registers[value], place.items, place.stride) for value in self.reductions)
+        return (*before, *loops, *combines)
+
+    def _registers(self, place: Place) -> dict[Value, Register]:
+        return {v: Register(v.node, v.dtype, max(self.width, v.width)) for v in self.reductions}
+
+    def _loops(
+        self, step: Var, body: Block, registers: dict[Value, Register], place: Place
+    ) -> tuple[Block, dict[Value, Register]]:
+        """Nest loops of at most BLOCK turns, each with accumulators of its own; return the outermost ones."""
+        steps, counter, stride = step.high + 1, step, 1
+        while True:
+            span = stride * BLOCK
+            outermost = span >= steps or not registers
+            outer = Var(f"block{span}", (steps - 1) // span * span, multiple=span)
+            first = ZERO if outermost else outer.index
+            stop = ZERO + steps if outermost else (first + span).clamp(0, steps)
+            unroll = place.items > 1 and stride == 1 and steps <= BLOCK
+            declared = (Declare(register, value.detail.identity) for value, register in registers.items())
+            body = (*declared, Loop(counter, first, stop, stride, body, unroll))
+            if outermost:
+                return body, registers
+            totals = self._registers(place)
+            body += tuple(Accumulate(totals[value], value.detail, registers[value]) for value in registers)
+            counter, stride, registers = outer, span, totals
+
+
+def keep_across(
+    passes: Sequence[Pass], place: Place, machine: Machine, reductions: Collection[Value]
+) -> dict[Value, Register]:
+    """Decide what passes keep for later ones, if a work-item has room for all of it."""
+    first: dict[Value, Pass] = {}
+    kept: dict[Value, Register] = {}
+    for one in passes:
+        recalled: dict[Value, None] = {}
+        needed = set(one.wanted)
+        for value in reversed(closure(one.wanted, reductions)):
+            if value not in needed or one.column not in value.variables:
+                continue
+            if first.setdefault(value, one) is one or (
+                value not in kept and _cheap(value, one, kept, machine)
+            ):
+                needed.update(value.needs)
+                continue
+            recalled[value] = None
+            if value not in kept:
+                kept[value] = Register(value.node, value.dtype, value.width, one.steps(place))
+                first[value].keeps.append(value)
+        one.recalls = list(reversed(recalled))
+
+    size = sum((r.length or 1) * r.width * max(r.dtype.itemsize, 4) for r in kept.values())
+    in_registers = size <= _GPU_KEPT_BYTES and all((r.length or 1) <= BLOCK for r in kept.values())
+    if size <= _CPU_KEPT_BYTES if machine.is_cpu else in_registers:
+        return kept
+    for one in passes:
+        one.keeps, one.recalls = [], []
+    return {}
+
+
+def _cheap(value: Value, one: Pass, kept: Collection[Value], machine: Machine) -> bool:
+    """Whether computing a value again costs less than keeping it. A CPU still has the row in its cache."""
+    if value.op == "load":
+        return machine.is_cpu and not value.needs
+    moving = [need for need in value.needs if one.column in need.variables]
+    at_hand = all(need in kept or need.op == "load" for need in moving)
+    return operations(value) <= 1 and len(moving) <= 1 and at_hand

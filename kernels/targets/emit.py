@@ -1,0 +1,120 @@
+"""A kernel's whole source, and how to call it."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..graph.node import DType
+from ..schedules.ir import Buffer, Kernel
+from .indices import NarrowIndexError
+from .printer import Printer
+from .text import identifier
+from .values import ValuePrinter
+
+_HEAD = "#pragma OPENCL FP_CONTRACT OFF\n"
+
+# Each is included if the kernel mentions it.
+_EXTRAS = {
+    "FK_STREAM": """\
+#ifndef FK_STREAM
+#if defined(__clang__) && defined(__x86_64__)
+#define FK_STREAM(T, N, value, p) \\
+    if ((size_t)(p) % sizeof(T)) vstore##N(value, 0, p); else __builtin_nontemporal_store(value, (__global T *)(p))
+#define FK_FENCE() __asm__ volatile("sfence" ::: "memory")
+#else
+#define FK_STREAM(T, N, value, p) vstore##N(value, 0, p)
+#define FK_FENCE()
+#endif
+#endif
+""",
+    "FK_PREFETCH": """\
+#ifndef FK_PREFETCH
+#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
+#define FK_PREFETCH(p) __builtin_prefetch((const void *)(size_t)(p), 0, 2)
+#else
+#define FK_PREFETCH(p) prefetch(p, 1)
+#endif
+#endif
+""",
+    "fk_swap": """\
+#ifndef FK_SWAP
+#define FK_SWAP
+static inline int fk_swap(int value, int reach) {
+    int other;
+    asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, 0xffffffff;" : "=r"(other) : "r"(value), "r"(reach));
+    return other;
+}
+#endif
+""",
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    text: str
+    """With the user's names."""
+    built_text: str
+    """The same with numbered identifiers. This is what is built, as the kernel `entry`."""
+    entry: str
+    """Named after a hash of `built_text`."""
+    buffers: tuple[Buffer, ...]
+    scalars: tuple[tuple[str, DType], ...]
+    """The host nodes that follow the buffers as arguments, and the types to pass them as."""
+    touched: frozenset[str]
+    """The nodes that it loads or stores."""
+    global_size: int
+    local_size: int
+    local_bytes: int
+
+
+def emit(kernel: Kernel, name: str, target: str, in_place: Mapping[str, str]) -> Source:
+    """`in_place` maps results to the buffers that they overwrite."""
+    try:
+        return _emit(kernel, name, ValuePrinter(target, "long" if target == "cpu" else "int", in_place))
+    except NarrowIndexError:
+        return _emit(kernel, name, ValuePrinter(target, "long", in_place))
+
+
+def _passed_as(dtype: DType) -> DType:
+    return np.dtype({"?": "i", "e": "f"}.get(dtype.char, dtype.char))
+
+
+def _emit(kernel: Kernel, name: str, values: ValuePrinter) -> Source:
+    printer, speller, text = Printer(values, kernel), values.speller, values.text
+    printer.body()
+    scratch = printer.collectives.scratch
+    lines = [f"    __local {ctype} {array}[{length}];" for (ctype, length), (array, _) in scratch.items()]
+    body = "\n".join([*lines, *text.lines])
+    if "FK_STREAM" in body:
+        body += "\n    FK_FENCE();"
+
+    buffers = sorted(values.buffers, key=lambda buffer: buffer in values.written)
+    parameters = [
+        f"__global {'' if b in values.written else 'const '}{speller.storage(b.dtype)} *restrict {values.buffers[b]}"
+        for b in buffers
+    ]
+    parameters += [
+        f"const {speller.storage(_passed_as(dtype))} {own}" for own, dtype in values.scalars.values()
+    ]
+    extras = [extra for word, extra in _EXTRAS.items() if word in body]
+    head = "\n".join(part for part in (_HEAD, speller.preamble(), *extras) if part)
+    head += f"\n__kernel __attribute__((reqd_work_group_size({kernel.local_size}, 1, 1)))\nvoid "
+    rest = "(\n    " + ",\n    ".join(parameters) + f")\n{{\n{body}\n}}\n"
+
+    anonymous = text.anonymous(rest)
+    entry = "fk_" + hashlib.sha256((head + anonymous).encode()).hexdigest()[:24]
+    return Source(
+        text=f"{head}{identifier(name)}_kernel{text.readable(rest)}",
+        built_text=head + entry + anonymous,
+        entry=entry,
+        buffers=tuple(buffers),
+        scalars=tuple((node, _passed_as(dtype)) for node, (_, dtype) in values.scalars.items()),
+        touched=frozenset(values.touched),
+        global_size=kernel.global_size,
+        local_size=kernel.local_size,
+        local_bytes=sum(size for _, size in scratch.values()),
+    )

@@ -1,0 +1,151 @@
+"""Statements in C."""
+
+from __future__ import annotations
+
+from typing import assert_never
+
+from ..schedules import ir
+from .collectives import Collectives
+from .values import BOOL, ValuePrinter
+
+
+class Printer:
+    def __init__(self, values: ValuePrinter, kernel: ir.Kernel) -> None:
+        self.values, self.text, self.speller, self.index = values, values.text, values.speller, values.index
+        self.collectives = Collectives(values, kernel.local_size)
+        self.kernel = kernel
+
+    def body(self) -> None:
+        """Each nest in its range of work-groups."""
+        nests, first = self.kernel.nests, 0
+        if self.kernel.local_size > 1:
+            self.text.line(f"const {self.index.ctype} item = get_local_id(0);")
+        for number, nest in enumerate(nests):
+            end = first + nest.group.high + 1
+            group = f"const {self.index.ctype} group = get_group_id(0){f' - {first}' if first else ''};"
+            head = f"if (get_group_id(0) < {end})" if number + 1 < len(nests) else ""
+            if len(nests) == 1:
+                self._nest(nest, group)
+            else:
+                with self.text.block(f"else {head}".rstrip() if number else head):
+                    self._nest(nest, group)
+            first = end
+
+    def _nest(self, nest: ir.Nest, group: str) -> None:
+        if nest.group.high:
+            self.text.line(group)
+        self._block(nest.body)
+
+    def _block(self, block: ir.Block) -> None:
+        with self.index.scope():
+            self._statements(block)
+
+    def _statements(self, block: ir.Block) -> None:
+        for statement in block:
+            plain = _plain_block(statement)
+            if plain is None:
+                self._statement(statement)
+            elif statement is block[-1]:
+                self._statements(plain)
+            else:
+                with self.text.block():
+                    self._block(plain)
+
+    def _statement(self, statement: ir.Statement) -> None:
+        values, line = self.values, self.text.line
+        match statement:
+            case ir.Let(value):
+                if value.op != "test" or value.lanes:
+                    values.declare(value, values.expression(value))
+            case ir.Branch():
+                self._branch(statement)
+            case ir.Bind(variable, index):
+                if variable.low != variable.high:
+                    self.index(variable.index)
+                    line(f"const {self.index.ctype} {variable.name} = {self.index(index)};")
+            case ir.Loop():
+                self._loop(statement)
+            case ir.If(tests, body, otherwise):
+                with self.text.block(f"if ({' && '.join(map(self.index.test, tests))})"):
+                    self._block(body)
+                if otherwise:
+                    with self.text.block("else"):
+                        self._block(otherwise)
+            case ir.Store():
+                values.store(statement)
+            case ir.Prefetch(buffer, index):
+                line(f"FK_PREFETCH({values.pointer(buffer)} + ({self.index(index)}));")
+            case ir.Report(buffer, value, code):
+                wrong = f"any({values.name(value)})" if value.lanes else values.name(value)
+                line(f"if ({wrong}) atomic_max({values.pointer(buffer, write=True)}, {code});")
+            case ir.Declare():
+                self._declare(statement)
+            case ir.Accumulate():
+                self._accumulate(statement)
+            case ir.Combine():
+                self.collectives.combine(statement)
+            case ir.Keep(register, index, value):
+                line(f"{values.register(register)}[{self.index(index)}] = {values.name(value)};")
+            case ir.Recall(register, index, value):
+                values.declare(value, f"{values.register(register)}[{self.index(index)}]")
+            case _:
+                assert_never(statement)
+
+    def _branch(self, branch: ir.Branch) -> None:
+        value, name = branch.value, self.values.name(branch.value)
+        self.text.line(f"{self.speller.ctype(value.dtype, value.width)} {name};")
+        arms = (f"if {self.values.name(value.args[0])}", branch.then), ("else", branch.otherwise)
+        for (head, block), result in zip(arms, value.args[1:], strict=True):
+            with self.text.block(head), self.index.scope():
+                self._statements(block)
+                self.text.line(f"{name} = {self.values.operand(result, value.width)};")
+
+    def _loop(self, loop: ir.Loop) -> None:
+        name, start, stop = loop.variable.name, self.index(loop.start), self.index(loop.stop)
+        if loop.unroll:
+            self.text.line("#pragma unroll")
+        advance = f"{name}++" if loop.step == 1 else f"{name} += {loop.step}"
+        with self.text.block(f"for ({self.index.ctype} {name} = {start}; {name} < {stop}; {advance})"):
+            self._block(loop.body)
+
+    def _declare(self, statement: ir.Declare) -> None:
+        register = statement.register
+        head = f"{self.speller.ctype(register.dtype, register.width)} {self.values.register(register)}"
+        if register.length:
+            self.text.line(f"{head}[{register.length}];")
+        else:
+            self.text.line(f"{head} = {self._filled(statement.initial, register)};")
+
+    def _filled(self, number: object, register: ir.Register) -> str:
+        literal = self.speller.literal(register.dtype.type(number), register.dtype)
+        return literal if register.width == 1 else self.speller.splat(literal, register.dtype, register.width)
+
+    def _accumulate(self, statement: ir.Accumulate) -> None:
+        register, source = statement.register, statement.source
+        name, dtype, width = self.values.register(register), register.dtype, register.width
+        term = (
+            self.values.register(source)
+            if isinstance(source, ir.Register)
+            else self.values.operand(source, width)
+        )
+        if statement.first_lane is not None:
+            args = [self.values.lanes_from(statement.first_lane, width), term]
+            args.append(self._filled(statement.reduction.identity, register))
+            term = self.text.name(object(), register.node, "fresh")
+            fresh = self.speller.operation("where", args, [BOOL, dtype, dtype], dtype, width)
+            self.text.line(f"const {self.speller.ctype(dtype, width)} {term} = {fresh};")
+        total = self.speller.operation(
+            statement.reduction.combine, [name, term], [dtype, dtype], dtype, width
+        )
+        self.text.line(f"{name} = {total};")
+
+
+def _plain_block(statement: ir.Statement) -> ir.Block | None:
+    """The body of a loop that turns once, or of an `If` with nothing to test."""
+    if isinstance(statement, ir.If) and not statement.tests:
+        return statement.body
+    if isinstance(statement, ir.Loop):
+        turns = statement.stop - statement.start
+        if not turns.terms and 0 < turns.offset <= statement.step:
+            return (ir.Bind(statement.variable, statement.start), *statement.body)
+    return None

@@ -1,0 +1,41 @@
+import os
+import random
+
+import pytest
+from random_programs import random_program
+from running import TARGETS, assert_matches_numpy
+
+import fusion_kernels as fk
+
+SEEDS = range(*map(int, os.environ.get("FUSION_EXPLORER_SEEDS", "0:40").split(":")))
+
+
+def random_plan(plan, rng):
+    """Some legal selections fused, and sometimes a group moved to another device."""
+    kernels = plan.graph.kernels
+    for _ in range(rng.choice([2, len(kernels), 2 * len(kernels)]) if kernels else 0):
+        first = rng.randrange(len(kernels))
+        nodes = (
+            rng.sample(kernels, min(2, len(kernels))) if rng.random() < 0.3 else kernels[first : first + 4]
+        )
+        refusals = plan.check(nodes)
+        if not refusals:
+            plan = plan.fuse(nodes)
+        elif refusals[0].nearest:
+            plan = plan.fuse(refusals[0].nearest)
+    if kernels and rng.random() < 0.4:
+        plan = plan.place(rng.choice(kernels), rng.choice(fk.devices()))
+    return plan
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_graphs_under_random_plans_match_numpy(seed, target):
+    function, args = random_program(seed)
+    rng = random.Random(f"{seed} {target}")
+    plan = fk.Plan(fk.trace(function, *args)).with_options(target=target)
+    plan = fk.auto_plan(plan) if rng.random() < 0.2 else random_plan(plan, rng)
+    assert fk.Plan.from_json(plan.to_json(), plan.graph) == plan
+    program = plan.compile()
+    assert_matches_numpy(program, function, *args, tolerance=1e-4)
+    assert program.verify().failures == ()
