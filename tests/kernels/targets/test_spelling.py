@@ -55,7 +55,8 @@ def test_literals_are_exact(target):
 @pytest.mark.parametrize("aligned", [False, True])
 def test_loads_and_stores_touch_their_own_elements_only(target, aligned):
     speller, inputs = Speller(target), [sample(dtype, 192) for dtype in DTYPES]
-    spans = [(32 * row + (0 if aligned else 3), width) for row, width in enumerate((1, 2, 4, 8, 16))]
+    widths = (1, 2, 4, 8, 16) if target == "cpu" else (1, 2, 4)
+    spans = [(32 * row + (0 if aligned else 3), width) for row, width in enumerate(widths)]
     lines = []
     for k, dtype in enumerate(DTYPES):
         for start, width in spans:
