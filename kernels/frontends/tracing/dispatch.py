@@ -1,0 +1,104 @@
+"""The one door for NumPy calls: to a rule, to NumPy itself, or to an error."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...errors import Error
+from . import composites, creation, elementwise, indexing, joining, known, masked, reductions, shaping
+from .recorder import current, is_tracing, refusal
+from .stand_in import RULES, VIEW_RULES, stand_ins
+from .tracer import Tracer
+
+__all__ = [
+    "composites",
+    "creation",
+    "dispatch",
+    "elementwise",
+    "indexing",
+    "joining",
+    "reductions",
+    "shaping",
+]
+
+_OUTSIDE = "Do this step outside the traced function."
+_WAYS_OUT = {
+    "matmul dot vdot inner tensordot einsum vecdot matvec vecmat": (
+        "For small operands, multiply with broadcasting and sum: (a[:, :, None] * b).sum(axis=1). "
+        "Otherwise do the product outside the traced function."
+    ),
+    "nonzero flatnonzero argwhere unique compress extract delete bincount trim_zeros": (
+        "The shape of its result depends on the data. Keep the full shape, and choose with np.where(mask, a, b)."
+    ),
+    "item tolist": "Keep the value as an array, or return it and convert it outside the traced function.",
+    "convolve correlate": "For a short filter, add up shifted slices.",
+    "view": "Use astype to convert the values, or reshape to change the shape.",
+}
+
+
+def dispatch(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    found = stand_ins((*args, *kwargs.values()))
+    if all(each.is_known for each in found):
+        follows_view = function in VIEW_RULES and args and isinstance(args[0], Tracer) and is_tracing()
+        if not follows_view:
+            return known.run(function, args, kwargs)
+    with current():
+        if any(isinstance(each, masked.Masked) for each in found):
+            return masked.apply(function, args, kwargs)
+        rule = _rule_for(function)
+        result = NotImplemented if rule is None else _apply(rule, function, args, kwargs)
+    if result is not NotImplemented:
+        return result
+    if all(each.is_knowable for each in found):
+        return known.run(function, args, kwargs)
+    raise _unsupported(function)
+
+
+def _rule_for(function: Any) -> Callable[..., Any] | None:
+    """A rule returns NotImplemented for a use that it cannot trace."""
+    if function in RULES:
+        return RULES[function]
+    if isinstance(function, np.ufunc):
+        return elementwise.rule_for(function)
+    if isinstance(function, type) and issubclass(function, np.generic):
+        return lambda item: creation.scalar_of_type(function, item)
+    ufunc = getattr(function, "__self__", None)
+    if isinstance(ufunc, np.ufunc) and function.__name__ == "outer":
+        return lambda first, second, **options: composites.ufunc_outer(ufunc, first, second, options)
+    return None
+
+
+def _apply(rule: Callable[..., Any], function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    try:
+        return rule(*args, **kwargs)
+    except TypeError:
+        try:
+            inspect.signature(rule).bind(*args, **kwargs)
+        except TypeError as error:
+            raise refusal(
+                f"{_name(function)} cannot be traced with these arguments: {error}.",
+                "Leave the option out, or do this step outside the traced function.",
+            ) from None
+        raise
+
+
+def _name(function: Any) -> str:
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, np.ufunc):
+        return f"np.{owner.__name__}.{function.__name__}"
+    if hasattr(function, "__objclass__"):
+        return f"The method `{function.__name__}`"
+    module = (getattr(function, "__module__", None) or "").replace("numpy", "np")
+    return f"{module}.{function.__name__}".lstrip(".")
+
+
+def _unsupported(function: Any) -> Error:
+    way_out = next(
+        (text for names, text in _WAYS_OUT.items() if function.__name__ in names.split()), _OUTSIDE
+    )
+    partly = " with these arguments" if function in RULES else ""
+    return refusal(f"{_name(function)} is not supported on traced arrays{partly}.", way_out)

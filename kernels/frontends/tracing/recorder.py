@@ -1,0 +1,227 @@
+"""The record of one trace: its values so far, and what it assumed."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...errors import Error, TraceError
+from ...graph.host import Guard
+from ...graph.node import DType, Origin, Shape
+from .frames import current_origin
+from .scopes import Scope, Scopes
+
+if TYPE_CHECKING:
+    from .storage import Storage
+
+NODE_LIMIT = 200_000
+
+DTYPES = frozenset(
+    np.dtype(name)
+    for name in ("bool", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "float16", "float32", "float64")
+)
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    """A node before it has a name. Names wait for the end, when it is known which nodes live."""
+
+    op: str
+    inputs: tuple[Value, ...]
+    shape: Shape
+    dtype: DType
+    attrs: Mapping[str, Any]
+    stem: str
+    """What its name will start with."""
+    scope: Scope
+    origin: Origin | None
+    call: int
+    """Which NumPy call of the user's made it."""
+    number: int
+    """Its place in the record."""
+    from_arrays: bool
+    """Whether it depends on the contents of an array argument."""
+    example: Any = None
+    """The value, for a host scalar or a constant."""
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __repr__(self) -> str:
+        return f"<{self.op} {self.dtype}{list(self.shape)}>"
+
+
+class Recorder:
+    def __init__(self, scopes: Scopes, package: str) -> None:
+        self.scopes = scopes
+        self.package = package
+        """The top-level package of the traced function."""
+        self.values: list[Value] = []
+        self.guards: dict[Value, Guard] = {}
+        self.constants: dict[int, tuple[NDArray[Any], Value]] = {}
+        """By the id of the array that it was copied from, which is kept so that the id stays its own."""
+        self.closed_over: dict[int, NDArray[Any]] = {}
+        """The arrays from outside the function that it has read."""
+        self.layout_choices: list[tuple[int, Storage, int]] = []
+        """(layout sources, storage, its version): the sources' layouts matter if the storage changes later."""
+        self.fixed_layouts = 0
+        """The arguments whose layouts matter in any case; one bit per input."""
+        self.refusal: TraceError | None = None
+        self.call = 0
+        self.call_depth = 0
+        self.place: tuple[Scope, Origin | None] | None = None
+        """Where the current NumPy call was made, once a node has asked."""
+
+    def add(
+        self,
+        op: str,
+        inputs: Iterable[Value],
+        shape: Shape,
+        dtype: DType,
+        attrs: Mapping[str, Any] | None = None,
+        *,
+        stem: str | None = None,
+        example: Any = None,
+    ) -> Value:
+        if len(self.values) >= NODE_LIMIT:
+            raise too_many_nodes()
+        require_supported(dtype)
+        place = self.place or self.scopes.locate()
+        if self.call_depth:
+            self.place = place
+        inputs = tuple(inputs)
+        from_arrays = op == "input" or any(value.from_arrays for value in inputs)
+        call = self.call if self.call_depth else 0
+        value = Value(
+            op,
+            inputs,
+            shape,
+            dtype,
+            attrs or {},
+            stem or op,
+            *place,
+            call,
+            len(self.values),
+            from_arrays,
+            example,
+        )
+        self.values.append(value)
+        return value
+
+    def pin(self, value: Value, *, only_type: bool = False) -> Any:
+        """The example of a host value, which from now on every call must give too."""
+        guard = self.guards.get(value)
+        if guard is None or (guard.only_type and not only_type):
+            self.guards[value] = Guard(value.example, only_type, current_origin())
+        return value.example
+
+    def __enter__(self) -> None:
+        """Begin one NumPy call of the user's; calls within it count as the same one."""
+        self.call += self.call_depth == 0
+        self.call_depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        self.call_depth -= 1
+        if self.call_depth == 0:
+            self.place = None
+
+
+class _Thread(threading.local):
+    recorder: Recorder | None = None
+
+
+_thread = _Thread()
+
+
+def active() -> Recorder | None:
+    return _thread.recorder
+
+
+def is_tracing() -> bool:
+    """Whether this thread is running a function for `trace`."""
+    return _thread.recorder is not None
+
+
+def current() -> Recorder:
+    if _thread.recorder is None:
+        raise escaped()
+    return _thread.recorder
+
+
+@contextmanager
+def recording(recorder: Recorder) -> Iterator[None]:
+    outer, _thread.recorder = _thread.recorder, recorder
+    try:
+        yield
+    finally:
+        _thread.recorder = outer
+        recorder.scopes.close()
+
+
+@contextmanager
+def scope(name: str) -> Iterator[None]:
+    """Put `name/` before the names of the nodes made inside. Outside tracing it does nothing."""
+    recorder = active()
+    if recorder is None:
+        yield
+        return
+    recorder.scopes.enter(str(name))
+    try:
+        yield
+    finally:
+        recorder.scopes.leave()
+
+
+def ancestors(roots: Iterable[Value]) -> list[Value]:
+    """The roots and all that they read, in the order in which they were made."""
+    found = set(roots)
+    pending = list(found)
+    while pending:
+        fresh = set(pending.pop().inputs) - found
+        found |= fresh
+        pending.extend(fresh)
+    return sorted(found, key=lambda value: value.number)
+
+
+def located(kind: type[Error], problem: str, way_out: str, origin: Origin | None = None) -> Error:
+    origin = origin or current_origin()
+    place = f"\n  at {origin}" + (f": {origin.text}" if origin.text else "") if origin else ""
+    return kind(f"{problem}{place}\n{way_out}")
+
+
+def refusal(problem: str, way_out: str, origin: Origin | None = None) -> Error:
+    """An error to raise. It is remembered, because NumPy's C code may swallow it or raise another instead."""
+    error = located(TraceError, problem, way_out, origin)
+    if (recorder := active()) is not None and isinstance(error, TraceError):
+        recorder.refusal = error
+    return error
+
+
+def escaped() -> Error:
+    return refusal(
+        "A traced value is used outside the trace, or the thread, that made it.",
+        "Return it from the traced function instead of storing it.",
+    )
+
+
+def too_many_nodes() -> Error:
+    return refusal(
+        f"The graph would have more than {NODE_LIMIT:,} nodes, because Python loops unroll.",
+        "Use operations on whole arrays, or trace one step and call it in a loop.",
+    )
+
+
+def require_supported(dtype: DType) -> None:
+    if dtype not in DTYPES:
+        real = "Keep the real and imaginary parts in two arrays." if dtype.kind == "c" else ""
+        raise refusal(
+            f"The dtype {dtype} cannot be traced.",
+            real or "Use bool, an integer type, float16, float32 or float64, in native byte order.",
+        )

@@ -1,0 +1,120 @@
+"""The memory behind an array and all its views. Writing replaces the value that it holds."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...errors import Error
+from ...graph.node import DType, Shape
+from . import values
+from .recorder import Value, active, current, escaped, refusal
+from .views import Broadcast, Step
+
+if TYPE_CHECKING:
+    from .aliasing import Alias
+
+
+class Storage:
+    """Holds either `known`, a real array, or a traced value. Writing traced data turns one into the other."""
+
+    def __init__(self, contents: Value | NDArray[Any], *, layout_sources: int = 0) -> None:
+        self.recorder = active()
+        self.shape: Shape = contents.shape
+        self.dtype: DType = contents.dtype
+        self._value = contents if isinstance(contents, Value) else None
+        self.known = None if isinstance(contents, Value) else contents
+        self.layout_sources = layout_sources
+        """The arguments whose layouts decided this one's; one bit per input."""
+        self.uniform = False
+        """Whether `known` was made by filling, and has not been handed to anything that could change it."""
+        self.closed_over = False
+        self.argument: int | None = None
+        """Its place among the inputs."""
+        self.aliases: list[Alias] = []
+        """The other arguments that overlap this one."""
+        self.behind: Alias | None = None
+        """A write to an overlapping argument that this one has yet to take over."""
+        self.maybe_shared: list[Storage] = []
+        """Storages that in NumPy may or may not be this same memory."""
+        self.doubt: tuple[str, str] | None = None
+        """Why the contents can no longer be known, and the way out."""
+        self.doubt_on_write: tuple[str, str] | None = None
+        self.version = 0
+        self.last_writer: object = None
+        """The view that was last written through."""
+
+    def value(self) -> Value:
+        if self.known is not None:
+            return self.filled(self.shape) if self.uniform else values.constant(self.known)
+        if self.recorder is not active():
+            raise escaped()
+        if self.doubt is not None:
+            raise refusal(*self.doubt)
+        assert self._value is not None
+        if self.behind is not None:
+            self._value, self.behind = self.behind.carry(self._value), None
+        return self._value
+
+    def filled(self, shape: Shape) -> Value:
+        assert self.known is not None
+        fill = values.literal(self.known.flat[0] if self.known.size else 0, self.dtype)
+        return values.broadcast(fill, shape) if shape else fill
+
+    def read(self, steps: tuple[Step, ...]) -> Value:
+        value = self.value()
+        for step in steps:
+            value = step.read(value)
+        return value
+
+    def write(self, steps: tuple[Step, ...], value: Value) -> None:
+        """Assign a value of this dtype, which broadcasts over the view that `steps` lead to."""
+        if self.closed_over or (self.known is not None and self.recorder is not current()):
+            raise write_to_real_array()
+        if self.recorder is not current():
+            raise escaped()
+        for place in reversed(range(len(steps))):
+            step = steps[place]
+            assert not isinstance(step, Broadcast)
+            parent_shape = steps[place - 1].shape if place else self.shape
+            value = step.write(partial(self.read, steps[:place]), parent_shape, value)
+        self._value, self.known, self.behind = values.spread(value, self.shape), None, None
+        self.version += 1
+        for alias in self.aliases:
+            alias.follow(self._value)
+        self._cast_doubt()
+
+    def may_share(self, other: Storage, problem: str, way_out: str) -> None:
+        """Treat two storages as separate for as long as that cannot give a wrong number."""
+        self.maybe_shared.append(other)
+        other.maybe_shared.append(self)
+        self.doubt_on_write = other.doubt_on_write = problem, way_out
+
+    def _cast_doubt(self) -> None:
+        pending, self.maybe_shared = self.maybe_shared, []
+        while pending and self.doubt_on_write:
+            other = pending.pop()
+            if other is self:
+                continue
+            if other.argument is not None or other.known is not None:
+                raise refusal(*self.doubt_on_write)
+            other.doubt = self.doubt_on_write
+            pending += other.maybe_shared
+            other.maybe_shared = []
+
+
+def write_to_real_array() -> Error:
+    return refusal(
+        "Traced data is written into an array that is not an argument and was not made by a NumPy constructor "
+        "inside the function, so the write would be lost.",
+        "Pass the array as an argument, or write into a copy made with np.array(...).",
+    )
+
+
+def note_closed_over(array: NDArray[Any]) -> None:
+    """Remember that the function read this array, in case it turns out to overlap a written argument."""
+    if (recorder := active()) is not None and isinstance(array, np.ndarray) and array.size:
+        recorder.closed_over[id(array)] = array

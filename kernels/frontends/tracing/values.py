@@ -1,0 +1,161 @@
+"""The graph's own operations on values, below NumPy's interface."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...graph import host
+from ...graph.evaluate import evaluate_node
+from ...graph.kinds import HOST
+from ...graph.node import DType, Node, Shape
+from ...graph.signature import repeats_elements
+from .recorder import Value, ancestors, current
+
+BOOL = np.dtype(np.bool_)
+
+
+def scalar_dtype(scalar: Any) -> DType:
+    """The dtype of a host node. It only labels a Python int, which keeps its full range."""
+    return scalar.dtype if isinstance(scalar, np.generic) else np.dtype(type(scalar))
+
+
+def literal(scalar: Any, dtype: DType | None = None) -> Value:
+    """Without a dtype the scalar stays as it is, for arithmetic on the host."""
+    if dtype is not None:
+        with np.errstate(all="ignore"):
+            scalar = dtype.type(scalar)
+    return current().add("literal", (), (), scalar_dtype(scalar), {"value": scalar}, example=scalar)
+
+
+def host_call(function: str, operands: list[Value], dtype: DType | None = None) -> Value:
+    with np.errstate(all="ignore"):
+        example = host.apply(function, dtype, [operand.example for operand in operands])
+    return current().add(
+        "scalar", operands, (), scalar_dtype(example), {"function": function}, example=example
+    )
+
+
+def constant(array: NDArray[Any]) -> Value:
+    """An array's contents as they are now."""
+    if array.ndim == 0:
+        return literal(array[()])
+    recorder = current()
+    _, known = recorder.constants.get(id(array), (None, None))
+    contents = np.array(compact(array), order="C")
+    if known is None or known.dtype != array.dtype or not same_contents(known.example, contents):
+        contents.flags.writeable = False
+        known = recorder.add("constant", (), contents.shape, contents.dtype, example=contents)
+        recorder.constants[id(array)] = array, known
+    return spread(known, array.shape)
+
+
+def compact(array: NDArray[Any]) -> NDArray[Any]:
+    """A broadcast array with its repeated axes cut to one element."""
+    if not repeats_elements(array):
+        return array
+    return array[tuple(slice(None) if step else slice(0, 1) for step in array.strides)]
+
+
+def same_contents(first: NDArray[Any], second: NDArray[Any]) -> bool:
+    bits = f"u{first.dtype.itemsize}"
+    return first.shape == second.shape and np.array_equal(first.view(bits), second.view(bits))
+
+
+def elementwise(
+    op: str, inputs: list[Value], loop: tuple[DType, ...], dtype: DType, stem: str | None = None
+) -> Value:
+    shapes = {value.shape for value in inputs if value.shape}
+    shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+    return current().add(op, inputs, shape, dtype, {"loop": tuple(each.name for each in loop)}, stem=stem)
+
+
+def cast(value: Value, dtype: DType) -> Value:
+    if value.dtype == dtype:
+        return value
+    if value.op in HOST:
+        return (
+            literal(value.example, dtype) if value.op == "literal" else host_call("convert", [value], dtype)
+        )
+    return elementwise("astype", [value], (value.dtype,), dtype)
+
+
+def select(condition: Value, chosen: Value, other: Value, dtype: DType) -> Value:
+    return elementwise("where", [condition, chosen, other], (BOOL, dtype, dtype), dtype)
+
+
+def reshape(value: Value, shape: Shape) -> Value:
+    return current().add("reshape", [value], shape, value.dtype)
+
+
+def transpose(value: Value, axes: tuple[int, ...]) -> Value:
+    if axes == tuple(range(value.ndim)):
+        return value
+    shape = tuple(value.shape[axis] for axis in axes)
+    return current().add("transpose", [value], shape, value.dtype, {"axes": axes})
+
+
+def broadcast(value: Value, shape: Shape) -> Value:
+    return current().add("broadcast", [value], shape, value.dtype)
+
+
+def spread(value: Value, shape: Shape) -> Value:
+    """Broadcast only if the value does not have the shape already."""
+    return value if value.shape == shape else broadcast(value, shape)
+
+
+def gather(base: Value, indices: list[Value]) -> Value:
+    try:
+        picked = np.broadcast_shapes(*(index.shape for index in indices))
+    except ValueError:
+        shapes = " ".join(str(index.shape) for index in indices)
+        raise IndexError(f"indexing arrays could not be broadcast together with shapes {shapes}") from None
+    return current().add("gather", [base, *indices], picked + base.shape[len(indices) :], base.dtype)
+
+
+def settle(value: Value) -> NDArray[Any]:
+    """Compute a value that depends on no array argument, pinning the scalar arguments that it reads."""
+    known: dict[Value, Any] = {}
+    for each in ancestors([value]):
+        if each.op in HOST or each.op == "constant":
+            known[each] = each.example
+            if each is value and each.op in ("parameter", "scalar"):
+                current().pin(each)
+            continue
+        for operand in each.inputs:
+            if operand.op in ("parameter", "scalar"):
+                current().pin(operand)
+        node = Node(each.stem, each.op, (), each.shape, each.dtype, each.attrs, each.origin)
+        known[each] = evaluate_node(node, [known[operand] for operand in each.inputs])
+    result: NDArray[Any] = np.array(known[value], value.dtype)
+    result.flags.writeable = False
+    return result
+
+
+def equivalent(first: Value, second: Value) -> bool:
+    """Whether two values are the same computation, written twice."""
+    pending, seen = [(first, second)], set()
+    while pending:
+        pair = one, other = pending.pop()
+        if one is other or pair in seen:
+            continue
+        seen.add(pair)
+        if (one.op, one.shape, one.dtype, len(one.inputs)) != (
+            other.op,
+            other.shape,
+            other.dtype,
+            len(other.inputs),
+        ):
+            return False
+        if one.op == "constant":
+            alike = same_contents(one.example, other.example)
+        elif one.op == "literal":
+            alike = host.same_scalar(one.example, other.example)
+        else:
+            alike = one.op not in ("input", "parameter") and one.attrs == other.attrs
+        if not alike:
+            return False
+        pending.extend(zip(one.inputs, other.inputs, strict=True))
+    return True

@@ -1,0 +1,151 @@
+"""NumPy's evaluation of a graph: the reference for everything that is generated from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import OutOfRangeError
+from . import host
+from .kinds import HOST, REDUCTIONS
+from .node import DType, Node
+
+if TYPE_CHECKING:
+    from .graph import Graph
+
+_ABOUT_THE_FORMAT = frozenset({"nextafter", "spacing"})
+"""These ask about a float type itself, so a wider one gives another answer, not a more exact one."""
+
+
+def host_values(graph: Graph, values: Sequence[Any]) -> dict[str, Any]:
+    """The value of every `parameter`, `literal` and `scalar` node, given one value per input."""
+    nodes = graph.signature.host_nodes
+    known = dict(zip(graph.inputs, values, strict=True))
+    host.compute(nodes, known)
+    for place in graph.signature.memory.arrays:
+        del known[graph.inputs[place]]
+    return known
+
+
+def evaluate(graph: Graph, values: Sequence[Any], *, widen: bool = False) -> dict[str, Any]:
+    """The values of the outputs and the writes, by node name, given one value per input.
+
+    With `widen`, all float arithmetic is done in float64, and float results have that dtype.
+    """
+    known = {**dict(zip(graph.inputs, values, strict=True)), **graph.constants, **host_values(graph, values)}
+    wanted = {*graph.outputs, *(final for _, final in graph.writes)}
+    last_reader = {name: node.name for node in graph.nodes for name in node.inputs}
+    for node in graph.nodes:
+        if node.name in known or node.op in HOST:
+            continue
+        known[node.name] = evaluate_node(node, [known[name] for name in node.inputs], widen=widen)
+        for name in set(node.inputs) - wanted:
+            if last_reader[name] == node.name:
+                del known[name]
+    return {name: known[name] for name in wanted}
+
+
+@np.errstate(all="ignore")
+def evaluate_node(node: Node, operands: Sequence[Any], *, widen: bool = False) -> NDArray[Any]:
+    """The value of a view or kernel node. It never changes its operands."""
+    widen = widen and node.op not in _ABOUT_THE_FORMAT
+
+    def working(dtype: DType) -> DType:
+        return np.dtype(np.float64) if widen and dtype.kind == "f" else dtype
+
+    arrays = [np.asarray(operand) for operand in operands]
+    if node.op in _VIEWS:
+        return _VIEWS[node.op](node, arrays[0])
+    dtype = working(node.dtype)
+    if node.op in _MOVEMENTS:
+        data = 1 if node.op == "gather" else len(arrays)
+        converted = [array.astype(dtype, copy=False) for array in arrays[:data]]
+        result = _MOVEMENTS[node.op](node, *converted, *arrays[data:])
+    elif node.op in REDUCTIONS:
+        result = np.reshape(_reduce(node, arrays[0], dtype), node.shape)
+    else:
+        loop = [working(np.dtype(name)) for name in node.attrs["loop"]]
+        converted = [array.astype(each, copy=False) for array, each in zip(arrays, loop, strict=True)]
+        result = (
+            converted[0].astype(dtype) if node.op in ("astype", "copy") else getattr(np, node.op)(*converted)
+        )
+    return np.asarray(result).astype(dtype, copy=False)
+
+
+def slices(starts: Iterable[int], steps: Iterable[int], sizes: Iterable[int]) -> tuple[Any, ...]:
+    """The NumPy index of a `slice` or an `update`. It gives a view even of a 0-d array."""
+    found = []
+    for start, step, size in zip(starts, steps, sizes, strict=True):
+        stop = start + step * size
+        found.append(slice(start, stop if stop >= 0 else None, step) if size else slice(0, 0))
+    return (*found, ...)
+
+
+def _update(node: Node, base: NDArray[Any], value: NDArray[Any]) -> NDArray[Any]:
+    result = base.copy()
+    result[slices(node.attrs["starts"], node.attrs["steps"], node.attrs["sizes"])] = value
+    return result
+
+
+def _pad(node: Node, array: NDArray[Any], fill: NDArray[Any] | None = None) -> NDArray[Any]:
+    extents = zip(node.attrs["before"], array.shape, node.shape, strict=True)
+    widths = [(before, padded - extent - before) for before, extent, padded in extents]
+    options: dict[str, Any] = {} if fill is None else {"constant_values": fill}
+    return np.pad(array, widths, node.attrs["mode"], **options) if widths else array.copy()
+
+
+def _roll(node: Node, array: NDArray[Any]) -> NDArray[Any]:
+    return np.roll(array, node.attrs["shifts"], tuple(range(array.ndim))) if array.ndim else array.copy()
+
+
+def _gather(node: Node, base: NDArray[Any], *indices: NDArray[Any]) -> Any:
+    if node.size == 0:
+        return np.empty(node.shape, base.dtype)
+    for index, extent in zip(indices, base.shape, strict=False):
+        for extreme in (int(index.min()), int(index.max())):
+            if not -extent <= extreme < extent:
+                place = f" ({node.origin})" if node.origin else ""
+                raise OutOfRangeError(
+                    f"Index {extreme} is out of range for an axis of size {extent} in {node.name}{place}."
+                )
+    return base[indices]
+
+
+def _reduce(node: Node, array: NDArray[Any], dtype: DType) -> Any:
+    axes = tuple(node.attrs["axes"])
+    count = int(np.prod([array.shape[axis] for axis in axes]))
+    if node.op in ("argmin", "argmax"):
+        last = np.moveaxis(array, axes, range(-len(axes), 0))
+        return getattr(np, node.op)(last.reshape(node.size, count), axis=1)
+    if node.op in ("min", "max", "any", "all"):
+        return getattr(np, node.op)(array, axis=axes)
+    if node.op in ("sum", "prod"):
+        return getattr(np, node.op)(array, axis=axes, dtype=dtype)
+    # The rest is spelled out because NumPy's own functions warn about empty axes.
+    array = array.astype(np.float32 if dtype == np.float16 else dtype, copy=False)
+    if node.op == "norm":
+        return np.sqrt(np.sum(array * array, axis=axes))
+    mean = np.sum(array, axis=axes, keepdims=True) / count
+    if node.op == "mean":
+        return mean
+    variance = np.sum(np.square(array - mean), axis=axes) / max(count - node.attrs["ddof"], 0)
+    return np.sqrt(variance) if node.op == "std" else variance
+
+
+_VIEWS: dict[str, Callable[[Node, NDArray[Any]], NDArray[Any]]] = {
+    "reshape": lambda node, array: array.reshape(node.shape),
+    "transpose": lambda node, array: array.transpose(node.attrs["axes"]),
+    "slice": lambda node, array: array[slices(node.attrs["starts"], node.attrs["steps"], node.shape)],
+    "broadcast": lambda node, array: np.broadcast_to(array, node.shape),
+}
+
+_MOVEMENTS: dict[str, Callable[..., Any]] = {
+    "update": _update,
+    "concatenate": lambda node, *parts: np.concatenate(parts, axis=node.attrs["axis"]),
+    "pad": _pad,
+    "roll": _roll,
+    "gather": _gather,
+}
