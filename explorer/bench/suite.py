@@ -13,7 +13,7 @@ from fusion_kernels.workloads import GALLERY, Workload
 
 from .case import Case
 from .contender import Contender, Library, Unavailable
-from .libraries import load
+from .libraries import keep_freed_memory, load
 from .report import Report
 from .results import OURS, Roof, Row
 from .timing import Timing, race
@@ -29,6 +29,8 @@ def run_suite(
 ) -> list[Row]:
     """Print, and save, each row as it finishes, so that a run cut short still tells something."""
     workloads = [_workload(name) for name in cases or GALLERY]
+    if peers:
+        keep_freed_memory()
     device = fk.Plan(fk.trace(lambda x: -x, np.zeros(1, np.float32)), device=device_name).device
     roofs = fk.roofs(device, refresh=True)
     roof = Roof(roofs.bandwidth_bytes_per_s, roofs.peak_flops_per_s["float32"])

@@ -6,7 +6,9 @@ recompiled between calls. For us, they stay run-time values.
 
 from __future__ import annotations
 
+import ctypes
 import os
+import platform
 from importlib import import_module
 from importlib.util import find_spec
 
@@ -24,6 +26,18 @@ def load(name: str, device: fk.DeviceSpec) -> Library:
     module = import_module(".ours" if name == OURS else f".{name}_peer", __name__)
     library: Library = module.Runner(device)
     return library
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks, as tcmalloc or jemalloc would.
+
+    Our programs pool their buffers. Left alone, the peers would get new pages from the system for every
+    large result, and the benchmark would mostly compare page faults.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max, arena_max = -1, -4, -8  # from malloc.h
+        for option, value in ((trim_threshold, -1), (mmap_max, 0), (arena_max, 1)):
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def _environment(name: str, device: fk.DeviceSpec) -> dict[str, str]:
