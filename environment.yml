@@ -5,8 +5,11 @@ dependencies:
   - python=3.12
   - numpy>=2.0
   - pyopencl>=2024.1
-  - panel>=1.8
+  - panel>=1.9
   - holoviews>=1.21
+  - python-igraph>=0.11
+  - shapely>=2.0
+  - pygments
   - matplotlib-base>=3.8
   - platformdirs
   # Drivers: PoCL runs kernels on any CPU; ocl-icd-system exposes the drivers of the host (GPUs).

@@ -1,1 +1,24 @@
-"""The interactive explorer."""
+"""The app: draw a graph, lasso nodes into kernels, and see what it gains."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .loading import load_graph
+    from .views.explorer import Explorer
+
+__all__ = ["Explorer", "load_graph"]
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on demand: the command line and the worker process start without Panel.
+    if name == "Explorer":
+        from .views.explorer import Explorer
+
+        return Explorer
+    if name == "load_graph":
+        from .loading import load_graph
+
+        return load_graph
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

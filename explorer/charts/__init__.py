@@ -1,1 +1,6 @@
 """Pure functions from data to HoloViews objects."""
+
+import holoviews as hv
+import holoviews.plotting.bokeh  # Registers the backend, without a notebook's side effects.
+
+hv.Store.set_current_backend("bokeh")

@@ -1,0 +1,236 @@
+"""The graph under a plan, as a HoloViews overlay."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import holoviews as hv
+import numpy as np
+from bokeh import models
+from numpy.typing import NDArray
+
+import fusion_kernels as fk
+
+from ..hulls import hull
+from ..layout import BOX_HEIGHT, FONT_SIZE, Edge, Layout
+from ..units import amount, array_type
+from . import palette
+
+_TOOLTIP = """
+<div style="font: 12px/1.5 Helvetica, Arial, sans-serif; color: #1c2430; max-width: 420px">
+  <b>@name</b><br>@kind<br><span style="color: #5f6b7a">@origin</span>
+</div>
+"""
+_MARGIN = 14.0
+_BARE: dict[str, Any] = {"apply_ranges": False, "default_tools": []}
+
+# The boxes are in data units and the text is in pixels, so the browser keeps the two in step.
+_FIT = """
+const {inner_width: width, inner_height: height} = plot
+if (!(width > 0 && height > 0)) return
+const [left, bottom, right, top] = bounds
+const zoom = Math.min(width / (right - left), height / (top - bottom), 1.45)
+// A tall graph is drawn a little wider, which lets its text fill the boxes.
+const wide = Math.max(zoom, Math.min(width / (right - left), 1.18 * zoom, 1))
+const fit = (range, middle, pixels, zoom) => {
+  const start = middle - pixels / zoom / 2, end = middle + pixels / zoom / 2
+  range.setv({start, end, reset_start: start, reset_end: end})
+}
+fit(plot.x_range, (left + right) / 2, width, wide)
+fit(plot.y_range, (bottom + top) / 2, height, zoom)
+"""
+_SCALE_TEXT = """
+const size = font_size * plot.inner_width / (plot.x_range.end - plot.x_range.start)
+if (!(size > 0)) return
+labels.visible = size >= 4
+labels.glyph.text_font_size = {value: `${size.toFixed(1)}px`}
+"""
+
+
+def graph_chart(
+    layout: Layout, graph: fk.Graph, backdrop: hv.DynamicMap, nodes: hv.DynamicMap
+) -> hv.DynamicMap:
+    """Joins the two layers below, which are apart so that a selection stream can follow `nodes`."""
+    options = hv.opts.Overlay(
+        responsive=True,
+        xaxis=None,
+        yaxis=None,
+        title="",
+        toolbar="right",
+        apply_ranges=False,
+        shared_axes=False,
+        show_legend=False,
+        hooks=[partial(_set_up, layout, graph)],
+    )
+    return (backdrop * nodes).opts(options)
+
+
+def backdrop_layer(layout: Layout, plan: fk.Plan, colours: Mapping[str, str]) -> hv.Overlay:
+    """Hulls, edges and labels."""
+    device_of = _devices(plan)
+    plain, moved = [], []
+    for edge in layout.edges:
+        crosses = edge.source in device_of and device_of[edge.source] != device_of[edge.target]
+        (moved if crosses else plain).append(edge.points)
+    plain += map(_arrowhead, layout.edges)
+    labels = [(box.x, box.y, box.label) for box in layout.boxes.values()]
+    return hv.Overlay(
+        [
+            _hulls(layout, plan, colours),
+            hv.Curve(_strokes(plain), group="Edges").opts(color=palette.EDGE, line_width=1.2, **_BARE),
+            hv.Curve(_strokes(moved), group="Transfers").opts(
+                color=palette.TRANSFER, line_width=2.2, line_dash="4 2", **_BARE
+            ),
+            hv.Labels(labels, ["x", "y"], "text").opts(
+                text_color=palette.INK, text_font={"value": palette.FONT}, hooks=[_name_labels], **_BARE
+            ),
+        ]
+    )
+
+
+def _devices(plan: fk.Plan) -> dict[str, str]:
+    return {name: group.device.id for group in plan.groups for name in group.nodes}
+
+
+def _hulls(layout: Layout, plan: fk.Plan, colours: Mapping[str, str]) -> hv.Polygons:
+    polygons = [
+        {"x": outline[:, 0], "y": outline[:, 1], "holes": [list(holes)], "colour": colours[group.device.id]}
+        for group in plan.groups
+        if len(group.nodes) > 1
+        for outline, holes in hull(layout, group.nodes)
+    ]
+    # HoloViews picks the glyph at the first drawing, and only one that has met a hole can draw them later.
+    nothing = np.zeros((3, 2))
+    polygons.append({"x": nothing[:, 0], "y": nothing[:, 1], "holes": [[nothing]], "colour": "#ffffff00"})
+    return hv.Polygons(polygons, vdims="colour", group="Hulls").opts(
+        fill_color="colour", line_color="colour", fill_alpha=0.16, line_alpha=0.8, line_width=1.3, **_BARE
+    )
+
+
+def _strokes(lines: Iterable[NDArray[np.float64]]) -> NDArray[np.float64]:
+    """Many lines as one, lifting the pen in between: far quicker to send and draw than a path each."""
+    gap = np.full((1, 2), np.nan)
+    return np.vstack([gap, *(part for line in lines for part in (line, gap))])
+
+
+def _arrowhead(edge: Edge) -> NDArray[np.float64]:
+    tip = edge.points[-1]
+    back = edge.points[-2] - tip
+    back *= 4.5 / np.hypot(*back)
+    side = 0.55 * np.array([-back[1], back[0]])
+    return np.array([tip + back + side, tip, tip + back - side])
+
+
+def _describe(layout: Layout, graph: fk.Graph, names: Iterable[str]) -> dict[str, list[Any]]:
+    nodes = [graph[name] for name in names]
+    return {
+        "x": [layout.boxes[node.name].x for node in nodes],
+        "y": [layout.boxes[node.name].y for node in nodes],
+        "width": [layout.boxes[node.name].width for node in nodes],
+        "name": [node.name for node in nodes],
+        "kind": [f"{node.op}, {array_type(node)}, {amount(node.nbytes, 'B')}" for node in nodes],
+        "origin": [
+            f"{Path(node.origin.file).name}:{node.origin.line}  {node.origin.text}" if node.origin else ""
+            for node in nodes
+        ],
+    }
+
+
+def nodes_layer(
+    layout: Layout, plan: fk.Plan, selection: Iterable[str], colours: Mapping[str, str]
+) -> hv.Points:
+    """What the tools select: `plan.graph.kernels`, in order."""
+    names, device_of, selected = plan.graph.kernels, _devices(plan), set(selection)
+    fused = {name for group in plan.groups if len(group.nodes) > 1 for name in group.nodes}
+    columns = _describe(layout, plan.graph, names)
+    columns["kind"] = [
+        f"{kind}, on {device_of[name]}" for kind, name in zip(columns["kind"], names, strict=True)
+    ]
+    columns["colour"] = [colours[device_of[name]] for name in names]
+    columns["fill"] = [
+        "#ffffff" if name in fused else palette.tint(colours[device_of[name]], 0.08) for name in names
+    ]
+    columns["selected_fill"] = [palette.tint(colour, 0.3) for colour in columns["colour"]]
+    # A hover tool makes HoloViews send every column, which the boxes are drawn from.
+    return hv.Points(columns, ["x", "y"], list(columns)[2:], group="Nodes").opts(
+        alpha=0,
+        selection_alpha=0,
+        nonselection_alpha=0,
+        tools=["hover"],
+        selected=[place for place, name in enumerate(names) if name in selected],
+        hooks=[_name_nodes],
+        **_BARE,
+    )
+
+
+def _name_nodes(plot: Any, element: hv.Element) -> None:
+    plot.handles["glyph_renderer"].name = "nodes"
+
+
+def _name_labels(plot: Any, element: hv.Element) -> None:
+    plot.handles["glyph_renderer"].name = "labels"
+
+
+def _set_up(layout: Layout, graph: fk.Graph, plot: Any, element: hv.Element) -> None:
+    """What HoloViews has no options for. It runs after every drawing, and acts on the first."""
+    figure = plot.state
+    if figure.name == "graph":
+        return
+    figure.update(name="graph", outline_line_color=None, min_border=0, background_fill_color=None)
+    figure.styles = {**figure.styles, "--outline-color": "transparent"}
+    centres, labels = figure.select_one({"name": "nodes"}), figure.select_one({"name": "labels"})
+
+    # The lasso takes the nodes' centres, and a click takes their boxes. One data source joins the two.
+    style = {"x": "x", "y": "y", "width": "width", "height": BOX_HEIGHT}
+    boxes = figure.rect(
+        **style, source=centres.data_source, fill_color="fill", line_color="colour", border_radius=4
+    )
+    boxes.nonselection_glyph = None
+    boxes.selection_glyph = boxes.glyph.clone(
+        fill_color="selected_fill", line_color=palette.INK, line_width=2
+    )
+    arrays = _describe(layout, graph, (name for name in layout.boxes if name not in layout.kernels))
+    pills = figure.rect(
+        **style,
+        source=models.ColumnDataSource(arrays),
+        fill_color=palette.ARRAY,
+        line_color=None,
+        border_radius=10,
+    )
+    figure.renderers = [each for each in figure.renderers if each is not labels] + [labels]
+
+    lasso = models.LassoSelectTool(renderers=[centres], continuous=False)
+    box = models.BoxSelectTool(renderers=[centres])
+    for overlay in (lasso.overlay, box.overlay):
+        overlay.update(fill_color=palette.INK, fill_alpha=0.05, line_color=palette.INK, line_width=1.2)
+    zoom = models.WheelZoomTool(zoom_on_axis=False)
+    figure.toolbar.update(
+        tools=[
+            lasso,
+            box,
+            models.PanTool(),
+            zoom,
+            models.ResetTool(description="Fit the graph"),
+            models.TapTool(renderers=[boxes], visible=False),
+            models.HoverTool(renderers=[boxes, pills], tooltips=_TOOLTIP, visible=False),
+        ],
+        active_drag=lasso,
+        active_scroll=zoom,
+        logo=None,
+    )
+
+    left, bottom, right, top = layout.bounds
+    bounds = [left - _MARGIN, bottom - _MARGIN, right + _MARGIN, top + _MARGIN]
+    figure.x_range.update(start=bounds[0], end=bounds[2])
+    figure.y_range.update(start=bounds[1], end=bounds[3])
+    fit = models.CustomJS(args={"plot": figure, "bounds": bounds}, code=_FIT)
+    scale = models.CustomJS(args={"plot": figure, "labels": labels, "font_size": FONT_SIZE}, code=_SCALE_TEXT)
+    figure.js_on_change("inner_width", fit, scale)
+    figure.js_on_change("inner_height", fit, scale)
+    figure.x_range.js_on_change("start", scale)
+    figure.x_range.js_on_change("end", scale)
+    figure.reset_policy = "event_only"  # The standard reset would also clear the selection.
+    figure.js_on_event("reset", fit)

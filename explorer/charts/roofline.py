@@ -1,0 +1,224 @@
+"""The roofline: each kernel's arithmetic rate against its intensity, under the device's measured roofs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import holoviews as hv
+from bokeh import models
+from bokeh.models.annotations.arrows import Arrow, VeeHead
+
+import fusion_kernels as fk
+
+from ..units import amount, duration, rate
+from . import palette
+
+Move = tuple[float, float, float, float]
+"""An arrow: x and y before, then after."""
+
+MOST_ARROWS = 6
+_TOOLTIP = (
+    '<div style="font: 12px/1.5 Helvetica, Arial, sans-serif; color: #1c2430"><b>@name</b><br>@facts</div>'
+)
+_PLAIN_NUMBERS = "return tick >= 1000 ? `${tick / 1000}k` : `${Number(tick.toPrecision(3))}`"
+
+
+@dataclass(frozen=True)
+class Work:
+    """One launch, or several taken together."""
+
+    name: str
+    device: str
+    flops: float
+    moved_bytes: float
+    time_s: float
+
+    def position(self, leftmost: float) -> tuple[float, float]:
+        """(FLOP per byte, GFLOP/s). Work without arithmetic stands at the left edge, at the height where its
+        distance from the slanted roof is its true share of the bandwidth."""
+        intensity = self.flops / self.moved_bytes or leftmost
+        return intensity, intensity * self.moved_bytes / self.time_s / 1e9
+
+
+def works(timing: fk.Measurement | None) -> list[Work]:
+    return [_together(each.name, [each]) for each in (timing.launches if timing else ()) if _drawable(each)]
+
+
+def changes(baseline: fk.Measurement | None, timing: fk.Measurement | None) -> list[tuple[Work, Work]]:
+    """(before, after) for each group that was fused or moved, the most costly first."""
+    if baseline is None or timing is None:
+        return []
+    by_group: dict[frozenset[str], list[fk.LaunchTiming]] = {}
+    for launch in filter(_drawable, timing.launches):
+        by_group.setdefault(frozenset(launch.nodes), []).append(launch)
+    pairs = []
+    for nodes, after in by_group.items():
+        before = [each for each in baseline.launches if _drawable(each) and nodes.issuperset(each.nodes)]
+        if before and any(set(each.nodes) != nodes or each.device != after[0].device for each in before):
+            pairs.append((_together(f"{after[0].name}, unfused", before), _together(after[0].name, after)))
+    return sorted(pairs, key=lambda pair: -pair[0].time_s)[:MOST_ARROWS]
+
+
+def _drawable(launch: fk.LaunchTiming) -> bool:
+    return launch.moved_bytes > 0 and launch.median_s > 0
+
+
+def _together(name: str, launches: Sequence[fk.LaunchTiming]) -> Work:
+    return Work(
+        name,
+        launches[0].device.id,
+        sum(each.flops for each in launches),
+        sum(each.moved_bytes for each in launches),
+        sum(each.median_s for each in launches),
+    )
+
+
+def roofline_chart(
+    baseline: fk.Measurement | None,
+    timing: fk.Measurement | None,
+    roofs: Mapping[str, fk.Roofs],
+    precision: str,
+    colours: Mapping[str, str],
+) -> hv.Overlay:
+    now, arrows = works(timing), changes(baseline, timing)
+    before = [] if timing is baseline else works(baseline)
+    used = {work.device for work in (*now, *before)} or set(roofs)
+    limits = {
+        device: (each.bandwidth_bytes_per_s / 1e9, each.cache_bandwidth_bytes_per_s / 1e9, peak / 1e9)
+        for device, each in roofs.items()
+        if device in used and (peak := each.peak_flops_per_s.get(precision, each.peak_flops_per_s["float32"]))
+    }
+
+    intensities = [work.flops / work.moved_bytes for work in (*now, *before) if work.flops]
+    ridges = [peak / memory for memory, _, peak in limits.values()]
+    left, right = min([0.08, *intensities]) / 2.5, max([8.0, *intensities, *ridges]) * 4
+    leftmost = left * 1.2
+    heights = [work.position(leftmost)[1] for work in (*now, *before)]
+    bottom = min([*heights, *(memory * left for memory, _, _ in limits.values())], default=0.1) / 1.8
+    top = max([*heights, *(peak for _, _, peak in limits.values())], default=100) * 2.6
+
+    memory_lines, cache_lines, notes = [], [], []
+    for place, (device, (memory, cache, peak)) in enumerate(limits.items()):
+        colour = colours[device]
+        memory_lines.append((left, memory * left, peak / memory, peak, colour))
+        memory_lines.append((peak / memory, peak, right, peak, colour))
+        if cache > memory:
+            cache_lines.append((left, cache * left, peak / cache, peak, colour))
+            cache_lines.append((peak / cache, peak, peak / memory, peak, colour))
+        facts = (
+            f"{device}: {amount(peak * 1e9, 'FLOP/s')} in {precision}, "
+            f"memory {amount(memory * 1e9, 'B/s')}, cache {amount(cache * 1e9, 'B/s')}"
+        )
+        notes.append((right / 1.1, bottom * (top / bottom) ** (0.03 + 0.08 * place), facts))
+
+    segments = (["x0", "y0", "x1", "y1"], "colour")
+    layers = [
+        hv.Segments(memory_lines, *segments, group="Roofs").opts(color="colour", line_width=1.8),
+        hv.Segments(cache_lines, *segments, group="Cache").opts(color="colour", line_dash="3 3", alpha=0.7),
+        hv.Labels(notes, ["x", "y"], "text").opts(
+            text_align="right",
+            text_baseline="bottom",
+            text_color=palette.MUTED,
+            text_font={"value": palette.FONT},
+            text_font_size="11px",
+        ),
+        _points([*before, *(start for start, _ in arrows)], leftmost, colours, "Before").opts(
+            fill_color="white", line_color=palette.EDGE, size=7
+        ),
+        _points(now, leftmost, colours, "Now").opts(fill_color="colour", line_color="white", size=10),
+    ]
+    moves = [(*start.position(leftmost), *end.position(leftmost)) for start, end in arrows]
+    return hv.Overlay([layer.opts(apply_ranges=False, default_tools=[]) for layer in layers]).opts(
+        responsive=True,
+        logx=True,
+        logy=True,
+        xlabel="Arithmetic intensity (FLOP per byte)",
+        ylabel="GFLOP/s",
+        title="",
+        toolbar=None,
+        show_grid=True,
+        show_legend=False,
+        shared_axes=False,
+        apply_ranges=False,
+        hooks=[partial(_finish, (left, right), (bottom, top), moves)],
+    )
+
+
+def _points(found: Iterable[Work], leftmost: float, colours: Mapping[str, str], group: str) -> hv.Points:
+    rows = [
+        (
+            *work.position(leftmost),
+            work.name,
+            f"{duration(work.time_s)} on {work.device}, {rate(work.moved_bytes, work.time_s, 'B')}, "
+            + (rate(work.flops, work.time_s, "FLOP") if work.flops else "no arithmetic"),
+            colours[work.device],
+            "circle" if work.flops else "square",
+        )
+        for work in found
+    ]
+    return hv.Points(rows, ["x", "y"], ["name", "facts", "colour", "shape"], group=group).opts(
+        marker="shape", tools=["hover"], hooks=[partial(_name, group.lower())]
+    )
+
+
+def _name(name: str, plot: Any, element: hv.Element) -> None:
+    plot.handles["glyph_renderer"].name = name
+
+
+def _finish(
+    xs: tuple[float, float],
+    ys: tuple[float, float],
+    moves: list[Move],
+    plot: Any,
+    element: hv.Element,
+) -> None:
+    figure = plot.state
+    if figure.name != "roofline":
+        plot.handles["arrows"] = _set_up(figure)
+    figure.x_range.update(start=xs[0], end=xs[1])
+    figure.y_range.update(start=ys[0], end=ys[1])
+    visible = [_shortened(move, xs, ys) for move in moves if move[:2] != move[2:]]
+    plot.handles["arrows"].data = {
+        column: [move[place] for move in visible]
+        for place, column in enumerate(("x_start", "y_start", "x_end", "y_end"))
+    }
+
+
+def _shortened(move: Move, xs: tuple[float, float], ys: tuple[float, float]) -> Move:
+    """Stop an arrow about at the rim of its point, for a chart of the usual size."""
+    x0, y0, x1, y1 = move
+    pixels = math.hypot(520 * math.log(x1 / x0, xs[1] / xs[0]), 200 * math.log(y1 / y0, ys[1] / ys[0]))
+    share = max(0.5, 1 - 7 / pixels)
+    return x0, y0, x0 * (x1 / x0) ** share, y0 * (y1 / y0) ** share
+
+
+def _set_up(figure: Any) -> models.ColumnDataSource:
+    """Style the figure, and return the source of its arrows: HoloViews' own cannot point at any angle."""
+    figure.update(name="roofline", outline_line_color=None, min_border_top=4, min_border_right=14)
+    points = [figure.select_one({"name": name}) for name in ("before", "now")]
+    figure.toolbar.tools = [models.HoverTool(renderers=points, tooltips=_TOOLTIP)]
+    for grid in figure.grid:
+        grid.grid_line_color = palette.RULE
+    for axis in figure.axis:
+        axis.update(
+            formatter=models.CustomJSTickFormatter(code=_PLAIN_NUMBERS),
+            axis_line_color=palette.EDGE,
+            major_tick_line_color=palette.EDGE,
+            minor_tick_line_color=None,
+            major_tick_in=0,
+            major_label_text_color=palette.MUTED,
+            major_label_text_font=palette.FONT,
+            axis_label_text_color=palette.MUTED,
+            axis_label_text_font=palette.FONT,
+            axis_label_text_font_size="11px",
+            axis_label_text_font_style="normal",
+            axis_label_standoff=2,
+        )
+    arrows = models.ColumnDataSource({"x_start": [], "y_start": [], "x_end": [], "y_end": []}, name="arrows")
+    head = VeeHead(size=7, fill_color=palette.INK, line_color=palette.INK)
+    figure.add_layout(Arrow(source=arrows, end=head))
+    return arrows

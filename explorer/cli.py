@@ -1,0 +1,83 @@
+"""The `fusion-explorer` command."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+import fusion_kernels as fk
+
+from .bench import command as bench
+from .loading import load
+from .units import amount, count
+from .worker import shared_worker
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        status: int = arguments.run(arguments)
+    except fk.Error as error:
+        print(f"fusion-explorer: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return status
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="fusion-explorer", description="Visible, steerable kernel fusion for NumPy code."
+    )
+    commands = parser.add_subparsers(required=True, metavar="command")
+
+    serve = commands.add_parser("serve", help="open the app, on the gallery or on your own function")
+    serve.add_argument(
+        "location",
+        nargs="?",
+        metavar="file.py:name",
+        help="a tuple (function, *arguments), a Graph, a Workload or an Explorer; a function that returns "
+        "one of these; or a function whose parameters all have defaults",
+    )
+    serve.add_argument("--port", type=_port, default=5006, help="0 picks a free one (default: %(default)s)")
+    serve.add_argument("--show", action="store_true", help="open a browser tab")
+    serve.set_defaults(run=_serve)
+
+    commands.add_parser("devices", help="list the OpenCL devices").set_defaults(run=_devices)
+
+    benchmark = commands.add_parser("bench", help="time the gallery beside NumPy and other compilers")
+    bench.add_arguments(benchmark)
+    benchmark.set_defaults(run=bench.run)
+    return parser
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError(f"expected a number from 0 to 65535, not {text!r}")
+    return int(text)
+
+
+def _serve(arguments: argparse.Namespace) -> int:
+    fk.devices()  # Without a driver, say so here and not in a browser.
+    target = load(arguments.location) if arguments.location else None
+    shared_worker().keep_warm()  # It warms up while Panel is imported.
+
+    from .serving import serve
+
+    serve(target, port=arguments.port, show=arguments.show)
+    return 0
+
+
+def _devices(arguments: argparse.Namespace) -> int:
+    for device in fk.devices():
+        facts = (
+            count(device.compute_units, "compute unit"),
+            amount(device.memory_bytes, "B"),
+            "float64" if device.has_float64 else "no float64",
+            f"{device.target} target",
+        )
+        print(f"{device.id:<7} {device.name}")
+        print(f"{'':<7} {device.platform}, driver {device.driver}")
+        print(f"{'':<7} {', '.join(facts)}")
+    return 0

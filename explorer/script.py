@@ -1,0 +1,66 @@
+"""The Python script that rebuilds a plan and runs it."""
+
+from __future__ import annotations
+
+import json
+import textwrap
+
+import fusion_kernels as fk
+
+from .subject import Subject
+
+
+def script(subject: Subject, plan: fk.Plan) -> str:
+    imports = "\n".join(("import fusion_kernels as fk", *subject.imports))
+    steps = "\n".join(_steps(plan))
+    if not subject.setup:
+        body = textwrap.indent(f"{steps}\nreturn plan.compile()", "    ")
+        usage = '    """Call as build(fk.trace(f, *arguments)), then call the result like f."""'
+        return f"{imports}\n\n\ndef build(graph):\n{usage}\n{body}\n"
+    run = (
+        "program = plan.compile()  # Call it like the function.",
+        'print("matches NumPy:", program.verify().ok)',
+        'print(f"median time: {program.measure().median_s * 1e3:.3f} ms")',
+    )
+    return "\n\n".join((imports, "\n".join(subject.setup), steps, "\n".join(run))) + "\n"
+
+
+def _steps(plan: fk.Plan) -> list[str]:
+    """Edits that read well, if they arrive at this very plan; otherwise the text of its file."""
+    try:
+        lines, rebuilt = _edits(plan)
+        if rebuilt == plan:
+            return lines
+    except fk.PlanError:
+        pass
+    return [f"plan = fk.Plan.from_json(\n    r'''{plan.to_json().strip()}''',\n    graph,\n)"]
+
+
+def _edits(plan: fk.Plan) -> tuple[list[str], fk.Plan]:
+    rebuilt, lines = fk.Plan(plan.graph), ["plan = fk.Plan(graph)"]
+    if rebuilt.device != plan.device:
+        rebuilt = fk.Plan(plan.graph, device=plan.device)
+        lines = [f'plan = fk.Plan(graph, device="{plan.device.id}")']
+    starting_groups = {frozenset(group.nodes) for group in rebuilt.groups}
+    for group in plan.groups:
+        names = ("*",) if len(plan.groups) == 1 else group.nodes
+        if frozenset(group.nodes) not in starting_groups and len(group.nodes) > 1:
+            rebuilt = rebuilt.fuse(*names)
+            lines.append(_call("fuse", names))
+        if group.device != plan.device:
+            rebuilt = rebuilt.place(group.nodes[0], group.device)
+            lines.append(_call("place", (group.nodes[0], group.device.id)))
+    return lines, rebuilt
+
+
+def _call(method: str, names: tuple[str, ...]) -> str:
+    quoted = [json.dumps(name, ensure_ascii=False) for name in names]
+    rows = [quoted[0]]
+    for name in quoted[1:]:
+        if len(rows[-1]) + len(name) > 64:
+            rows.append(name)
+        else:
+            rows[-1] += f", {name}"
+    if len(rows) == 1:
+        return f"plan = plan.{method}({rows[0]})"
+    return f"plan = plan.{method}(\n" + "".join(f"    {row},\n" for row in rows) + ")"

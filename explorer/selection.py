@@ -1,0 +1,60 @@
+"""Which nodes are selected, and what can be done with them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import fusion_kernels as fk
+
+
+def match(graph: fk.Graph, patterns: Iterable[str]) -> tuple[str, ...]:
+    """The kernel nodes named, in the graph's order. An exact name matches itself; `*` is a wildcard."""
+    kernels, found = set(graph.kernels), set()
+    for pattern in patterns:
+        if pattern in kernels:
+            found.add(pattern)
+            continue
+        expression = re.compile(".*".join(map(re.escape, pattern.split("*"))))
+        matches = set(filter(expression.fullmatch, kernels))
+        if not matches:
+            examples = ", ".join(graph.kernels[:8]) + (", ..." if len(kernels) > 8 else "")
+            raise fk.PlanError(f"No node that computes matches {pattern!r}. There are: {examples}")
+        found |= matches
+    return tuple(name for name in graph.kernels if name in found)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What a selection means under a plan. Edits act on the whole groups that it touches."""
+
+    groups: int
+    nodes: tuple[str, ...]
+    """The members of those groups."""
+    devices: tuple[str, ...]
+    refusals: tuple[fk.Refusal, ...]
+
+    @property
+    def can_fuse(self) -> bool:
+        return self.groups > 1 and not self.refusals
+
+    @property
+    def can_split(self) -> bool:
+        return len(self.nodes) > self.groups
+
+    @property
+    def nearest(self) -> tuple[str, ...]:
+        """The nearest selection that can fuse; empty if there is none."""
+        return next((refusal.nearest for refusal in self.refusals if refusal.nearest), ())
+
+
+def judge(plan: fk.Plan, selection: tuple[str, ...]) -> Verdict:
+    selected = set(selection)
+    groups = [group for group in plan.groups if not selected.isdisjoint(group.nodes)]
+    return Verdict(
+        groups=len(groups),
+        nodes=tuple(name for group in groups for name in group.nodes),
+        devices=tuple(sorted({group.device.id for group in groups})),
+        refusals=plan.check(*selection) if len(groups) > 1 else (),
+    )

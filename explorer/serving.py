@@ -1,0 +1,51 @@
+"""The app as a web page."""
+
+from __future__ import annotations
+
+import contextlib
+from html import escape
+
+import panel as pn
+
+import fusion_kernels as fk
+
+from .errors import LoadError
+from .subject import Subject
+from .views.explorer import Explorer
+from .views.parts import html_pane
+
+TITLE = "Fusion Explorer"
+
+
+def page(target: Subject | Explorer | None = None) -> pn.viewable.Viewable:
+    """What one browser tab shows. Tabs have their own plans, unless `target` is an Explorer to share."""
+    if isinstance(target, Explorer):
+        return target.fill_window()
+    try:
+        return Explorer(target).fill_window()
+    except fk.Error as error:
+        return html_pane(f"<div class='fatal'><h1>{TITLE} cannot start</h1><p>{escape(str(error))}</p></div>")
+
+
+def serve(target: Subject | Explorer | None, *, port: int, show: bool) -> None:
+    """Serve to this machine only, until interrupted."""
+    try:
+        server = pn.io.server.get_server(
+            {"/": lambda: page(target)},
+            address="127.0.0.1",
+            port=port,
+            title=TITLE,
+            start=False,
+        )
+    except OSError as error:
+        raise LoadError(f"Cannot listen on port {port}: {error.strerror}. Try another --port.") from error
+    if not isinstance(target, Explorer):
+        # Build and time the roofs before any browser competes for the processor.
+        with contextlib.closing(Explorer(target)) as first, contextlib.suppress(fk.Error):
+            print("Building the first kernels...", flush=True)
+            first.wait()
+    server.start()
+    print(f"{TITLE} is at http://localhost:{server.port}/ (Ctrl+C stops it)", flush=True)
+    if show:
+        server.io_loop.add_callback(server.show, "/")
+    server.run_until_shutdown()

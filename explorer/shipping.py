@@ -1,0 +1,39 @@
+"""Sending a graph to a process that cannot import the user's code.
+
+A graph's signature mentions the classes of its arguments, which may be defined in a notebook or a script. The
+worker runs the graph on its examples and never needs them, so they travel as blanks.
+"""
+
+from __future__ import annotations
+
+import io
+import pickle
+import sys
+from types import FunctionType, ModuleType
+
+import fusion_kernels as fk
+
+_IMPORTABLE = (sys.stdlib_module_names - {"__main__"}) | {"numpy", fk.__name__}
+
+
+class _Packer(pickle.Pickler):
+    def persistent_id(self, value: object) -> str | None:
+        owner = value if isinstance(value, type | FunctionType) else type(value)
+        foreign = str(owner.__module__).partition(".")[0] not in _IMPORTABLE
+        return "blank" if foreign or isinstance(value, ModuleType) else None
+
+
+class _Unpacker(pickle.Unpickler):
+    def persistent_load(self, name: object) -> object:
+        return object()
+
+
+def pack(graph: fk.Graph) -> bytes:
+    stream = io.BytesIO()
+    _Packer(stream, pickle.HIGHEST_PROTOCOL).dump(graph)
+    return stream.getvalue()
+
+
+def unpack(packed: bytes) -> fk.Graph:
+    graph: fk.Graph = _Unpacker(io.BytesIO(packed)).load()
+    return graph

@@ -1,0 +1,35 @@
+"""Quantities as people read them."""
+
+from __future__ import annotations
+
+import fusion_kernels as fk
+
+_TIMES = ((1.0, "s"), (1e-3, "ms"), (1e-6, "\N{MICRO SIGN}s"), (1e-9, "ns"))
+_PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, ""))
+
+
+def _scaled(value: float, steps: tuple[tuple[float, str], ...]) -> str:
+    rounded = float(f"{value:.3g}")
+    scale, suffix = next((step for step in steps if rounded >= step[0]), steps[-1])
+    return f"{rounded / scale:g} {suffix}"
+
+
+def duration(seconds: float) -> str:
+    return _scaled(seconds, _TIMES) if seconds else "0 s"
+
+
+def amount(value: float, unit: str) -> str:
+    """Three significant digits and a decimal prefix: `amount(2.5e9, "B/s")` is 2.5 GB/s."""
+    return _scaled(value, _PREFIXES) + unit
+
+
+def rate(value: float, seconds: float, unit: str) -> str:
+    return amount(value / seconds, f"{unit}/s") if value and seconds > 0 else "\N{EN DASH}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}" + ("" if number == 1 else "s")
+
+
+def array_type(node: fk.Node) -> str:
+    return f"{node.dtype}[{', '.join(map(str, node.shape))}]"

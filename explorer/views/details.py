@@ -1,0 +1,147 @@
+"""The tabs: the table of kernels, their generated source, and the script."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import lru_cache
+from html import escape
+
+import panel as pn
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import get_lexer_by_name
+
+import fusion_kernels as fk
+
+from ..script import script
+from ..session import Session
+from ..subject import Subject
+from ..units import amount, count, duration, rate
+from .parts import column, control, follow, html_pane, row, swatch
+
+Step = fk.LaunchTiming | fk.TransferTiming
+
+_MOST_ROWS = 200
+_MOST_SOURCES = 4
+_COPY = """
+const fallback = () => {  // The clipboard API needs https or localhost.
+  const area = document.body.appendChild(document.createElement("textarea"))
+  area.value = holder.value
+  area.select()
+  document.execCommand("copy")
+  area.remove()
+}
+navigator.clipboard ? navigator.clipboard.writeText(holder.value).catch(fallback) : fallback()
+source.label = "Copied"
+setTimeout(() => { source.label = "Copy" }, 1200)
+"""
+
+
+class DetailsView(pn.viewable.Viewer):
+    """Only the open tab is drawn and sent."""
+
+    def __init__(self, session: Session, subject: Subject, colours: Mapping[str, str]) -> None:
+        super().__init__()
+        self._session, self._subject, self._colours = session, subject, colours
+        self._tabs = pn.widgets.RadioButtonGroup(options=["Kernels", "Source", "Script"], **control("tabs"))
+        self._body = html_pane(sizing_mode="stretch_both", css_classes=["scrolling"])
+        self._text = pn.widgets.TextAreaInput(visible=False, max_length=10**8)
+        self._copy = pn.widgets.Button(label="Copy", **control("quiet"))
+        self._copy.js_on_click(args={"holder": self._text}, code=_COPY)
+        self._tabs.param.watch(lambda _: self._refresh(), "value")
+        follow(session, ["plan", "selection", "report", "timing"], self._refresh)
+
+    def __panel__(self) -> pn.viewable.Viewable:
+        header = row(
+            self._tabs, pn.layout.HSpacer(), self._text, self._copy, style="bar above slim", height=36
+        )
+        return column(header, self._body, style="card")
+
+    def _refresh(self) -> None:
+        with self._session.lock:
+            body, text = self._content()
+            self._body.object, self._text.value, self._copy.visible = body, text, bool(text)
+
+    def _content(self) -> tuple[str, str]:
+        """The HTML to show, and the text to copy."""
+        session, report = self._session, self._session.report
+        if self._tabs.value == "Script":
+            text = script(self._subject, session.plan)
+            return _code(text, "python"), text
+        if report.error and (self._tabs.value == "Kernels" or report.launches is None):
+            return f"<pre class='error'>{escape(report.error)}</pre>", report.error
+        if self._tabs.value == "Kernels":
+            return _table(session.timing, set(session.selection), session.stale, self._colours), ""
+        if report.launches is None:
+            return "<p class='empty'>Building&hellip;</p>", ""
+        return _sources(report.launches, set(session.selection))
+
+
+def _table(timing: fk.Measurement | None, selected: set[str], stale: bool, colours: Mapping[str, str]) -> str:
+    if timing is None:
+        return "<p class='empty'>Timings will appear here.</p>"
+    steps: list[Step] = [*timing.launches, *timing.transfers]
+    steps.sort(key=lambda step: -step.median_s)
+    titles = ("Kernel, slowest first", "Device", "Time", "Spread", "Moved", "Bandwidth", "Arithmetic")
+    head = "".join(f"<th>{title}</th>" for title in titles)
+    body = "".join(_row(step, steps[0].median_s, selected, colours) for step in steps[:_MOST_ROWS])
+    more = f"<p class='empty'>And {len(steps) - _MOST_ROWS} quicker ones.</p>" * (len(steps) > _MOST_ROWS)
+    return (
+        f"<table class='{'stale' if stale else 'fresh'}'><thead><tr>{head}</tr></thead>{body}</table>{more}"
+    )
+
+
+def _row(step: Step, longest_s: float, selected: set[str], colours: Mapping[str, str]) -> str:
+    if isinstance(step, fk.LaunchTiming):
+        style = "launch" if selected.isdisjoint(step.nodes) else "launch selected"
+        hint, flops = ", ".join(step.nodes), step.flops
+        name = escape(step.nodes[0])
+        if len(step.nodes) > 1:
+            name = f"{escape(step.name)} <small>{len(step.nodes)} nodes</small>"
+        where = swatch(colours[step.device.id]) + escape(step.device.id)
+    else:
+        kind = "copy" if step.source == step.destination else "transfer"
+        style, hint, flops = kind, f"{step.node}, from {step.source.id} to {step.destination.id}", 0
+        name = f"{kind.capitalize()} of {escape(step.node)}"
+        where = f"<i class='stroke transfer'></i>{escape(step.destination.id)}"
+    share = step.median_s / longest_s if longest_s else 0
+    return (
+        f"<tr class='{style}'><td title='{escape(hint)}'>{name}</td><td>{where}</td>"
+        f"<td class='time' style='--share: {share:.0%}'>{duration(step.median_s)}</td>"
+        f"<td class='minor'>{duration(step.spread_s)}</td><td>{amount(step.moved_bytes, 'B')}</td>"
+        f"<td>{rate(step.moved_bytes, step.median_s, 'B')}</td>"
+        f"<td>{rate(flops, step.median_s, 'FLOP')}</td></tr>"
+    )
+
+
+def _sources(kernels: tuple[fk.Launch, ...], selected: set[str]) -> tuple[str, str]:
+    """The selected groups' kernels; with no selection, the largest."""
+    chosen = [kernel for kernel in kernels if not selected.isdisjoint(kernel.nodes)]
+    chosen = chosen or sorted(kernels, key=lambda kernel: -len(kernel.nodes))[:1]
+    shown = chosen[:_MOST_SOURCES]
+    parts = [
+        f"<h4>{escape(kernel.name)} <small>{count(len(kernel.nodes), 'node')} on {escape(kernel.device.id)}"
+        f"</small></h4>{_kernel_code(kernel.source)}"
+        for kernel in shown
+    ]
+    if len(shown) < len(kernels):
+        parts.append(
+            f"<p class='empty'>{len(shown)} of {len(kernels)} kernels. Click a node to see its own.</p>"
+        )
+    return "".join(parts), "\n".join(kernel.source for kernel in shown)
+
+
+def _kernel_code(source: str) -> str:
+    """The helpers that precede a kernel are long, and start folded."""
+    start = source.rfind("\n\n", 0, max(0, source.find("__kernel"))) + 1
+    helpers, kernel = source[:start], source[start:]
+    lines = count(len(helpers.splitlines()), "line")
+    folded = f"<details><summary>{lines} of helpers</summary><pre>{escape(helpers)}</pre></details>"
+    return (folded if helpers else "") + _code(kernel, "c")
+
+
+@lru_cache(maxsize=32)
+def _code(text: str, language: str) -> str:
+    return (
+        f"<pre class='code'>{highlight(text, get_lexer_by_name(language), HtmlFormatter(nowrap=True))}</pre>"
+    )

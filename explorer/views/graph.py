@@ -1,0 +1,72 @@
+"""The graph, its legend, and the selection tools."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from html import escape
+
+import holoviews as hv
+import panel as pn
+
+import fusion_kernels as fk
+
+from ..charts.graph import backdrop_layer, graph_chart, nodes_layer
+from ..layout import lay_out
+from ..session import Session
+from .parts import column, follow, html_pane, swatch
+
+
+class GraphView(pn.viewable.Viewer):
+    def __init__(self, session: Session, colours: Mapping[str, str]) -> None:
+        super().__init__()
+        self._session, self._colours = session, colours
+        self._layout = lay_out(session.graph)
+        self._drawn = (session.plan, session.selection)
+        self._redraw = hv.streams.Counter()
+        backdrop = hv.DynamicMap(self._draw_backdrop, streams=[self._redraw])
+        self._nodes = hv.DynamicMap(self._draw_nodes, streams=[self._redraw])
+        self._chart = graph_chart(self._layout, session.graph, backdrop, self._nodes)
+        self._picked = hv.streams.Selection1D(source=self._nodes)
+        self._picked.add_subscriber(self._on_pick)
+        self._legend = html_pane(css_classes=["floating"], sizing_mode=None)
+        follow(session, ["plan", "selection"], self._refresh)
+
+    def __panel__(self) -> pn.viewable.Viewable:
+        if not self._session.graph.kernels:
+            return column(html_pane("<p class='empty'>This function computes nothing on arrays.</p>"))
+        plot = pn.pane.HoloViews(self._chart, sizing_mode="stretch_both", margin=0, linked_axes=False)
+        return column(plot, self._legend, style="canvas")
+
+    def _draw_backdrop(self, counter: int) -> hv.Overlay:
+        return backdrop_layer(self._layout, self._session.plan, self._colours)
+
+    def _draw_nodes(self, counter: int) -> hv.Points:
+        return nodes_layer(self._layout, self._session.plan, self._session.selection, self._colours)
+
+    def _on_pick(self, index: list[int]) -> None:
+        session, kernels = self._session, self._session.graph.kernels
+        names = tuple(kernels[place] for place in sorted(set(index)) if 0 <= place < len(kernels))
+        with session.lock:
+            self._drawn = (self._drawn[0], names)  # The browser has drawn it already.
+            session.select(names)
+
+    def _refresh(self) -> None:
+        plan, selection = self._session.plan, self._session.selection
+        self._legend.object = _legend(plan, self._colours)
+        if plan is not self._drawn[0] or selection != self._drawn[1]:
+            self._drawn = (plan, selection)
+            self._redraw.event()
+
+
+def _legend(plan: fk.Plan, colours: Mapping[str, str]) -> str:
+    devices = sorted({group.device for group in plan.groups}, key=lambda device: device.id)
+    items = ["<span><i class='swatch array'></i>array</span>"]
+    items += [
+        f"<span title='{escape(device.name)}'>{swatch(colours[device.id])}on {escape(device.id)}</span>"
+        for device in devices
+    ]
+    if any(len(group.nodes) > 1 for group in plan.groups):
+        items.append("<span><i class='swatch hull'></i>fused group</span>")
+    if len(devices) > 1:
+        items.append("<span><i class='stroke transfer'></i>transfer</span>")
+    return f"<div class='legend stacked'>{''.join(items)}</div>"

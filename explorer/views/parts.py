@@ -1,0 +1,67 @@
+"""Panel components in the app's style."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from importlib.resources import files
+from typing import Any
+
+import panel as pn
+
+import fusion_kernels as fk
+
+from ..session import Session
+
+FRAME_CSS, CONTROLS_CSS, CONTENT_CSS = (
+    files(__package__).joinpath(f"{name}.css").read_text(encoding="utf-8")
+    for name in ("frame", "controls", "content")
+)
+
+
+def html_pane(text: str = "", **options: Any) -> pn.pane.HTML:
+    """The caller escapes whatever came from a user."""
+    options = {"margin": 0, "sizing_mode": "stretch_width", **options}
+    return pn.pane.HTML(text, stylesheets=[CONTENT_CSS], disable_math=True, **options)
+
+
+def row(*children: Any, style: str = "", **options: Any) -> pn.Row:
+    options = {"sizing_mode": "stretch_width", **options}
+    return pn.Row(*children, css_classes=style.split(), stylesheets=[FRAME_CSS], margin=0, **options)
+
+
+def column(*children: Any, style: str = "", **options: Any) -> pn.Column:
+    options = {"sizing_mode": "stretch_both", **options}
+    return pn.Column(*children, css_classes=style.split(), stylesheets=[FRAME_CSS], margin=0, **options)
+
+
+def control(style: str = "") -> dict[str, Any]:
+    """The options that every widget takes."""
+    return {
+        "css_classes": ["control", *style.split()],
+        "stylesheets": [CONTROLS_CSS],
+        "margin": 0,
+        "align": "center",
+    }
+
+
+def button(label: str, session: Session, action: Callable[[], object], style: str = "") -> pn.widgets.Button:
+    return pn.widgets.Button(label=label, on_click=lambda _: attempt(session, action), **control(style))
+
+
+def attempt(session: Session, action: Callable[[], object]) -> None:
+    """Run a gesture. Where a script would get an exception, the screen gets a notice."""
+    try:
+        action()
+    except fk.Error as error:
+        session.tell(str(error))
+
+
+def follow(session: Session, names: list[str], refresh: Callable[[], None]) -> None:
+    """Call `refresh` now, and whenever one of these parameters changes."""
+    with session.lock:
+        session.param.watch(lambda *_: refresh(), names)
+        refresh()
+
+
+def swatch(colour: str) -> str:
+    return f"<i class='swatch' style='background: {colour}'></i>"

@@ -1,0 +1,65 @@
+"""The roofline and its key."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import holoviews as hv
+import numpy as np
+import panel as pn
+
+import fusion_kernels as fk
+
+from ..charts.roofline import roofline_chart, works
+from ..session import Session
+from .parts import column, follow, html_pane
+
+
+class RooflineView(pn.viewable.Viewer):
+    def __init__(self, session: Session, colours: Mapping[str, str]) -> None:
+        super().__init__()
+        self._session, self._colours = session, colours
+        self._drawn = session.timing
+        self._redraw = hv.streams.Counter()
+        self._key = html_pane(height=34)
+        chart = hv.DynamicMap(self._draw, streams=[self._redraw])
+        self._plot = pn.pane.HoloViews(
+            chart, sizing_mode="stretch_both", margin=(0, 4, 4, 6), linked_axes=False
+        )
+        self._canvas = column(self._plot, style="canvas")
+        follow(session, ["timing", "report"], self._refresh)
+
+    def __panel__(self) -> pn.viewable.Viewable:
+        return column(self._key, self._canvas, style="card")
+
+    def _draw(self, counter: int) -> hv.Overlay:
+        session = self._session
+        precision = _precision(session.graph)
+        return roofline_chart(session.baseline, session.timing, session.roofs, precision, self._colours)
+
+    def _refresh(self) -> None:
+        session = self._session
+        self._canvas.styles = {"opacity": "0.35" if session.stale else "1"}
+        self._key.object = _key(session, self._colours[session.plan.device.id])
+        if session.timing is not self._drawn:
+            self._drawn = session.timing
+            self._redraw.event()
+
+
+def _precision(graph: fk.Graph) -> str:
+    """The precision in which most of the work is done."""
+    sizes = [(graph[name].dtype, graph[name].size) for name in graph.kernels]
+    doubles = sum(size for dtype, size in sizes if dtype == np.float64)
+    return "float64" if 2 * doubles > sum(size for _, size in sizes) else "float32"
+
+
+def _key(session: Session, colour: str) -> str:
+    items = [f"<i class='dot' style='background: {colour}'></i>kernel"]
+    if session.timing is not session.baseline:
+        items.append("<i class='dot hollow'></i>unfused")
+    if any(not work.flops for work in works(session.timing) + works(session.baseline)):
+        items.append("<i class='dot hollow square'></i>no arithmetic")
+    items.append(f"<i class='stroke' style='border-color: {colour}'></i>memory roof")
+    items.append(f"<i class='stroke dashed' style='border-color: {colour}'></i>cache roof")
+    legend = "".join(f"<span>{item}</span>" for item in items)
+    return f"<div class='heading'><h3>Roofline</h3><div class='legend'>{legend}</div></div>"

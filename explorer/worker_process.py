@@ -1,0 +1,111 @@
+"""The worker's own side: a process that builds, times and checks plans.
+
+It reads pickled `(operation, arguments)` requests from its standard input, and writes a pickled
+`(succeeded, value)` reply for each to its standard output.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import queue
+import random
+import sys
+import threading
+import time
+import traceback
+from typing import IO, Any
+
+import numpy as np
+
+import fusion_kernels as fk
+
+from .shipping import unpack
+
+
+class Operations:
+    """The operations that the app can ask for. Graphs are sent once, and named by key afterwards."""
+
+    def __init__(self) -> None:
+        self._graphs: dict[int, fk.Graph] = {}
+        self._latest: tuple[int, str, fk.Program] | None = None
+
+    def load(self, key: int, packed: bytes) -> None:
+        self._graphs[key] = unpack(packed)
+
+    def forget(self, key: int) -> None:
+        self._graphs.pop(key, None)
+        self._latest = None
+
+    def build(self, key: int, plan: str) -> tuple[fk.Launch, ...]:
+        return tuple(self._program(key, plan).launches)
+
+    def measure(self, key: int, plan: str, budget_s: float) -> fk.Measurement:
+        return self._program(key, plan).measure(budget_s=budget_s)
+
+    def verify(self, key: int, plan: str) -> fk.Verification:
+        return self._program(key, plan).verify()
+
+    def roofs(self, device: fk.DeviceSpec) -> fk.Roofs:
+        return fk.roofs(device)
+
+    def _program(self, key: int, plan: str) -> fk.Program:
+        """Only the latest program is kept, since each holds device memory. Its builds stay cached."""
+        if self._latest is None or self._latest[:2] != (key, plan):
+            self._latest = None
+            self._latest = (key, plan, fk.Plan.from_json(plan, self._graphs[key]).compile())
+        return self._latest[2]
+
+
+def warm_up() -> None:
+    """Pay for the compiler's start now, and not at the first fusion.
+
+    The random constant keeps the driver from answering out of its disk cache, which would start nothing.
+    """
+    scale, x = random.random(), np.ones(1024, np.float32)
+    with contextlib.suppress(fk.Error):  # A real job will meet the same error, and report it.
+        fk.Plan(fk.trace(lambda x: x * scale, x)).compile()(x)
+
+
+def _read_requests(stream: IO[bytes], requests: queue.SimpleQueue[tuple[str, tuple[Any, ...]]]) -> None:
+    """Runs on its own thread, so the end of the pipe ends the process even during an endless kernel."""
+    try:
+        while True:
+            requests.put(pickle.load(stream))
+    finally:
+        os._exit(0)
+
+
+def _follow_parent(parent: int) -> None:
+    """A fork of the parent can hold the pipe open after the parent has gone."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(0)
+
+
+def main() -> None:
+    # Drivers print. Take the pipe for ourselves, and send whatever else is written to standard error.
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    requests: queue.SimpleQueue[tuple[str, tuple[Any, ...]]] = queue.SimpleQueue()
+    threading.Thread(target=_read_requests, args=(sys.stdin.buffer, requests), daemon=True).start()
+    threading.Thread(target=_follow_parent, args=(os.getppid(),), daemon=True).start()
+
+    warm_up()
+    operations = Operations()
+    while True:
+        operation, arguments = requests.get()
+        try:
+            reply = pickle.dumps((True, getattr(operations, operation)(*arguments)))
+        except fk.Error as error:
+            reply = pickle.dumps((False, str(error)))
+        except Exception as error:
+            traceback.print_exc()
+            reply = pickle.dumps((False, f"{type(error).__name__}: {error}"))
+        replies.write(reply)
+        replies.flush()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,113 @@
+"""Gestures in `fusion-explorer serve file.py:name`, on a small graph."""
+
+import pytest
+from browser.driver import server
+from playwright.sync_api import expect
+
+pytestmark = pytest.mark.browser
+
+MARKUP = "<img src=x onerror=console.error(1)>"
+MODEL = f"""
+import numpy as np
+import fusion_kernels as fk
+
+def chain(x):
+    y = np.sqrt(np.exp(x) + 1)
+    with fk.scope({MARKUP!r}):
+        return np.tanh(y)  # {MARKUP}
+
+example = (chain, np.linspace(0, 1, 4096, dtype=np.float32))
+"""
+EXP, ADD, SQRT, TANH = "exp_1", "add_1", "sqrt_1", f"{MARKUP}/tanh_1"
+
+
+@pytest.fixture(scope="module")
+def url(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    (folder / "model.py").write_text(MODEL)
+    with server("fusion_explorer", "serve", "model.py:example", cwd=folder) as address:
+        yield address
+
+
+@pytest.fixture
+def app(open_app, url):
+    opened = open_app(url)
+    opened.settle(kernels=4)
+    return opened
+
+
+def test_refusal_nearest_split_undo_redo(app):
+    app.click(EXP)
+    expect(app.verdict).to_contain_text(EXP)
+    app.click(SQRT, shift=True)
+    expect(app.verdict).to_contain_text("cannot fuse")
+    expect(app.verdict).to_contain_text(f"through {ADD}")
+    expect(app.button("Fuse")).to_be_disabled()
+
+    app.button("Select nearest legal").click()
+    expect(app.verdict).to_contain_text("These 3 nodes can fuse")
+    app.until("source(figure('graph'), 'nodes').selected.indices.length == 3")
+    assert app.highlighted() == {EXP, ADD, SQRT}
+
+    for label, kernels in (
+        ("Fuse", 2),
+        ("Split", 4),
+        ("Undo", 2),
+        ("Redo", 4),
+        ("Auto", 1),
+        ("Unfuse all", 4),
+    ):
+        app.button(label).click()
+        app.settle(kernels)
+    expect(app.button("Redo")).to_be_disabled()
+
+
+def test_box_selection_placement_and_zoom(app):
+    places = app.nodes()
+    app.page.mouse.move(*places[ADD])
+    app.page.mouse.wheel(0, 120)
+    app.page.wait_for_timeout(500)
+    zoomed = app.nodes()
+    assert zoomed != places
+
+    app.page.locator(".bk-tool-icon-box-select").click()
+    (x, top), (_, bottom) = zoomed[SQRT], zoomed[TANH]
+    app.page.mouse.move(x - 60, top - 12)
+    app.page.mouse.down()
+    app.page.mouse.move(x + 60, bottom + 12, steps=4)
+    app.page.mouse.up()
+    expect(app.verdict).to_contain_text("These 2 nodes can fuse")
+
+    devices = app.page.locator(".device select")
+    devices.select_option(label=devices.locator("option", has_text="cpu:1").text_content())
+    expect(app.page.locator("table.fresh tr.transfer", has_text=f"Transfer of {ADD}")).to_be_visible()
+    expect(app.page.locator(".legend.stacked")).to_contain_text("on cpu:1")
+    app.settle(kernels=4)
+    assert len(set(app.evaluate("source(figure('graph'), 'nodes').data.colour"))) == 2
+    assert app.nodes() == zoomed
+
+
+def test_uploads_and_markup_in_names(app, open_app, url, tmp_path):
+    app.click(TANH)
+    expect(app.verdict).to_contain_text(MARKUP)
+    expect(app.page.locator("tr.selected")).to_contain_text(MARKUP)
+    app.button("Auto").click()
+    app.settle(kernels=1)
+    with app.page.expect_download() as download:
+        app.page.get_by_text("Download plan").click()
+    download.value.save_as(tmp_path / "plan.json")
+
+    upload = app.page.locator("input[type=file]")
+    for name, content in ((f"{MARKUP}.json", b"\xff{"), ("empty.json", b"")):
+        upload.set_input_files({"name": name, "mimeType": "application/json", "buffer": content})
+        expect(app.verdict).to_contain_text(f"{name} was not loaded, and the plan is unchanged")
+        app.settle(kernels=1)
+    assert app.page.locator("img").count() == 0
+
+    for _ in range(2):  # The same file can be chosen twice.
+        app.button("Unfuse all").click()
+        app.settle(kernels=4)
+        upload.set_input_files(tmp_path / "plan.json")
+        app.settle(kernels=1)
+
+    open_app(url).settle(kernels=4)  # Another tab has its own plan.
