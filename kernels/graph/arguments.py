@@ -23,7 +23,7 @@ RETRACE = "Trace again with these arguments, or use fk.jit, which does so by its
 def is_array(value: Any) -> bool:
     """Subclasses with arithmetic of their own, such as masked arrays and matrices, do not count."""
     kind = type(value)
-    return kind is np.ndarray or kind is np.memmap or is_device_array(value)
+    return kind in (np.ndarray, np.memmap) or hasattr(kind, "acts_as_ndarray") or is_device_array(value)
 
 
 def mismatch(path: str, given: Any, traced: str) -> ArgumentError:

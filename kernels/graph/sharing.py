@@ -59,7 +59,7 @@ def overlaps(arrays: Mapping[int, Any], among: Collection[int]) -> dict[tuple[in
 def share_elements(first: Any, second: Any) -> bool:
     """Whether two arrays in one address space overlap; True if that is too hard to rule out."""
     try:
-        return bool(np.shares_memory(_on_host(first), _on_host(second), max_work=_MAX_WORK))  # type: ignore[arg-type]
+        return bool(np.shares_memory(_on_host(first), _on_host(second), max_work=_MAX_WORK))
     except np.exceptions.TooHardError:
         return True
 

@@ -131,8 +131,8 @@ class Signature:
             value = values[place]
             if isinstance(value, np.ndarray) and not (value.flags.writeable and not repeats_elements(value)):
                 raise ArgumentError(
-                    f"Argument `{self.names[place]}` is read-only or broadcast, but the function writes to it. "
-                    "Pass a copy."
+                    f"Argument `{self.names[place]}` is read-only or broadcast, but the function writes "
+                    "to it. Pass a copy."
                 )
         shared = overlaps({place: values[place] for place in memory.arrays}, memory.assigned)
         if shared != memory.shared:

@@ -70,8 +70,8 @@ def check_closed_over(recorder: Recorder, inputs: Inputs, origin: Origin | None)
             for other in recorder.closed_over.values():
                 if np.may_share_memory(array, other) and share_elements(array, other):
                     raise refusal(
-                        f"The function writes to `{inputs.leaves[place].path}`, and also reads the same memory "
-                        "through a global or closed-over array.",
+                        f"The function writes to `{inputs.leaves[place].path}`, and also reads the same "
+                        "memory through a global or closed-over array.",
                         "Read it through the argument only, or pass a copy.",
                         origin,
                     )

@@ -32,7 +32,7 @@ _WAYS_OUT = {
         "Otherwise do the product outside the traced function."
     ),
     "nonzero flatnonzero argwhere unique compress extract delete bincount trim_zeros": (
-        "The shape of its result depends on the data. Keep the full shape, and choose with np.where(mask, a, b)."
+        "Its result's shape depends on the data. Keep the full shape, and choose with np.where(mask, a, b)."
     ),
     "item tolist": "Keep the value as an array, or return it and convert it outside the traced function.",
     "convolve correlate": "For a short filter, add up shifted slices.",

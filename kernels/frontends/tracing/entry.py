@@ -60,7 +60,7 @@ def _run(f: Callable[..., Any], inputs: Inputs, recorder: Recorder, origin: Orig
         )
     if (path := inputs.changed_container()) is not None:
         raise refusal(
-            f"The function replaces, adds or removes `{path}` in an argument, which a compiled program cannot do.",
+            f"The function replaces, adds or removes `{path}` in an argument, which a program cannot do.",
             "Update the array in place (`x[...] = new`, `x += step`), or return the new value.",
             origin,
         )

@@ -24,9 +24,11 @@ def _getitem(a: Any, index: Any) -> Any:
     array = as_tracer(a)
     subscript = parse(index, array.shape, run_time_integers=not array.is_known)
     picks_element = subscript.gives_scalar and not subscript.window.axes
-    if array.is_known and (subscript.arrays or picks_element or array.storage.closed_over):
-        if all(each.is_known or isinstance(each, HostScalar) for each in stand_ins([index])):
-            return known.run(operator.getitem, (a, index), {})
+    is_known = array.is_known and all(
+        each.is_known or isinstance(each, HostScalar) for each in stand_ins([index])
+    )
+    if is_known and (subscript.arrays or picks_element or array.storage.closed_over):
+        return known.run(operator.getitem, (a, index), {})
     view = array.viewed(subscript.window)
     if subscript.mask is not None:
         return masked.Masked.selecting(view, subscript)

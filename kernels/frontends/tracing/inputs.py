@@ -122,9 +122,9 @@ class Inputs:
             leaf = _Leaf(path, item, self._tracer(item, value), value)
         else:
             raise TraceError(
-                f"Argument `{path}`, a {type(item).__name__} of dtype {getattr(item, 'dtype', 'complex')}, cannot "
-                "be traced. Pass plain arrays of bool, integers, float16, float32 or float64 in native byte "
-                "order, or name the argument in static=."
+                f"Argument `{path}`, a {type(item).__name__} of dtype {getattr(item, 'dtype', 'complex')}, "
+                "cannot be traced. Pass plain arrays of bool, integers, float16, float32 or float64 in "
+                "native byte order, or name the argument in static=."
             )
         self.leaves.append(leaf)
         return leaf

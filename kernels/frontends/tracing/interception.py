@@ -24,8 +24,8 @@ from .recorder import active, is_tracing
 from .stand_in import stand_ins
 
 _CONSTRUCTORS = (
-    "arange array asanyarray asarray ascontiguousarray asfortranarray copy empty empty_like eye full full_like "
-    "identity linspace ones ones_like take zeros zeros_like"
+    "arange array asanyarray asarray ascontiguousarray asfortranarray copy empty empty_like eye full "
+    "full_like identity linspace ones ones_like take zeros zeros_like"
 )
 CONSTRUCTORS = frozenset(getattr(np, name) for name in _CONSTRUCTORS.split())
 """These are wrapped however they are reached; other functions only in a call spelled `np.name(...)`."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from .methods import astype
 from .recorder import DTYPES, is_tracing
-from .stand_in import StandIn, replaced
+from .stand_in import StandIn, replaced, stand_ins
 from .storage import note_closed_over
 from .tables import Table
 from .tracer import Tracer
@@ -44,9 +45,13 @@ def run(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     result = function(*real_args, **real_kwargs)
     if not is_tracing():
         return result
+    written = args[0] if function is operator.setitem else kwargs.get("out")
+    for target in stand_ins([written]):
+        if isinstance(target, Tracer):
+            target.storage.cast_doubt()
 
     if function in _FILLERS:
-        fill = real_args[1] if len(real_args) > 1 else real_kwargs.get("fill_value")
+        fill = real_args[1] if len(real_args) > 1 else real_kwargs.get("fill_value", 0)
         uniform = function not in (np.full, np.full_like) or np.ndim(fill) == 0
     else:
         uniform = only_reads and all(map(_is_uniform, args[:1] if function in _COPIERS else args))

@@ -36,8 +36,8 @@ _REDUCTIONS = frozenset({np.sum, np.prod, np.any, np.all, np.mean})
 
 def _data_dependent_shape() -> Error:
     return refusal(
-        "The shape of `x[mask]` depends on the data. It can be used elementwise, assigned back through the same "
-        "mask, or reduced by sum, prod, mean, any or all.",
+        "The shape of `x[mask]` depends on the data. It can be used elementwise, assigned back through the "
+        "same mask, or reduced by sum, prod, mean, any or all.",
         "Keep the full shape, as in np.where(mask, x, 0) or np.max(x, where=mask, initial=-np.inf).",
     )
 

@@ -91,7 +91,8 @@ class Outputs:
 
 
 def _hides_traced_values(root: Any) -> bool:
-    pending, seen = [root], set()
+    pending = [root]
+    seen: set[int] = set()
     while pending and len(seen) < 10_000:
         item = pending.pop()
         if isinstance(item, StandIn):

@@ -70,7 +70,7 @@ class Recorder:
         self.closed_over: dict[int, NDArray[Any]] = {}
         """The arrays from outside the function that it has read."""
         self.layout_choices: list[tuple[int, Storage, int]] = []
-        """(layout sources, storage, its version): the sources' layouts matter if the storage changes later."""
+        """(layout sources, storage, version): the sources' layouts matter if the storage changes later."""
         self.fixed_layouts = 0
         """The arguments whose layouts matter in any case; one bit per input."""
         self.refusal: TraceError | None = None

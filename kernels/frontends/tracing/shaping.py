@@ -191,8 +191,9 @@ def _at_least_rule(rank: int) -> Callable[..., Any]:
     )
 
 
-for _rank, _function in enumerate((np.atleast_1d, np.atleast_2d, np.atleast_3d), start=1):
-    rule(_function, view=True)(_at_least_rule(_rank))
+rule(np.atleast_1d, view=True)(_at_least_rule(1))
+rule(np.atleast_2d, view=True)(_at_least_rule(2))
+rule(np.atleast_3d, view=True)(_at_least_rule(3))
 
 
 @rule(np.broadcast_to, view=True)

@@ -85,7 +85,7 @@ class Storage:
         self.version += 1
         for alias in self.aliases:
             alias.follow(self._value)
-        self._cast_doubt()
+        self.cast_doubt()
 
     def may_share(self, other: Storage, problem: str, way_out: str) -> None:
         """Treat two storages as separate for as long as that cannot give a wrong number."""
@@ -93,7 +93,8 @@ class Storage:
         other.maybe_shared.append(self)
         self.doubt_on_write = other.doubt_on_write = problem, way_out
 
-    def _cast_doubt(self) -> None:
+    def cast_doubt(self) -> None:
+        """After a write, the storages that may be the same memory can no longer be read."""
         pending, self.maybe_shared = self.maybe_shared, []
         while pending and self.doubt_on_write:
             other = pending.pop()
@@ -108,8 +109,8 @@ class Storage:
 
 def write_to_real_array() -> Error:
     return refusal(
-        "Traced data is written into an array that is not an argument and was not made by a NumPy constructor "
-        "inside the function, so the write would be lost.",
+        "Traced data is written into an array that is not an argument and was not made by a NumPy "
+        "constructor inside the function, so the write would be lost.",
         "Pass the array as an argument, or write into a copy made with np.array(...).",
     )
 

@@ -118,8 +118,9 @@ def _index_arrays(array: Tracer, extents: Shape, axis: int) -> list[Tracer]:
 
 def check_range(lowest: int, highest: int, extent: int, axis: int) -> None:
     if lowest < -extent or highest >= extent:
+        culprit = lowest if lowest < -extent else highest
         raise located(
             OutOfRangeError,
-            f"Index {lowest if lowest < -extent else highest} is out of range for axis {axis} of size {extent}.",
+            f"Index {culprit} is out of range for axis {axis} of size {extent}.",
             "Correct the index, or limit it with np.clip.",
         )

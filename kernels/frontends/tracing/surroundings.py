@@ -1,7 +1,7 @@
 """What a function reaches without arguments: globals, closures, and the objects and containers in them.
 
-For the time of a trace, each array found there is exchanged for a `Table`, and each NumPy constructor that was
-imported by name for its wrapper. Both act as the originals on other threads.
+For the time of a trace, each array found there is exchanged for a `Table`, and each NumPy constructor that
+was imported by name for its wrapper. Both act as the originals on other threads.
 """
 
 from __future__ import annotations
@@ -30,13 +30,13 @@ import numpy as np
 from ...graph import trees
 from .frames import is_users
 from .interception import CONSTRUCTORS, FUNCTION_TYPES, Intercepted
-from .recorder import DTYPES
+from .recorder import DTYPES, current
 from .stand_in import StandIn
 from .tables import Table
 
 _MAX_OBJECTS = 20_000
 _MAX_ITEMS = 1_000
-"""The search is bounded. An array that it misses still works, except that a traced index into it is refused."""
+"""The search is bounded. An array that it misses works too, but a traced index into it is refused."""
 
 _MISSING = object()
 
@@ -157,7 +157,7 @@ def _mapped(item: Any, change: Callable[[Any], Any]) -> Any:
 
 def _original(item: Any) -> Any:
     if type(item) is Table:
-        return item.plain()
+        return item.original
     if type(item) is Intercepted:
         return item.__wrapped__
     return item.concrete() if issubclass(type(item), StandIn) and item.is_known else item
@@ -204,7 +204,7 @@ _exchanges = _Exchanges()
 
 @contextmanager
 def prepared(roots: Iterable[Any], package: str) -> Iterator[list[str]]:
-    """Afterwards the list holds the names under which the function stored traced values; they are put back."""
+    """Afterwards the list names the state that the function read and replaced by traced values."""
     lost: list[str] = []
     places: list[_Place] = []
     before: list[Any] = []
@@ -220,12 +220,11 @@ def prepared(roots: Iterable[Any], package: str) -> Iterator[list[str]]:
     finally:
         with _exchanges.lock:
             for place, old in zip(places, before, strict=False):
-                if _holds_traced(place.get()) and not _holds_traced(old) and _holds_array(old):
-                    lost.append(
-                        "a variable of an enclosing function"
-                        if type(place.holder) is CellType
-                        else f"`{place.key}`"
-                    )
+                if _holds_traced(place.get()) and (state := _numeric_items(old)):
+                    if any(map(_was_read, state)):
+                        lost.append(
+                            "a nonlocal variable" if type(place.holder) is CellType else f"`{place.key}`"
+                        )
                     place.set(_mapped(old, _original))
             _exchanges.traces -= 1
             if _exchanges.traces == 0:
@@ -233,9 +232,16 @@ def prepared(roots: Iterable[Any], package: str) -> Iterator[list[str]]:
                 _release(_search(roots, package) if places else ())
 
 
-def _holds_array(item: Any) -> bool:
+def _numeric_items(item: Any) -> list[Any]:
     items = item if issubclass(type(item), tuple) else (item,)
-    return any(issubclass(type(each), np.ndarray | np.generic | int | float) for each in items)
+    return [each for each in items if issubclass(type(each), np.ndarray | np.generic | int | float)]
+
+
+def _was_read(item: Any) -> bool:
+    """A scalar is read unseen, so it may have been."""
+    if not isinstance(item, np.ndarray):
+        return True
+    return any(np.may_share_memory(item.view(np.ndarray), each) for each in current().closed_over.values())
 
 
 def _release(places: Iterable[_Place]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,17 +22,21 @@ class Table(np.ndarray[Any, Any]):
     trace, it acts as the array itself, and what is computed from it is a plain array.
     """
 
+    acts_as_ndarray = True
+
+    @cached_property
+    def original(self) -> NDArray[Any]:
+        return np.ndarray.view(self, np.ndarray)
+
     def plain(self) -> NDArray[Any]:
-        array: NDArray[Any] | None = self.__dict__.get("original")
-        if array is None:
-            array = self.__dict__["original"] = np.ndarray.view(self, np.ndarray)
-        note_closed_over(array)
-        return array
+        """The array itself, to be read."""
+        note_closed_over(self.original)
+        return self.original
 
     @staticmethod
     def of(array: NDArray[Any]) -> Table:
         table = array.view(Table)
-        table.__dict__["original"] = array
+        table.original = array
         return table
 
     def __getitem__(self, index: Any) -> Any:

@@ -131,7 +131,7 @@ class Tracer(ArrayMethods):
             return self._known
         if not self.is_knowable:
             raise refusal(
-                "A shape, an axis, a bound of a slice or a similar setting depends on the contents of an array.",
+                "A shape, an axis, a slice's bound or a similar setting depends on the data in an array.",
                 "Compute it outside the traced function and pass it as a Python integer, or use a mask.",
             )
         array = values.settle(self.read())
@@ -226,7 +226,14 @@ class Tracer(ArrayMethods):
         return format(self)
 
     def __round__(self, digits: int | None = None) -> Any:
-        return call(np.rint, self).astype(np.int64) if digits is None else call(np.round, self, digits)
+        return int(call(np.rint, self)) if digits is None else call(np.round, self, digits)
+
+    def __hash__(self) -> int:
+        if not self.is_scalar:
+            raise TypeError("unhashable type: 'numpy.ndarray'")
+        if not self.is_knowable:
+            raise refusal("A traced value is used as a key.", "Index an array with it instead.")
+        return hash(self.concrete())
 
     __bool__ = _needing_value(
         bool,
@@ -243,4 +250,3 @@ class Tracer(ArrayMethods):
     __float__ = _needing_value(float, "A traced value is converted to a Python float.")
     __complex__ = _needing_value(complex, "A traced value is converted to a Python complex.")
     __contains__ = _needing_value(operator.contains, "`in` looks into a traced array.", "Use (x == v).any().")
-    __hash__ = _needing_value(hash, "A traced value is used as a key.", "Index an array with it instead.")
