@@ -1,8 +1,8 @@
 """Seeded random NumPy programs, for checking tracing and kernels against NumPy itself.
 
 A program is written line by line and run as it grows; a line that NumPy rejects, or whose result is large or
-not finite, is dropped. Comparisons, roundings and casts to integers see only exact values, and float16 is only
-stored, so any correct implementation agrees with NumPy to `rtol=1e-4, atol=1e-4`, and exactly on integers.
+not finite, is dropped. Comparisons, roundings and casts to integers see only exact values, and float16 is
+only stored, so a correct implementation agrees with NumPy to `rtol=1e-4, atol=1e-4`, and exactly on integers.
 """
 
 import linecache
@@ -21,9 +21,9 @@ MAX_MAGNITUDE = 40
 SMOOTH = (
     "{a} + {b}", "{a} - {b}", "{a} * {b}", "{a} * 0.5 + {b}", "{a} / (abs({b}) + 1.5)", "-{a}", "abs({a})",
     "{a} ** 2", "np.maximum({a}, {b})", "np.minimum({a}, 1)", "np.clip({a}, -1, 2)", "np.hypot({a}, {b})",
-    "np.exp({a} * 0.25)", "np.tanh({a})", "np.sin({a})", "np.cos({a})", "np.arctan({a})", "np.log1p(abs({a}))",
-    "np.log({a} * {a} + 1.0)", "np.sqrt(abs({a}) + 1.0)", "(abs({a}) + 1.0) ** 0.75", "np.logaddexp({a}, {b})",
-    "{a} * scale", "{a} + (1 - scale * scale)",
+    "np.exp({a} * 0.25)", "np.tanh({a})", "np.sin({a})", "np.cos({a})", "np.arctan({a})",
+    "np.log1p(abs({a}))", "np.log({a} * {a} + 1.0)", "np.sqrt(abs({a}) + 1.0)", "(abs({a}) + 1.0) ** 0.75",
+    "np.logaddexp({a}, {b})", "{a} * scale", "{a} + (1 - scale * scale)",
 )  # fmt: skip
 STEPWISE = (
     "{a} < {b}", "{a} >= 1", "{a} == {b}", "{a} != 0", "np.logical_xor({a}, {b})", "np.logical_not({a})",
@@ -73,7 +73,8 @@ class _Writer:
     def finish(self):
         moves = (
             *[self.smooth] * 5, *[self.view, self.reduce, self.assign, self.move] * 2,
-            self.stepwise, self.integral, self.choose, self.gather, self.normalise, self.create, self.assign_masked,
+            self.stepwise, self.integral, self.choose, self.gather, self.normalise, self.create,
+            self.assign_masked,
         )  # fmt: skip
         length = self.random.randint(4, 14)
         for _ in range(200):
@@ -218,6 +219,7 @@ class _Writer:
     def view(self):
         a = self.pick(rank=1)
         shape = self.state[a].shape
+        dtype = "float32" if a in self.rounded else self.random.choice(["float16", "float64"])
         options = [
             *[f"{a}[{self.index(a)}]"] * 4,
             f"{a}.T",
@@ -227,7 +229,7 @@ class _Writer:
             f"{a}[..., None]",
             f"np.flip({a}, {self.axis(a)})",
             f"np.broadcast_to({a}, {(2, *shape)})",
-            f"{a}.astype(np.{'float32' if a in self.rounded else self.random.choice(['float16', 'float64'])})",
+            f"{a}.astype(np.{dtype})",
         ]
         if a in self.arguments:
             options += [f"{a}.reshape(-1)", f"{a}.ravel()", f"{a}.T.reshape({shape})"]

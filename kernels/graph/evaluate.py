@@ -12,6 +12,7 @@ from ..errors import OutOfRangeError
 from . import host
 from .kinds import HOST, REDUCTIONS
 from .node import DType, Node
+from .ops import ELEMENTWISE
 
 if TYPE_CHECKING:
     from .graph import Graph
@@ -69,9 +70,7 @@ def evaluate_node(node: Node, operands: Sequence[Any], *, widen: bool = False) -
     else:
         loop = [working(np.dtype(name)) for name in node.attrs["loop"]]
         converted = [array.astype(each, copy=False) for array, each in zip(arrays, loop, strict=True)]
-        result = (
-            converted[0].astype(dtype) if node.op in ("astype", "copy") else getattr(np, node.op)(*converted)
-        )
+        result = ELEMENTWISE[node.op].numpy(*converted, *([dtype] if node.op == "astype" else []))
     return np.asarray(result).astype(dtype, copy=False)
 
 

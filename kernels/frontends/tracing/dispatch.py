@@ -14,6 +14,7 @@ from .recorder import current, is_tracing, refusal
 from .stand_in import RULES, VIEW_RULES, stand_ins
 from .tracer import Tracer
 
+# Importing these modules registers their rules.
 __all__ = [
     "composites",
     "creation",

@@ -76,7 +76,7 @@ def _kind(operand: Any) -> Any:
     """An operand as `ufunc.resolve_dtypes` takes it."""
     found = sample(operand)
     if isinstance(found, np.dtype):
-        return found.name
+        return found.str
     return "bool" if type(found) is bool else type(found)
 
 

@@ -64,7 +64,7 @@ def _result_axes(rank: int, picked_rank: int, subscript: Subscript) -> tuple[int
 
 
 @rule(operator.setitem)
-def setitem(a: Any, index: Any, item: Any) -> Any:
+def _setitem(a: Any, index: Any, item: Any) -> Any:
     if all(each.is_known for each in stand_ins([a, item])) and all(
         each.is_knowable for each in stand_ins([index])
     ):
@@ -78,7 +78,7 @@ def setitem(a: Any, index: Any, item: Any) -> Any:
     if mask is not None and (isinstance(item, masked.Masked) or not mask.is_knowable or np.ndim(item) == 0):
         masked.Masked.selecting(view, subscript).assign(view, item)
     elif mask is not None:
-        setitem(array, concrete(index), item)
+        _setitem(array, concrete(index), item)
     elif subscript.arrays:
         _scatter(view, subscript, item)
     elif not _is_write_back(view, item):
@@ -137,6 +137,15 @@ def _scatter(view: Tracer, subscript: Subscript, item: Any) -> None:
 
 def _inverse(permutation: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(sorted(range(len(permutation)), key=permutation.__getitem__))
+
+
+@rule(np.fill_diagonal)
+def _fill_diagonal(a: Any, val: Any, wrap: bool = False) -> Any:
+    if a.ndim != 2 or wrap:
+        return NotImplemented
+    places = np.arange(min(a.shape))
+    a[places, places] = val
+    return None
 
 
 @rule(np.take)

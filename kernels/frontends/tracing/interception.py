@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import pairwise
-from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,9 @@ CONSTRUCTORS = frozenset(getattr(np, name) for name in _CONSTRUCTORS.split())
 """These are wrapped however they are reached; other functions only in a call spelled `np.name(...)`."""
 
 FUNCTION_TYPES = (FunctionType, BuiltinFunctionType, type(np.sum))
-_GENERIC = np.generic
+_GENERIC, _UFUNC = np.generic, np.ufunc
+_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
+_CALLS = ("CALL", "CALL_KW", "CALL_FUNCTION_EX")
 
 
 class Intercepted:
@@ -60,43 +62,42 @@ class _Watched(ModuleType):
     def __getattribute__(self, name: str) -> Any:
         found = ModuleType.__getattribute__(self, name)
         recorder = active()
-        if recorder is None:
+        if recorder is None or type(found) is _UFUNC:
             return found
         frame = sys._getframe(1)
         module = module_of(frame)
         if is_machinery(module):
             return found
+        # Compiled code, such as numpy.random, has no frame of its own and must not pass for its caller.
+        loading, is_called = _attribute_loads(frame.f_code).get(frame.f_lasti, (None, False))
+        if loading != name:
+            return found
         is_function = isinstance(found, FUNCTION_TYPES)
         is_scalar_type = isinstance(found, type) and issubclass(found, _GENERIC)
-        if (is_function and found in CONSTRUCTORS) or (
-            (is_function or is_scalar_type) and _is_calling(frame)
-        ):
+        if (is_function and found in CONSTRUCTORS) or (is_called and (is_function or is_scalar_type)):
             return Intercepted(found, only_for_traced=not is_users(module, recorder.package))
         return found
 
 
-def _is_calling(frame: FrameType) -> bool:
-    """Whether the attribute that a frame is loading will be called at once, and not compared or passed on."""
-    return frame.f_lasti in _called_attributes(frame.f_code)
-
-
 @lru_cache(maxsize=1024)
-def _called_attributes(code: CodeType) -> frozenset[int]:
-    """In the source, a call starts where the expression that it calls starts."""
+def _attribute_loads(code: CodeType) -> dict[int, tuple[str, bool]]:
+    """By offset in the bytecode: the attribute loaded there, and whether it is called, not passed on.
 
-    def start(instruction: dis.Instruction) -> tuple[int, int] | None:
-        span = instruction.positions
-        known = span is not None and span.lineno is not None and span.col_offset is not None
-        return (span.lineno, span.col_offset) if known else None  # type: ignore[union-attr,return-value]
-
-    loads = ("LOAD_ATTR", "LOAD_METHOD")
+    In the source, a call starts where the expression that it calls starts.
+    """
     instructions = list(dis.get_instructions(code))
-    calls = {start(each) for each in instructions if each.opname in ("CALL", "CALL_KW", "CALL_FUNCTION_EX")}
-    return frozenset(
-        each.offset
+    calls = {_start(each) for each in instructions if each.opname in _CALLS} - {None}
+    return {
+        offset: (each.argval, _start(each) in calls and following.opname not in _LOADS)
         for each, following in pairwise(instructions)
-        if each.opname in loads and following.opname not in loads and start(each) in calls and start(each)
-    )
+        if each.opname in _LOADS
+        for offset in range(each.offset, following.offset)
+    }
+
+
+def _start(instruction: dis.Instruction) -> tuple[int | None, int] | None:
+    span = instruction.positions
+    return None if span is None or span.col_offset is None else (span.lineno, span.col_offset)
 
 
 _lock = threading.Lock()

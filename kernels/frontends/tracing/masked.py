@@ -14,7 +14,7 @@ from . import methods, values
 from .frames import current_origin
 from .operands import as_operand, converted, destination
 from .recorder import Value, refusal
-from .stand_in import call, stand_ins
+from .stand_in import RULES, call, stand_ins
 from .subscripts import Subscript
 from .tracer import Tracer
 
@@ -142,9 +142,7 @@ def apply(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """A NumPy call that has a selection among its arguments."""
     first = next(each for each in stand_ins((*args, *kwargs.values())) if isinstance(each, Masked))
     if function is operator.setitem and args[2] is first:
-        from .indexing import setitem  # which makes selections
-
-        return setitem(*args)
+        return RULES[function](*args)
     if (isinstance(function, np.ufunc) and function.signature is None) or function in _ELEMENTWISE:
         if not (function is np.where and len(args) == 1) and _lines_up(first, args):
             return _elementwise(first, function, args, kwargs)

@@ -115,11 +115,11 @@ class Recorder:
         self.values.append(value)
         return value
 
-    def pin(self, value: Value, *, only_type: bool = False) -> Any:
+    def pin(self, value: Value, *, only_type: bool = False, origin: Origin | None = None) -> Any:
         """The example of a host value, which from now on every call must give too."""
         guard = self.guards.get(value)
         if guard is None or (guard.only_type and not only_type):
-            self.guards[value] = Guard(value.example, only_type, current_origin())
+            self.guards[value] = Guard(value.example, only_type, origin or current_origin())
         return value.example
 
     def __enter__(self) -> None:

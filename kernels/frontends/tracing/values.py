@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -69,7 +70,12 @@ def elementwise(
 ) -> Value:
     shapes = {value.shape for value in inputs if value.shape}
     shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
-    return current().add(op, inputs, shape, dtype, {"loop": tuple(each.name for each in loop)}, stem=stem)
+    return current().add(op, inputs, shape, dtype, {"loop": _names(loop)}, stem=stem)
+
+
+@cache
+def _names(loop: tuple[DType, ...]) -> tuple[str, ...]:
+    return tuple(each.name for each in loop)
 
 
 def cast(value: Value, dtype: DType) -> Value:
@@ -126,7 +132,7 @@ def settle(value: Value) -> NDArray[Any]:
             continue
         for operand in each.inputs:
             if operand.op in ("parameter", "scalar"):
-                current().pin(operand)
+                current().pin(operand, origin=each.origin)
         node = Node(each.stem, each.op, (), each.shape, each.dtype, each.attrs, each.origin)
         known[each] = evaluate_node(node, [known[operand] for operand in each.inputs])
     result: NDArray[Any] = np.array(known[value], value.dtype)

@@ -1,0 +1,135 @@
+"""What cannot be traced raises an error with the user's line and a way out."""
+
+import math
+
+import numpy as np
+import pytest
+
+from fusion_kernels.errors import Error, OutOfRangeError, TraceError
+from fusion_kernels.frontends.tracing import NODE_LIMIT, trace
+
+X = np.arange(6.0).reshape(2, 3)
+INDEX = np.array([1, 0])
+
+CASES = [
+    (lambda x, i: x if x.sum() > 0 else -x, "np.where"),
+    (lambda x, i: max(x[0, 0], 1), "np.maximum"),
+    (lambda x, i: math.sqrt(x[0, 0]), "np.sqrt"),
+    (lambda x, i: range(i[0]), "Python integer"),
+    (lambda x, i: np.zeros(i[0]), "outside the traced function"),
+    (lambda x, i: x[: i[0]], "depends on the data"),
+    (lambda x, i: x[x > 0], "np.where"),
+    (lambda x, i: len(x[x > 0]), "depends on the data"),
+    (lambda x, i: x[x > 0].max(), "where=mask"),
+    (lambda x, i: x[x > 0] + x[x > 1], "same mask"),
+    (lambda x, i: x.__setitem__(x > 0, x[0]), "depends on the data"),
+    (lambda x, i: np.where(x > 0), "depends on the data"),
+    (lambda x, i: np.unique(x), "depends on the data"),
+    (lambda x, i: x.__setitem__(i, 0), "through a mask"),
+    (lambda x, i: x[i[0]].fill(0), r"\.copy\(\)"),
+    (lambda x, i: x @ x.T, "np.matmul is not supported"),
+    (lambda x, i: X.dot(x.T), "np.dot is not supported"),
+    (lambda x, i: x.cumsum(), "np.cumsum is not supported"),
+    (lambda x, i: np.add.at(x, i, 1), "np.add.at is not supported"),
+    (lambda x, i: x.sum().item(), "`item` is not supported"),
+    (lambda x, i: x.flat, "`flat`"),
+    (lambda x, i: x * 1j, "real and imaginary"),
+    (lambda x, i: np.pad(x, 1, "mean"), "reflect"),
+    (lambda x, i: x.var(where=x > 0), "where"),
+    (lambda x, i: np.broadcast_to(x, (2, 2, 3)).fill(0), "copy"),
+    (lambda x, i: np.random.default_rng(0).random(3)[i], r"np\.array\(other\)"),
+    (lambda x, i: (x * k for k in range(2)), "generator"),
+]
+
+
+@pytest.mark.parametrize(("function", "way_out"), CASES)
+def test_the_error_has_the_line_and_a_way_out(function, way_out):
+    with pytest.raises(TraceError, match=way_out) as caught:
+        trace(function, X, INDEX)
+    assert f"{__file__}:{function.__code__.co_firstlineno}: (lambda x, i:" in str(caught.value)
+
+
+@pytest.mark.parametrize("function", [lambda x: x[2], lambda x: x[:, [0, -4]], lambda x: np.take(x, 6)])
+def test_a_known_index_out_of_range(function):
+    with pytest.raises(OutOfRangeError, match="out of range") as caught:
+        trace(function, X)
+    assert isinstance(caught.value, Error)
+    assert isinstance(caught.value, IndexError)
+
+
+def test_a_swallowed_refusal_still_fails_the_trace():
+    def f(x):
+        try:
+            return x / float(x.max())
+        except Exception:
+            return x
+
+    with pytest.raises(TraceError, match="Python float"):
+        trace(f, X)
+
+
+def test_replacing_an_item_of_an_argument():
+    def f(state):
+        state["x"] = state["x"] + 1
+
+    with pytest.raises(TraceError, match=r"`state\.x`"):
+        trace(f, {"x": X})
+
+
+def test_a_write_that_depends_on_a_layout_that_cannot_be_told():
+    def f(x):
+        mixed = x + x.T
+        mixed.reshape(-1)[0] = 1
+        return mixed
+
+    with pytest.raises(TraceError, match="layout"):
+        trace(f, np.eye(3))
+
+
+def test_a_view_that_cannot_be_followed():
+    def f(x):
+        out = np.zeros((3, 3))
+        diagonal = np.diagonal(out)
+        out[0] = x[0]
+        return diagonal + 1
+
+    with pytest.raises(TraceError, match="cannot follow"):
+        trace(f, X)
+
+
+def test_a_traced_value_cannot_outlive_its_trace():
+    kept = []
+    trace(lambda x: kept.append(x + 1), X)
+    with pytest.raises(TraceError, match="outside the trace"):
+        kept[0] + 1
+    with pytest.raises(TraceError, match="outside the trace"):
+        trace(lambda x: x + kept[0], X)
+
+
+def test_a_result_that_hides_traced_values():
+    class Box:
+        def __init__(self, value):
+            self.value = value
+
+    with pytest.raises(TraceError, match="Box"):
+        trace(lambda x: Box(x + 1), X)
+
+
+@pytest.mark.parametrize("argument", [np.ones(2, complex), 1j, np.ma.ones(2), np.ones(2, ">f4")])
+def test_an_argument_that_cannot_be_traced(argument):
+    with pytest.raises(TraceError, match="Argument `x`"):
+        trace(lambda x: x, argument)
+
+
+def test_a_loop_over_a_long_array_is_refused_at_once():
+    with pytest.raises(TraceError, match="200,000 nodes"):
+        trace(lambda x: sum(x), np.zeros(NODE_LIMIT + 1))
+
+
+def test_an_endless_loop_meets_the_node_limit():
+    def f(x):
+        while True:
+            x = x * 2 + 1
+
+    with pytest.raises(TraceError, match="200,000 nodes"):
+        trace(f, X)
