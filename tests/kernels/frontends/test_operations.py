@@ -16,7 +16,8 @@ x + [1, 2, 3, 4]; x + np.float64(1); x + np.array(1.0); x == None; np.add(i, i, 
 i.astype(np.uint8) < 300; i.astype(np.uint8) == -1; i > -2**70; i.astype(np.uint64) < i.astype(np.int64)
 np.where(m, x, 0); np.where(i, 1, 0.5); np.where(m, i, x); np.where(m[0, 0, 0], 1, 2)
 np.clip(x, -0.5, 0.5); x.clip(0); x.clip(max=y); np.clip(i, -1, 0.5); np.clip(i.astype(np.uint8), -5, 300)
-x.astype(int); x.astype(np.float16); np.float32(i); np.int32(x.sum()); np.asarray(x, float); np.array(x, ndmin=4)
+x.astype(int); x.astype(np.float16); np.float32(i); np.int32(x.sum()); np.asarray(x, float)
+np.array(x, ndmin=4)
 np.round(x); x.round(2); np.round(i * 17, -1); x.real; x.imag; x.conj(); np.sinc(x); np.polyval([1, 2, 3], x)
 np.nan_to_num(x / i); np.isclose(x, y); np.allclose(x, x) & m; np.select([m, i > 1], [x, y], 7)
 np.tril(x, 1); np.triu(x[0]); np.outer(y, x[0]); np.subtract.outer(y, y); np.gradient(x); np.gradient(y, 0.5)
@@ -57,7 +58,8 @@ STATEMENTS = """
 x += y; x *= i; i //= 2; i <<= 1; m ^= True; x **= 2; x[0] = y; x[:, 1:] = x[:, :-1]; x[...] = 0; x[:] = i
 i[0] = x[1] * 3; i[0, 0, 0] = 2.7; x[1, ::-1, 1] = y[:3]; x[0, 0] = y[None, None]; x.T[1] = i.T[0]; x.fill(2)
 x.T[...] = x.T + 1; x.T[0, :, :] = y[:2]; x.transpose(1, 2, 0)[1:, 0] = y[:2]; x[:, None, 0] = y
-x[0][1][2] = 5; x.reshape(-1)[::5] = 9; x.ravel()[3:7] += y; x.reshape(6, 4).T[1:] *= 2; x.T.reshape(-1)[0] = 9
+x[0][1][2] = 5; x.reshape(-1)[::5] = 9; x.ravel()[3:7] += y; x.reshape(6, 4).T[1:] *= 2
+x.T.reshape(-1)[0] = 9
 x.flatten()[0] = 9; x[0, 0, ::2].ravel()[0] = 9; x[0, 0, ::2].reshape(-1)[0] = 9; np.flip(x)[0, 0] = y
 np.add(x, 1, out=x); np.sin(y, out=x[0, 0]); np.negative(y, out=x); np.add(x, y, out=x, where=m)
 np.greater(x, 0, i); np.multiply(x, 2, out=i, casting="unsafe"); np.clip(x, 0, 1, out=x); x.sum((0, 1), out=y)
