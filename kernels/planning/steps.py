@@ -139,7 +139,11 @@ class Steps:
                     self._occupants[slot.node] = name
             else:
                 self._slots[name, device] = Slot(device, graph[name].nbytes, "temporary", name)
-        used = {*schedule.stored, *(operand for name in group.nodes for operand in graph.operands[name])}
+        used = {
+            *schedule.stored,
+            *schedule.in_place.values(),
+            *(operand for name in group.nodes for operand in graph.operands[name]),
+        }
         slots = {name: self._slots[name, device] for name in used if (name, device) in self._slots}
         self.steps.append(Run(group, schedule, slots))
         for name in schedule.stored:

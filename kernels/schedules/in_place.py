@@ -83,6 +83,8 @@ def is_safe(sections: Sequence[Section], name: str, buffer: str) -> bool:
         own = {effect.address for effect in probe.effects if effect.root in written}
         if isinstance(section, RowsSection):  # Once for each row is not once for each work-item.
             own = {address for address in own if address.variables - set(probe.axes)}
+            if own and any(effect.root.check for effect in probe.effects):
+                return False  # Overlapping lanes would check what has been overwritten.
         for load in probe.loads:
             if load.detail.name == buffer and load.index not in own:
                 point = probe.lowering.builder.reads[load]

@@ -154,7 +154,10 @@ class Accumulate:
     register: Register
     reduction: Reduction
     source: Value | Register
-    first_lane: Index | None = None
+    columns: int = 1
+    """How many columns of a row the source holds in its lanes."""
+    skipped: Index | None = None
+    """How many of those do not count."""
 
 
 @dataclass(frozen=True)

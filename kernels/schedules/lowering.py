@@ -133,8 +133,8 @@ def _contracted_side(lowering: Lowering, node: Node) -> int | None:
     """Which operand of a sum is a product to take into a fused multiply-add.
 
     The choice is made here and not by the driver, so that a value is the same wherever it is computed.
-    A product that is also used elsewhere stays rounded (`s - s.max()` must reach 0), and so does a difference
-    of products (`a*b - b*a` must be 0).
+    A product stays rounded where code may count on an exact cancellation: if it is also used elsewhere, meets
+    a maximum or a minimum (`x*s - (x*s).max()` must reach 0), or is subtracted from another product.
     """
     graph = lowering.graph
     if lowering.strict or node.op not in ("add", "subtract") or node.dtype.char not in "fd":
@@ -145,8 +145,9 @@ def _contracted_side(lowering: Lowering, node: Node) -> int | None:
     for side in (1, 0):
         name = node.inputs[side]
         alone = graph.readers[name] == (node.name,) and name not in graph.results
-        shared = graph.storage[node.inputs[1 - side]] == name
-        if graph[name].op == "multiply" and name in lowering.members and alone and not shared:
+        other = graph[graph.storage[node.inputs[1 - side]]]
+        may_cancel = other.name == name or other.op in ("min", "max")
+        if graph[name].op == "multiply" and name in lowering.members and alone and not may_cancel:
             return side
     return None
 

@@ -34,8 +34,10 @@ class Place:
     active: tuple[Index, ...]
     """Tests for whether the row is this work-item's to store."""
     overlap: Index | None
-    """With lanes across rows: how many of them repeat rows of the previous vector."""
+    """With lanes across rows: how many of them repeat rows of the previous vector, if that matters."""
     stream: bool
+    in_place: bool
+    """If so, lanes that are computed twice find their input overwritten, and must not be stored again."""
 
     def whole_row(self) -> Place:
         return replace(self, chunk=ZERO, chunks=1)
@@ -64,10 +66,14 @@ class Pass:
         steps = self.steps(place)
         step = Var("step", steps - 1)
         start = ((place.chunk * steps + step.index) * place.items + place.slot) * self.width
-        column, overlap = start, place.overlap
-        if self.extent % self.width:  # The last vector moves back to end with the row.
-            column = start.clamp(0, self.extent - self.width)
-            overlap = start - column
+        # A vector that would pass the end of the row moves back, and its repeated lanes do not count.
+        column = start.clamp(0, self.extent - self.width)
+        inside = below(start, self.extent)
+        overlap = start - column if self.extent % self.width and place.in_place else place.overlap
+        # Work-items that share a row take no branch before a barrier, which PoCL would take for all of them.
+        shared = place.items > 1
+        ragged = self.extent % self.width or (shared and inside.low < 0)
+        repeated = start - column if ragged else None
 
         before: list[Statement] = [Declare(kept[value]) for value in self.keeps]
         scope.known.update(self.recalls)
@@ -80,13 +86,15 @@ class Pass:
         body += inner.compute([*self.wanted, *self.keeps])
         body += [Keep(kept[value], step.index, value) for value in self.keeps]
         registers = self._registers(place)
-        skipped = overlap if self.width > 1 else None
-        body += [Accumulate(registers[v], v.detail, term, skipped) for v, term in self.reductions.items()]
+        body += [
+            Accumulate(registers[v], v.detail, term, self.width, repeated)
+            for v, term in self.reductions.items()
+        ]
         if self.effects:
             stores = [effect.statement(place.lane, overlap, place.stream) for effect in self.effects]
-            body += guarded(place.active, stores)
+            body += guarded([*place.active, inside] if shared else place.active, stores)
 
-        loops, registers = self._loops(step, guarded([below(start, self.extent)], body), registers, place)
+        loops, registers = self._loops(step, guarded([] if shared else [inside], body), registers, place)
         scope.known.update(self.reductions)
         combines = (Combine(value, registers[value], place.items, place.stride) for value in self.reductions)
         return (*before, *loops, *combines)

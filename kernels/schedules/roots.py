@@ -84,8 +84,6 @@ class Effect:
             return Report(STATUS, self.value, root.code)
         buffer = Buffer(root.node.name, root.node.dtype, root.node.shape)
         lanes = lane if lane in self.address.variables else None
-        # Storing an overlapped lane again is harmless, unless the first store has replaced its input.
-        first_lane = first_lane if root.in_place else None
         return Store(buffer, self.address, self.value, lanes, first_lane, stream and not root.in_place)
 
 

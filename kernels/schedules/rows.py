@@ -56,15 +56,18 @@ class _Rows:
             [self._nest(levels)] if self.geometry.chunks == 1 else [self._nest([level]) for level in levels]
         )
 
+    def _level(self, effect: Effect) -> int:
+        """A result is stored as soon as it is known, but after the last load of what it overwrites, and after
+        the last barrier."""
+        return self.depth if effect.root.in_place or self.geometry.items > 1 else effect.value.depth
+
     def _passes(self, level: int) -> list[Pass]:
         """The passes that can run once `level` reductions in sequence are done: one for each row length."""
         passes = []
         for extent, column in self.lowering.columns.items():
             reductions = [v for v in self.reductions if v.depth == level + 1 and v.detail.extent == extent]
             effects = [
-                effect
-                for effect, length in self.effects
-                if length == extent and level == (self.depth if effect.root.in_place else effect.value.depth)
+                effect for effect, length in self.effects if length == extent and level == self._level(effect)
             ]
             if reductions or effects:
                 along = self.geometry.width if self.geometry.lanes_in_rows else 1
@@ -98,9 +101,19 @@ class _Rows:
 
         # Work-items past the last row repeat it and store nothing, so that all of them reach the barriers.
         row = (vector * self.together).clamp(0, self.rows - self.together)
-        overlap = vector * self.together - row if self.rows % self.together else None
+        in_place = any(effect.root.in_place for effect, _ in self.effects)
+        overlap = vector * self.together - row if self.rows % self.together and in_place else None
         place = Place(
-            self.lane, items, stride, slot, chunk, chunks, (below(vector, vectors),), overlap, self.stream
+            self.lane,
+            items,
+            stride,
+            slot,
+            chunk,
+            chunks,
+            (below(vector, vectors),),
+            overlap,
+            self.stream,
+            in_place,
         )
         body = (Bind(self.row, row), *self._row(passes, place, levels[-1] == self.depth))
         if self.machine.is_cpu:
@@ -110,7 +123,7 @@ class _Rows:
 
     def _row(self, passes: list[Pass], place: Place, last: bool) -> Block:
         once = [effect for effect, length in self.effects if length == 1] if last else []
-        scope, body = Scope(), list[Statement]()
+        scope, body = Scope(branching=place.items == 1), list[Statement]()
         if self.geometry.chunks > 1:
             body += self._finish_partials(scope, passes, once, place)
         kept = keep_across(passes, place, self.machine, set(self.reductions))

@@ -19,11 +19,11 @@ _MAX_NESTING = 12
 class Scope:
     """The values that exist at a place in a kernel."""
 
-    def __init__(self, known: Iterable[Value] = ()) -> None:
-        self.known = set(known)
+    def __init__(self, known: Iterable[Value] = (), branching: bool = True) -> None:
+        self.known, self.branching = set(known), branching
 
     def child(self) -> Scope:
-        return Scope(self.known)
+        return Scope(self.known, self.branching)
 
     def compute(self, wanted: Collection[Value]) -> Block:
         pending = closure(wanted, self.known)
@@ -31,7 +31,12 @@ class Scope:
         blocks: dict[Arms, list[Statement]] = defaultdict(list)
         for value in reversed(pending):
             place = places[value]
-            branches = value.op == "choose" and value.args[0].lanes is None and len(place) < _MAX_NESTING
+            branches = (
+                self.branching
+                and value.op == "choose"
+                and not value.args[0].lanes
+                and len(place) < _MAX_NESTING
+            )
             for slot, need in enumerate(value.needs):
                 arms = (*place, (value, slot)) if branches and slot else place
                 places[need] = _common(places.get(need, arms), arms)

@@ -7,6 +7,7 @@ from ..schedules.ir import Combine
 from .values import ValuePrinter
 
 _WARP = 32
+_RADIX = 4
 _BARRIER = "barrier(CLK_LOCAL_MEM_FENCE);"
 
 
@@ -49,18 +50,22 @@ class Collectives:
         return self.scratch.setdefault(key, (self.text.name(key, "row", "shared"), size))[0]
 
     def _tree(self, statement: Combine, result: str) -> None:
-        value, items, stride = statement.value, statement.items, statement.stride
-        shared, line = self._local(statement, self.local_size), self.text.line
-        slot = f"item % {items}" if stride == 1 else f"item / {stride}"
-        line(f"{shared}[item] = {result};")
-        line(_BARRIER)
-        with self.text.block(f"for (int reach = {items // 2}; reach > 0; reach /= 2)"):
-            pair = [f"{shared}[item]", f"{shared}[item + reach * {stride}]"]
-            combined = self._apply(value.detail.combine, pair, value.dtype, value.width)
-            line(f"if ({slot} < reach) {shared}[item] = {combined};")
+        """Rounds in which every work-item combines the same few partial results as its peers.
+
+        No barrier stands in a loop or after a test on `item`: PoCL miscompiles those.
+        """
+        value, line = statement.value, self.text.line
+        shared, reach = self._local(statement, self.local_size), statement.stride
+        while (count := min(_RADIX, statement.items * statement.stride // reach)) > 1:
+            line(f"{shared}[item] = {result};")
             line(_BARRIER)
-        line(f"{result} = {shared}[item - {slot} * {stride}];")
-        line(_BARRIER)
+            first = f"item & ~{(count - 1) * reach}"
+            line(f"{result} = {shared}[{first}];")
+            for other in range(1, count):
+                pair = [result, f"{shared}[({first}) + {other * reach}]"]
+                line(f"{result} = {self._apply(value.detail.combine, pair, value.dtype, value.width)};")
+            line(_BARRIER)
+            reach *= count
 
     def _shuffle(self, statement: Combine, result: str) -> None:
         """Butterflies within each warp. Every lane adds the same pairs, and so gets the same bits."""

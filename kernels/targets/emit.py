@@ -40,6 +40,22 @@ _EXTRAS = {
 #endif
 #endif
 """,
+    "FK_CAREFUL_BARRIERS": """\
+#ifndef FK_CAREFUL_BARRIERS
+#ifdef POCL_DEVICE_ADDRESS_BITS
+// PoCL's default handling of barriers miscompiles these kernels. A barrier in a loop with two exits makes it
+// choose its other method, which does not. The loop turns once.
+#define FK_CAREFUL_BARRIERS() \\
+    for (size_t turn = 1; turn <= get_num_groups(1); turn += get_num_groups(1)) { \\
+        barrier(CLK_LOCAL_MEM_FENCE); \\
+        if (turn == get_num_groups(2)) break; \\
+        barrier(CLK_LOCAL_MEM_FENCE); \\
+    }
+#else
+#define FK_CAREFUL_BARRIERS()
+#endif
+#endif
+""",
     "fk_swap": """\
 #ifndef FK_SWAP
 #define FK_SWAP
@@ -88,6 +104,8 @@ def _emit(kernel: Kernel, name: str, values: ValuePrinter) -> Source:
     printer.body()
     scratch = printer.collectives.scratch
     lines = [f"    __local {ctype} {array}[{length}];" for (ctype, length), (array, _) in scratch.items()]
+    if values.target == "gpu" and kernel.local_size > 1:
+        lines.append("    FK_CAREFUL_BARRIERS();")
     body = "\n".join([*lines, *text.lines])
     if "FK_STREAM" in body:
         body += "\n    FK_FENCE();"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from typing import assert_never
 
 from ..schedules import ir
@@ -16,25 +17,25 @@ class Printer:
         self.kernel = kernel
 
     def body(self) -> None:
-        """Each nest in its range of work-groups."""
-        nests, first = self.kernel.nests, 0
-        if self.kernel.local_size > 1:
+        """Each nest in its range of work-groups.
+
+        Groups of one work-item go by their global id, always behind a test. PoCL then takes no loop for
+        uniform; into those it puts barriers, on which it can abort.
+        """
+        nests, first, alone = self.kernel.nests, 0, self.kernel.local_size == 1
+        group = "get_global_id(0)" if alone else "get_group_id(0)"
+        if not alone:
             self.text.line(f"const {self.index.ctype} item = get_local_id(0);")
         for number, nest in enumerate(nests):
             end = first + nest.group.high + 1
-            group = f"const {self.index.ctype} group = get_group_id(0){f' - {first}' if first else ''};"
-            head = f"if (get_group_id(0) < {end})" if number + 1 < len(nests) else ""
-            if len(nests) == 1:
-                self._nest(nest, group)
-            else:
-                with self.text.block(f"else {head}".rstrip() if number else head):
-                    self._nest(nest, group)
+            head = f"{'else ' if number else ''}if ({group} < {end})"
+            with self.text.block(head) if alone or len(nests) > 1 else nullcontext():
+                if nest.group.high:
+                    self.text.line(
+                        f"const {self.index.ctype} group = {group}{f' - {first}' if first else ''};"
+                    )
+                self._block(nest.body)
             first = end
-
-    def _nest(self, nest: ir.Nest, group: str) -> None:
-        if nest.group.high:
-            self.text.line(group)
-        self._block(nest.body)
 
     def _block(self, block: ir.Block) -> None:
         with self.index.scope():
@@ -128,9 +129,13 @@ class Printer:
             if isinstance(source, ir.Register)
             else self.values.operand(source, width)
         )
-        if statement.first_lane is not None:
-            args = [self.values.lanes_from(statement.first_lane, width), term]
-            args.append(self._filled(statement.reduction.identity, register))
+        if statement.skipped is not None:
+            if statement.columns > 1:
+                counts = self.values.lanes_from(statement.skipped, width)
+            else:
+                counts = f"({self.index(statement.skipped)} == 0)"
+                counts = counts if width == 1 else self.speller.splat(counts, BOOL, width)
+            args = [counts, term, self._filled(statement.reduction.identity, register)]
             term = self.text.name(object(), register.node, "fresh")
             fresh = self.speller.operation("where", args, [BOOL, dtype, dtype], dtype, width)
             self.text.line(f"const {self.speller.ctype(dtype, width)} {term} = {fresh};")

@@ -37,7 +37,8 @@ def test_elementwise_updates_need_no_copy_back(shape, target):
 @pytest.mark.parametrize("axis", [0, 1])
 def test_rows_are_normalised_in_place(axis, target):
     def function(x):
-        x -= x.mean(axis, keepdims=True)
+        x -= x.max(axis, keepdims=True) - 1
+        return x * 2
 
     assert check_fused(function, normal(37, 50), target=target).transfers == ()
 
