@@ -26,6 +26,9 @@ __all__ = [
     "shaping",
 ]
 
+_NO_VALUE = inspect.signature(np.sum).parameters["keepdims"].default
+"""NumPy's mark for an option that was left out, which its own wrappers pass on."""
+
 _OUTSIDE = "Do this step outside the traced function."
 _WAYS_OUT = {
     "matmul dot vdot inner tensordot einsum vecdot matvec vecmat": (
@@ -74,6 +77,7 @@ def _rule_for(function: Any) -> Callable[..., Any] | None:
 
 
 def _apply(rule: Callable[..., Any], function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    kwargs = {name: item for name, item in kwargs.items() if item is not _NO_VALUE}
     try:
         return rule(*args, **kwargs)
     except TypeError:

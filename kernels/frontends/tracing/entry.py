@@ -14,7 +14,7 @@ from ...graph.node import Origin
 from .assembly import assemble, check_closed_over
 from .frames import is_machinery
 from .inputs import Inputs
-from .interception import watching_numpy
+from .interception import seen_by_tracing, watching_numpy
 from .outputs import Outputs
 from .recorder import Recorder, recording, refusal
 from .scopes import Scopes
@@ -45,7 +45,7 @@ def trace(
 def _run(f: Callable[..., Any], inputs: Inputs, recorder: Recorder, origin: Origin | None) -> Any:
     with prepared([f, *inputs.fixed, *inputs.classes], recorder.package) as lost, watching_numpy():
         try:
-            result = inputs.call(f)
+            result = inputs.call(seen_by_tracing(f))
         except Exception as error:
             if recorder.refusal is None or isinstance(error, Error):
                 raise

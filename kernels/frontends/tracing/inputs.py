@@ -62,6 +62,7 @@ class Inputs:
             raise ArgumentError(
                 f"The arguments do not fit the function {self._parameters}: {error}."
             ) from None
+        self._by_position, self._given = len(args), set(self._bound.arguments)
         self._bound.apply_defaults()
         self._static = self._static_paths([static] if isinstance(static, str | int) else static)
         self.leaves: list[_Leaf] = []
@@ -157,7 +158,23 @@ class Inputs:
         return found
 
     def call(self, function: Callable[..., Any]) -> Any:
-        return function(*self._bound.args, **self._bound.kwargs)
+        """Spelled as the caller spelled it. A default is passed only where a stand-in takes its place."""
+        args: list[Any] = []
+        kwargs: dict[str, Any] = {}
+        for name, item in self._bound.arguments.items():
+            parameter = self._parameters.parameters[name]
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                args += item
+            elif parameter.kind is parameter.VAR_KEYWORD:
+                kwargs |= item
+            elif parameter.kind is parameter.POSITIONAL_ONLY or len(args) < self._by_position:
+                args.append(item)
+            elif name in self._given or item is not parameter.default:
+                kwargs[name] = item
+        defaults = [each.default for each in self._parameters.parameters.values()]
+        while len(args) > self._by_position and args[-1] is defaults[len(args) - 1]:
+            args.pop()
+        return function(*args, **kwargs)
 
     def changed_container(self) -> str | None:
         """The path of an item that the function set, added or removed in a container argument."""

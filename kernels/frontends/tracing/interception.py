@@ -58,6 +58,13 @@ class Intercepted:
         return hash(self.__wrapped__)
 
 
+def seen_by_tracing(function: Any) -> Any:
+    """The function, wrapped if it is one of NumPy's that would not dispatch on a stand-in."""
+    is_constructor = isinstance(function, FUNCTION_TYPES) and function in CONSTRUCTORS
+    is_scalar_type = isinstance(function, type) and issubclass(function, _GENERIC)
+    return Intercepted(function) if is_constructor or is_scalar_type else function
+
+
 class _Watched(ModuleType):
     def __getattribute__(self, name: str) -> Any:
         found = ModuleType.__getattribute__(self, name)

@@ -31,13 +31,13 @@ _ELEMENTWISE = frozenset(
         operator.pow,
     }
 )
-_REDUCTIONS = frozenset({np.sum, np.prod, np.any, np.all, np.mean})
+_REDUCTIONS = frozenset({np.sum, np.prod, np.any, np.all, np.mean, np.var, np.std})
 
 
 def _data_dependent_shape() -> Error:
     return refusal(
         "The shape of `x[mask]` depends on the data. It can be used elementwise, assigned back through the "
-        "same mask, or reduced by sum, prod, mean, any or all.",
+        "same mask, or reduced by sum, prod, mean, var, std, any or all.",
         "Keep the full shape, as in np.where(mask, x, 0) or np.max(x, where=mask, initial=-np.inf).",
     )
 
@@ -146,7 +146,7 @@ def apply(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if (isinstance(function, np.ufunc) and function.signature is None) or function in _ELEMENTWISE:
         if not (function is np.where and len(args) == 1) and _lines_up(first, args):
             return _elementwise(first, function, args, kwargs)
-    elif function in _REDUCTIONS and len(args) == 1 and set(kwargs) <= {"dtype"}:
+    elif function in _REDUCTIONS and len(args) == 1 and set(kwargs) <= {"dtype", "ddof"}:
         return call(function, first.full, where=first.condition(), **kwargs)
     elif function is operator.getitem and args[1] is first and first.dtype.kind in "iu" and first.ndim == 1:
         table = args[0]

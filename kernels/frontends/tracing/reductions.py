@@ -145,11 +145,22 @@ def _register_spread(op: str, function: Any) -> None:
         ddof: Any = 0,
         keepdims: Any = False,
         *,
+        where: Any = True,
+        mean: Any = None,
         correction: Any = None,
     ) -> Tracer:
         array = as_tracer(a)
         ddof = np.asarray(concrete(ddof if correction is None else correction)).item()
-        return deliver(_reduce(op, array, axis, _float_dtype(array, dtype), keepdims, ddof=ddof), out)
+        dtype = _float_dtype(array, dtype)
+        if where is True and mean is None:
+            return deliver(_reduce(op, array, axis, dtype, keepdims, ddof=ddof), out)
+        wide = np.result_type(dtype, np.float32)
+        centre = _mean(array, axis, wide, keepdims=True, where=where) if mean is None else mean
+        squares = call(np.square, call(np.subtract, array, centre, dtype=wide))
+        total = _reduce("sum", _chosen(squares, where, 0), axis, wide, keepdims)
+        count = _reduce("sum", broadcast_to(where, array.shape), axis, np.dtype(np.int64), keepdims)
+        variance = call(np.divide, total, call(np.maximum, count - ddof, 0), dtype=wide)
+        return deliver((call(np.sqrt, variance) if op == "std" else variance).astype(dtype), out)
 
 
 def _register_position(op: str, function: Any) -> None:

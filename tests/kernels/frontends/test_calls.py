@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import pickle
 import subprocess
 import sys
@@ -195,3 +196,57 @@ def test_a_graph_with_local_classes_works_in_another_process():
 def test_an_unpickled_graph_can_be_called(run):
     graph = pickle.loads(pickle.dumps(trace(lambda x, a=2.0: {"y": x * a}, ramp(2))))
     assert run(graph, ramp(2))["y"].tolist() == [0, 2]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "sum",
+        "mean",
+        "std",
+        "var",
+        "max",
+        "argmin",
+        "any",
+        "exp",
+        "negative",
+        "array",
+        "asarray",
+        "float32",
+        "zeros_like",
+        "diff",
+        "round",
+        "ravel",
+    ],
+)
+def test_a_numpy_function_is_traced_directly(agrees, name):
+    agrees(getattr(np, name), ramp(2, 3))
+
+
+def test_a_numpy_function_takes_further_arguments(agrees, run):
+    x = ramp(2, 3)
+    agrees(np.power, x, 2.0)
+    agrees(np.linalg.norm, x)
+    agrees(np.clip, x, 1.0, 3.0)
+    agrees(np.where, x > 2, x, -x)
+    agrees(np.add.reduce, x)
+    assert run(trace(np.sum, x, axis=1), x + 1, axis=1).tolist() == [6, 15]
+
+
+def test_a_decorator_gets_the_call_as_it_was_spelled(run):
+    def f(x, flag=False, *, shift=1.0):
+        return x + shift
+
+    @functools.wraps(f)
+    def doubling(*args, **kwargs):
+        return f(*args, **kwargs) * (2 if "flag" in kwargs else 1)
+
+    assert run(trace(doubling, ramp(2), flag=True), ramp(2), flag=True, shift=2.0).tolist() == [4, 6]
+    assert run(trace(doubling, ramp(2)), ramp(2)).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.float32, np.float64])
+def test_the_spread_of_chosen_elements(agrees, dtype):
+    x = ramp(3, 4).astype(dtype) ** 2
+    agrees(lambda x: (x.var(where=x > 3), x.std(1, ddof=1, where=x != 4), x[x > 3].std(ddof=1)), x)
+    agrees(lambda x: np.var(x, 0, keepdims=True, mean=x.mean(0, keepdims=True)), x)

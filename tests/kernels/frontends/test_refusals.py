@@ -35,7 +35,6 @@ CASES = [
     (lambda x, i: x.flat, "`flat`"),
     (lambda x, i: x * 1j, "real and imaginary"),
     (lambda x, i: np.pad(x, 1, "mean"), "reflect"),
-    (lambda x, i: x.var(where=x > 0), "where"),
     (lambda x, i: np.broadcast_to(x, (2, 2, 3)).fill(0), "copy"),
     (lambda x, i: np.random.default_rng(0).random(3)[i], r"np\.array\(other\)"),
     (lambda x, i: (x * k for k in range(2)), "generator"),
