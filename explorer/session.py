@@ -4,29 +4,27 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Iterable
 from typing import Any
 
 import param
 
 import fusion_kernels as fk
 
-from .errors import WorkerCrashError, WorkerError
+from .errors import WorkerError
+from .job import CAREFUL_BUDGET_S, Job, Notes
 from .results import Report
 from .selection import match
-from .worker import Abandoned, shared_worker
+from .worker import shared_worker
 
 BUDGET_S = 0.1
 """The time spent on timing a plan after an edit."""
-CAREFUL_BUDGET_S = 0.4
-"""The same for the baseline, which every ratio rests on, and for `remeasure`."""
 DRAWING_S = 0.25
 """How long a browser is left to draw an edit before timing starts. Building goes on meanwhile."""
 
 
 class Session(param.Parameterized):
-    """Edits return at once. A thread has the worker evaluate the plan, and sets the results as they come.
+    """Edits return at once. A `Job` evaluates the plan, and the results are set as they come.
 
     Parameters change only under `lock`, so watchers run one at a time and see a consistent state.
     """
@@ -59,13 +57,10 @@ class Session(param.Parameterized):
         self.lock = threading.RLock()
         self._history = [plan]
         self._position = 0
-        self._reports: dict[str, Report] = {}  # By the plan's JSON.
-        self._job: object | None = None
+        self._job: Job | None = None
         self._idle = threading.Event()
         self._closed = False
-        self._quiet_at = time.monotonic() + quiet_in_s
-        self._worker = shared_worker()
-        self._key = self._worker.open(self.graph)
+        self._notes = Notes(shared_worker().open(self.graph), self.unfused, time.monotonic() + quiet_in_s)
         self._show(plan)
 
     # Edits
@@ -134,9 +129,7 @@ class Session(param.Parameterized):
         """Time the baseline and the plan again, one straight after the other and for longer."""
         with self.lock:
             self._require_open()
-            self._reports = {
-                text: replace(report, timing=None, error=None) for text, report in self._reports.items()
-            }
+            self._notes = self._notes.without_timings()
             self._show(self.plan, CAREFUL_BUDGET_S)
 
     def tell(self, notice: str) -> None:
@@ -145,7 +138,7 @@ class Session(param.Parameterized):
 
     def expect_drawing(self, duration_s: float) -> None:
         """Start no timing for this long: a browser on the same machine is busy."""
-        self._quiet_at = time.monotonic() + duration_s
+        self._notes.quiet_at = time.monotonic() + duration_s
 
     def wait(self, timeout_s: float | None = None) -> Report:
         """Block until the current plan is built, timed and checked."""
@@ -157,9 +150,11 @@ class Session(param.Parameterized):
 
     def close(self) -> None:
         with self.lock:
+            if self._job is not None:
+                self._job.cancel()
             self._closed, self._job = True, None
             self._idle.set()
-        self._worker.close(self._key)
+        shared_worker().close(self._notes.key)
 
     @property
     def stale(self) -> bool:
@@ -187,95 +182,30 @@ class Session(param.Parameterized):
     def _show(self, plan: fk.Plan, budget_s: float = BUDGET_S) -> None:
         """Make `plan` current, with what is already known of it, and start on the rest."""
         with self.lock:
-            job = self._job = object()
+            if self._job is not None:
+                self._job.cancel()
             self._idle.clear()
-            self._quiet_at = max(self._quiet_at, time.monotonic() + DRAWING_S)
-            report = replace(self._reports.get(plan.to_json(), Report()), error=None)
-            # Started first, so that the build overlaps the drawing. It needs the lock to publish.
-            threading.Thread(target=self._run, args=(job, plan, report, budget_s), daemon=True).start()
-            self.param.update(
+            self._notes.quiet_at = max(self._notes.quiet_at, time.monotonic() + DRAWING_S)
+            report = self._notes.report(plan)
+            self._job = Job(plan, self._notes, budget_s, self._publish)
+            self._job.start()  # First, so that the build overlaps the drawing.
+            self._publish(
+                self._job,
                 plan=plan,
                 report=report,
                 timing=report.timing or self.timing,
-                activity="" if report.timing and report.check is not None else "Building",
+                activity="Building" if report.timing is None else "Checking" if report.check is None else "",
                 notice="",
             )
 
-    def _run(self, job: object, plan: fk.Plan, report: Report, budget_s: float) -> None:
-        try:
-            try:
-                self._evaluate(job, plan, report, budget_s)
-            except WorkerCrashError as crash:  # Once more: it may have died of something else.
-                self._publish(job, notice=str(crash))
-                self._evaluate(job, plan, self.report, budget_s)
-        except Abandoned:
-            pass
-        except Exception as error:  # Whatever went wrong, it must reach the screen and end the wait.
-            message = str(error) if isinstance(error, fk.Error) else f"{type(error).__name__}: {error}"
-            with self.lock:
-                if self._job is job:
-                    self.report = replace(self.report, error=message)
-        finally:
-            with self.lock:
-                if self._job is job:
-                    self._idle.set()
-                    self.activity = ""
-
-    def _evaluate(self, job: object, plan: fk.Plan, report: Report, budget_s: float) -> None:
-        text, unfused = plan.to_json(), self.unfused.to_json()
-
-        def wanted() -> bool:
-            return self._job is job
-
-        def ask(operation: str, *arguments: Any) -> Any:
-            return self._worker.ask(self._key, operation, *arguments, wanted=wanted)
-
-        def record(**found: Any) -> Report:
-            with self.lock:
-                self._reports[text] = replace(report, **found)
-                return self._reports[text]
-
-        if report.launches is None:
-            report = record(launches=ask("build", self._key, text))
-            self._publish(job, report=report)
-
-        devices = {plan.device, *(group.device for group in plan.groups)}
-        for device in devices:
-            if device.id not in self.roofs:
-                self._publish(job, activity=f"Measuring the roofs of {device.id}")
-                self._await_quiet(wanted)
-                self._publish(job, roofs={**self.roofs, device.id: ask("roofs", device)})
-
-        if self._reports.get(unfused, Report()).timing is None:
-            self._publish(job, activity="Timing the baseline")
-            self._await_quiet(wanted)
-            baseline = ask("measure", self._key, unfused, CAREFUL_BUDGET_S)
-            with self.lock:
-                self._publish(job, baseline=baseline)
-                self._reports[unfused] = replace(self._reports.get(unfused, Report()), timing=baseline)
-
-        if report.timing is None:
-            if text == unfused:
-                timing = self.baseline
-            else:
-                self._publish(job, activity="Timing")
-                self._await_quiet(wanted)
-                timing = ask("measure", self._key, text, budget_s)
-            report = record(timing=timing)
-            self._publish(job, report=report, timing=timing, activity="Checking")
-
-        if report.check is None:
-            self._publish(job, activity="Checking")
-            self._publish(job, report=record(check=ask("verify", self._key, text)), activity="")
-
-    def _await_quiet(self, wanted: Callable[[], bool]) -> None:
-        while time.monotonic() < self._quiet_at and wanted():
-            time.sleep(0.02)
-
-    def _publish(self, job: object, **changes: Any) -> None:
+    def _publish(self, job: Job, *, done: bool = False, **changes: Any) -> None:
+        """Set parameters for `job`, unless a later edit has overtaken it."""
         with self.lock:
-            if self._job is not job:
-                raise Abandoned
-            self.param.update(
-                **{name: new for name, new in changes.items() if getattr(self, name) is not new}
-            )
+            if job is self._job:
+                try:
+                    self.param.update(
+                        {name: new for name, new in changes.items() if getattr(self, name) is not new}
+                    )
+                finally:
+                    if done:
+                        self._idle.set()

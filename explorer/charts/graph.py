@@ -71,7 +71,8 @@ def graph_chart(
 def backdrop_layer(layout: Layout, plan: fk.Plan, colours: Mapping[str, str]) -> hv.Overlay:
     """Hulls, edges and labels."""
     device_of = _devices(plan)
-    plain, moved = [], []
+    plain: list[NDArray[np.float64]] = []
+    moved: list[NDArray[np.float64]] = []
     for edge in layout.edges:
         crosses = edge.source in device_of and device_of[edge.source] != device_of[edge.target]
         (moved if crosses else plain).append(edge.points)
@@ -180,7 +181,7 @@ def _set_up(layout: Layout, graph: fk.Graph, plot: Any, element: hv.Element) -> 
     if figure.name == "graph":
         return
     figure.update(name="graph", outline_line_color=None, min_border=0, background_fill_color=None)
-    figure.styles = {**figure.styles, "--outline-color": "transparent"}
+    figure.styles = {**figure.styles, "--outline-width": "0"}
     centres, labels = figure.select_one({"name": "nodes"}), figure.select_one({"name": "labels"})
 
     # The lasso takes the nodes' centres, and a click takes their boxes. One data source joins the two.

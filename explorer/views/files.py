@@ -26,9 +26,14 @@ class FilesView(pn.viewable.Viewer):
         )
         self._upload = pn.widgets.FileInput(accept=".json", width=104, **control("upload"))
         self._upload.param.watch(lambda event: self._on_upload(event.new), "value")
+        self._upload.param.watch(lambda event: self._on_name(event.new), "filename")
 
     def __panel__(self) -> pn.viewable.Viewable:
         return row(self._upload, self._download, style="cluster", sizing_mode=None, align="center")
+
+    def _on_name(self, name: str | None) -> None:
+        if name and self._upload.value is None:  # An empty file arrives as a name alone.
+            self._on_upload(b"")
 
     def _on_upload(self, content: bytes | None) -> None:
         if content is None:

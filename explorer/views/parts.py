@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import threading
 from collections.abc import Callable
 from importlib.resources import files
 from typing import Any
@@ -10,6 +12,7 @@ import panel as pn
 
 import fusion_kernels as fk
 
+from ..job import Job
 from ..session import Session
 
 FRAME_CSS, CONTROLS_CSS, CONTENT_CSS = (
@@ -57,10 +60,28 @@ def attempt(session: Session, action: Callable[[], object]) -> None:
 
 
 def follow(session: Session, names: list[str], refresh: Callable[[], None]) -> None:
-    """Call `refresh` now, and whenever one of these parameters changes."""
-    with session.lock:
-        session.param.watch(lambda *_: refresh(), names)
-        refresh()
+    """Call `refresh` now, and whenever one of these parameters changes.
+
+    Results arrive on a job's thread. They are drawn on the event loop of the server or the notebook, if there
+    is one: HoloViews must not update a plot while that loop is still creating it.
+    """
+    try:
+        loop = asyncio.get_running_loop()
+    except RuntimeError:
+        loop = None
+
+    def draw() -> None:
+        with session.lock:
+            refresh()
+
+    def on_change(*events: object) -> None:
+        if isinstance(threading.current_thread(), Job) and loop is not None and loop.is_running():
+            loop.call_soon_threadsafe(draw)
+        else:
+            draw()
+
+    session.param.watch(on_change, names)
+    draw()
 
 
 def swatch(colour: str) -> str:

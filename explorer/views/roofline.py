@@ -19,7 +19,7 @@ class RooflineView(pn.viewable.Viewer):
     def __init__(self, session: Session, colours: Mapping[str, str]) -> None:
         super().__init__()
         self._session, self._colours = session, colours
-        self._drawn = session.timing
+        self._drawn = (session.timing, session.baseline, len(session.roofs))
         self._redraw = hv.streams.Counter()
         self._key = html_pane(height=34)
         chart = hv.DynamicMap(self._draw, streams=[self._redraw])
@@ -27,7 +27,7 @@ class RooflineView(pn.viewable.Viewer):
             chart, sizing_mode="stretch_both", margin=(0, 4, 4, 6), linked_axes=False
         )
         self._canvas = column(self._plot, style="canvas")
-        follow(session, ["timing", "report"], self._refresh)
+        follow(session, ["timing", "baseline", "roofs", "report"], self._refresh)
 
     def __panel__(self) -> pn.viewable.Viewable:
         return column(self._key, self._canvas, style="card")
@@ -41,8 +41,8 @@ class RooflineView(pn.viewable.Viewer):
         session = self._session
         self._canvas.styles = {"opacity": "0.35" if session.stale else "1"}
         self._key.object = _key(session, self._colours[session.plan.device.id])
-        if session.timing is not self._drawn:
-            self._drawn = session.timing
+        if (shown := (session.timing, session.baseline, len(session.roofs))) != self._drawn:
+            self._drawn = shown
             self._redraw.event()
 
 

@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 import shapely
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE_MS = 60_000
+PATIENCE_MS = 25_000
 expect.set_options(timeout=PATIENCE_MS)
 
 _FIGURE = """

@@ -48,4 +48,9 @@ def test_lasso_in_a_notebook_reaches_python_and_back(open_app, tmp_path):
         app.page.keyboard.press("Control+Enter")
         expect(app.page.locator(".jp-OutputArea-output", has_text="groups: 1")).to_be_visible()
         app.settle(kernels=3)
+        app.until("source(figure('roofline'), 'now').get_length() == 3")
         app.page.goto("about:blank")
+
+    # In a notebook Panel asks its CDN for a few style sheets. They were blocked, and all of the above worked.
+    excused = ("cdn.holoviz.org/panel/", "net::ERR_FAILED")
+    app.problems = [problem for problem in app.problems if not any(part in problem for part in excused)]

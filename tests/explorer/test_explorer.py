@@ -88,7 +88,7 @@ def test_refused_gestures_change_nothing(ui):
         ui.fuse()
     with pytest.raises(fk.DeviceError):
         ui.place("no such device")
-    for wrong in ("plan.json", None, fk.Plan(fk.trace(np.negative, X))):
+    for wrong in ("plan.json", None, fk.Plan(fk.trace(lambda x: -x, X))):
         with pytest.raises(fk.PlanError):
             ui.plan = wrong
     assert ui.plan is before
@@ -156,7 +156,12 @@ def test_gallery_keeps_each_workloads_plan():
 
 @pytest.mark.parametrize(
     ("function", "x"),
-    [(lambda x: x + 1, X[:0]), (lambda x: None, X), (lambda x: np.roll(x, 1), X), (np.sum, X.astype(float))],
+    [
+        (lambda x: x + 1, X[:0]),
+        (lambda x: None, X),
+        (lambda x: np.roll(x, 1), X),
+        (lambda x: x.sum(), X.astype(float)),
+    ],
     ids=["empty", "no kernels", "no arithmetic", "float64"],
 )
 def test_odd_graphs_are_drawn_and_checked(function, x):
