@@ -20,10 +20,16 @@ from .sharing import is_device_array
 RETRACE = "Trace again with these arguments, or use fk.jit, which does so by itself."
 
 
+_array_types: set[type] = {np.ndarray, np.memmap}
+"""The types that `is_array` has accepted so far."""
+
+
 def is_array(value: Any) -> bool:
     """Subclasses with arithmetic of their own, such as masked arrays and matrices, do not count."""
     kind = type(value)
-    return kind in (np.ndarray, np.memmap) or hasattr(kind, "acts_as_ndarray") or is_device_array(value)
+    if kind not in _array_types and (hasattr(kind, "acts_as_ndarray") or is_device_array(value)):
+        _array_types.add(kind)
+    return kind in _array_types
 
 
 def mismatch(path: str, given: Any, traced: str) -> ArgumentError:
@@ -121,16 +127,16 @@ class Arguments:
         if kwargs or len(args) != self._positional:
             args = self._complete(args, kwargs)
         found: list[Any] = []
-        for name, form, value in zip(self._names, self.forms, args, strict=False):
-            if (
-                type(form) is ArraySlot
-                and type(value) is np.ndarray
-                and value.shape == form.shape
-                and value.dtype == form.dtype
-            ):
+        for place, form in enumerate(self.forms):
+            value = args[place]
+            if type(form) is ArraySlot:
+                fits = type(value) in _array_types and value.shape == form.shape and value.dtype == form.dtype
+            else:
+                fits = type(form) is ScalarSlot and type(value) is form.kind
+            if fits:
                 found.append(value)
             else:
-                _collect(form, value, name, found)
+                _collect(form, value, self._names[place], found)
         return found
 
     @cached_property

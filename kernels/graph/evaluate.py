@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import OutOfRangeError
-from . import host
 from .kinds import HOST, REDUCTIONS
 from .node import DType, Node
 from .ops import ELEMENTWISE
@@ -23,12 +22,7 @@ _ABOUT_THE_FORMAT = frozenset({"nextafter", "spacing"})
 
 def host_values(graph: Graph, values: Sequence[Any]) -> dict[str, Any]:
     """The value of every `parameter`, `literal` and `scalar` node, given one value per input."""
-    nodes = graph.signature.host_nodes
-    known = dict(zip(graph.inputs, values, strict=True))
-    host.compute(nodes, known)
-    for place in graph.signature.memory.arrays:
-        del known[graph.inputs[place]]
-    return known
+    return graph.signature.scalars(values)
 
 
 def evaluate(graph: Graph, values: Sequence[Any], *, widen: bool = False) -> dict[str, Any]:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+_USE_HOST_PTR = 8
+"""OpenCL's flag for a buffer that lies over the host's memory."""
 
 _MAX_WORK = 100_000
 """How hard NumPy tries to prove that two interleaved arrays are disjoint."""
@@ -37,7 +40,7 @@ def significant_strides(array: Any) -> tuple[int, ...]:
 
 def overlaps(arrays: Mapping[int, Any], among: Collection[int]) -> dict[tuple[int, int], Overlap]:
     """The pairs of keys, lower first and at least one of them in `among`, whose arrays share memory."""
-    if _have_distinct_owners(arrays.values()):
+    if have_distinct_owners(arrays, arrays):
         return {}
     spans = sorted((*_span(array), key) for key, array in arrays.items() if array.size)
     found = {}
@@ -49,7 +52,7 @@ def overlaps(arrays: Mapping[int, Any], among: Collection[int]) -> dict[tuple[in
             first, second = arrays[min(key, other)], arrays[max(key, other)]
             if (key in among or other in among) and share_elements(first, second):
                 found[min(key, other), max(key, other)] = Overlap(
-                    _address(second) - _address(first),
+                    _location(second)[1] - _location(first)[1],
                     significant_strides(first),
                     significant_strides(second),
                 )
@@ -64,46 +67,57 @@ def share_elements(first: Any, second: Any) -> bool:
         return True
 
 
-def _have_distinct_owners(arrays: Collection[Any]) -> bool:
-    """The quick proof that nothing is shared."""
+def have_distinct_owners(values: Sequence[Any] | Mapping[int, Any], places: Collection[int]) -> bool:
+    """The quick proof that the arrays at these places share nothing."""
     owners = set()
-    for array in arrays:
-        if not isinstance(array, np.ndarray):
-            owners.add(_space(array))
+    for place in places:
+        array = values[place]
+        if isinstance(array, np.ndarray):
+            owner = array if array.base is None else array.base
+            if not (isinstance(owner, np.ndarray) and owner.flags.owndata):
+                return False
+            owners.add(id(owner))
             continue
-        owner = array if array.base is None else array.base
-        if not (isinstance(owner, np.ndarray) and owner.flags.owndata):
+        buffer = array.base_data
+        try:
+            if buffer.flags & _USE_HOST_PTR or buffer.associated_memobject is not None:
+                return False
+        except AttributeError:  # shared virtual memory, or an empty array
             return False
-        owners.add(id(owner))
-    return len(owners) == len(arrays)
+        owners.add(buffer.int_ptr)
+    return len(owners) == len(places)
 
 
-def _space(array: Any) -> int:
-    """0 for the host's memory, or the identity of a device's buffer."""
+def _location(array: Any) -> tuple[int, int]:
+    """The address space (0 for the host's, or the identity of a device's buffer) and the address in it."""
     if isinstance(array, np.ndarray):
-        return 0
-    return getattr(array.base_data, "int_ptr", None) or id(array.base_data)
-
-
-def _address(array: Any) -> int:
-    return int(array.ctypes.data if isinstance(array, np.ndarray) else array.offset)
+        return 0, array.ctypes.data
+    buffer, offset = array.base_data, int(array.offset)
+    if hasattr(buffer, "svm_ptr"):
+        return 0, buffer.svm_ptr + offset
+    if (parent := buffer.associated_memobject) is not None:
+        buffer, offset = parent, buffer.offset + offset
+    if buffer.flags & _USE_HOST_PTR:
+        return 0, buffer.get_host_array((1,), np.uint8).ctypes.data + offset
+    return buffer.int_ptr, offset
 
 
 def _span(array: Any) -> tuple[int, int, int]:
     reaches = [(extent - 1) * step for extent, step in zip(array.shape, array.strides, strict=True)]
-    address = _address(array)
+    space, address = _location(array)
     start = address + sum(reach for reach in reaches if reach < 0)
     end = address + sum(reach for reach in reaches if reach > 0) + array.dtype.itemsize
-    return _space(array), start, end
+    return space, start, end
 
 
 def _on_host(array: Any) -> NDArray[Any]:
     """For a device array, a host array with its geometry and no memory: it must never be read."""
     if isinstance(array, np.ndarray):
         return array
+    space, address = _location(array)
     interface = {
         "version": 3,
-        "data": (4096 + array.offset, True),
+        "data": (address if space == 0 else 4096 + address, True),
         "shape": array.shape,
         "strides": array.strides,
         "typestr": array.dtype.str,

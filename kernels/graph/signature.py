@@ -13,9 +13,9 @@ import numpy as np
 from ..errors import ArgumentError
 from . import trees
 from .arguments import RETRACE, Arguments
-from .host import Guards
+from .host import Arithmetic, Guards
 from .node import Node
-from .sharing import Overlap, overlaps, significant_strides
+from .sharing import Overlap, have_distinct_owners, overlaps, significant_strides
 
 
 @dataclass(frozen=True)
@@ -85,18 +85,39 @@ class Signature:
         """
         values = self._structure.arguments.leaves(args, kwargs)
         if self.guards is not None:
-            self.guards.check(dict(zip(self.names, values, strict=True)))
+            self.guards.check({name: values[place] for place, name in self._parameters})
         if self.memory.strides:
             self._check_layouts(values)
         if self.memory.assigned:
             self._check_writes(values)
         return values
 
+    def scalars(self, values: Sequence[Any]) -> dict[str, Any]:
+        """The value of every host node, from one value per input."""
+        arithmetic = self._arithmetic
+        known = arithmetic.literals.copy()
+        for place, name in self._parameters:
+            known[name] = values[place]
+        if arithmetic.steps:
+            arithmetic.run(known)
+        return known
+
+    @cached_property
+    def _arithmetic(self) -> Arithmetic:
+        return Arithmetic(self.host_nodes)
+
+    @cached_property
+    def _parameters(self) -> list[tuple[int, str]]:
+        arrays = set(self.memory.arrays)
+        return [(place, name) for place, name in enumerate(self.names) if place not in arrays]
+
     def results(self, values: Sequence[Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """What the function returns, from one value per output of the graph."""
         result = self._structure.result
         if type(result) is Output and result.scalar_type is None:
             return values[0]
+        if type(result) is Known and result.value is None:
+            return None
         if self._returns_flat_tuple:
             return tuple(values)
         leaves: list[Any] = []
@@ -129,11 +150,15 @@ class Signature:
         memory = self.memory
         for place in memory.assigned:
             value = values[place]
-            if isinstance(value, np.ndarray) and not (value.flags.writeable and not repeats_elements(value)):
+            if (0 in value.strides and repeats_elements(value)) or (
+                isinstance(value, np.ndarray) and not value.flags.writeable
+            ):
                 raise ArgumentError(
                     f"Argument `{self.names[place]}` is read-only or broadcast, but the function writes "
                     "to it. Pass a copy."
                 )
+        if not memory.shared and have_distinct_owners(values, memory.arrays):
+            return
         shared = overlaps({place: values[place] for place in memory.arrays}, memory.assigned)
         if shared != memory.shared:
             pair = next(

@@ -30,9 +30,16 @@ def on_host(function: str, operands: Sequence[Any], dtype: DType | None = None) 
             return host.apply(function, dtype, concrete(list(operands)))
     inputs = [each.read() if isinstance(each, HostScalar) else values.literal(each) for each in operands]
     result = values.host_call(function, inputs, dtype)
-    if function == "operator.pow":  # 2 ** -1 is no int, and (-1.0) ** 0.5 no float
+    if function == "operator.pow" and _type_depends_on_values(*examples):
         current().pin(result, only_type=True)
     return HostScalar(result)
+
+
+def _type_depends_on_values(base: Any, exponent: Any) -> bool:
+    """Among Python's powers, 2 ** -1 is no int and (-1.0) ** 0.5 no float."""
+    if isinstance(base, np.generic) or isinstance(exponent, np.generic):
+        return False
+    return not (type(base) is float and isinstance(exponent, int))
 
 
 def _binary(name: str, ufunc: np.ufunc, *, reflected: bool = False) -> Callable[[Any, Any], Any]:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from fusion_kernels.errors import ArgumentError
+from fusion_kernels.errors import ArgumentError, Error
 from fusion_kernels.frontends.tracing import trace
 
 X = np.arange(1, 7, dtype=np.float32)
@@ -92,3 +92,21 @@ def test_bools_strings_and_static_arguments_are_fixed(run):
             run(graph, X, *others)
     with pytest.raises(ArgumentError, match="static names 'p'"):
         trace(f, X, True, "on", 2, static="p")
+
+
+@pytest.mark.parametrize(
+    ("function", "traced", "given", "builtin"),
+    [
+        (lambda x, k: x + k, 1, 300, OverflowError),
+        (lambda x, k: x * (1 / k), 2.0, 0.0, ZeroDivisionError),
+        (lambda x, k: x if 1 / k > 0 else -x, 2.0, 0.0, ZeroDivisionError),
+        (lambda x, k: x * 10.0**k, 2, 400, OverflowError),
+        (lambda x, k: x * (1 << k), 2, -1, ValueError),
+    ],
+)
+def test_scalar_arithmetic_fails_as_in_python_and_names_the_line(run, function, traced, given, builtin):
+    x = np.ones(3, np.uint8)
+    with pytest.raises(builtin, match=f"test_scalars.py:{function.__code__.co_firstlineno}") as caught:
+        run(trace(function, x, traced), x, given)
+    assert isinstance(caught.value, Error)
+    assert not isinstance(caught.value, ArgumentError)
