@@ -35,8 +35,12 @@ _WAYS_OUT = {
         "For small operands, multiply with broadcasting and sum: (a[:, :, None] * b).sum(axis=1). "
         "Otherwise do the product outside the traced function."
     ),
-    "nonzero flatnonzero argwhere unique compress extract delete bincount trim_zeros": (
+    "nonzero flatnonzero argwhere unique compress extract delete trim_zeros": (
         "Its result's shape depends on the data. Keep the full shape, and choose with np.where(mask, a, b)."
+    ),
+    "at bincount histogram": (
+        "For a few bins, reduce a comparison: ((i[:, None] == np.arange(n)) * w[:, None]).sum(axis=0). "
+        "Otherwise do this step outside the traced function."
     ),
     "item tolist": "Keep the value as an array, or return it and convert it outside the traced function.",
     "convolve correlate": "For a short filter, add up shifted slices.",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import linecache
 import sys
 from collections.abc import Iterator
@@ -53,6 +54,15 @@ def stack() -> Iterator[FrameType]:
 def origin_of(frame: FrameType) -> Origin:
     file, line = frame.f_code.co_filename, frame.f_lineno
     return Origin(file, line, linecache.getline(file, line, frame.f_globals).strip())
+
+
+def is_in_compiled_call(frame: FrameType) -> bool:
+    """Whether compiled code stands between this frame and the running one, and not an item assignment."""
+    code = frame.f_code
+    is_call = dis.opname[code.co_code[frame.f_lasti]] != "STORE_SUBSCR"
+    return (
+        is_call and not is_machinery(module_of(frame)) and not {"setitem", "__setitem__"} & {*code.co_names}
+    )
 
 
 def current_origin() -> Origin | None:

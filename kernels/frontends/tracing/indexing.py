@@ -108,8 +108,10 @@ def _scatter(view: Tracer, subscript: Subscript, item: Any) -> None:
     """With known indices, each element of the target can look up which value, if any, lands on it."""
     if not all(array.is_knowable for _, array in subscript.arrays):
         raise refusal(
-            "Assignment through traced integer indices is not supported.",
-            "Assign through a mask, as in `x[np.arange(n) == i] = v`, or read through the inverse indices.",
+            "Assignment through integer indices that depend on an array argument is not supported.",
+            "For one index, assign through a mask: `x[np.arange(n) == i] = v`. For counts or sums by index, "
+            "reduce a comparison: `((i[:, None] == np.arange(n)) * w[:, None]).sum(axis=0)`. Indices that "
+            "are the same in every call can be named in static=.",
         )
     indexed = [axis for axis, _ in subscript.arrays]
     rest = [axis for axis in range(view.ndim) if axis not in indexed]

@@ -15,6 +15,7 @@ from ...graph.arguments import Arguments, ArraySlot, Fixed, ScalarSlot, is_array
 from ...graph.sharing import overlaps
 from ...graph.signature import repeats_elements
 from . import aliasing, values
+from .frames import is_machinery
 from .recorder import DTYPES, Value, current
 from .scalars import HostScalar, is_scalar
 from .stand_in import StandIn
@@ -65,6 +66,10 @@ class Inputs:
         self._by_position, self._given = len(args), set(self._bound.arguments)
         self._bound.apply_defaults()
         self._static = self._static_paths([static] if isinstance(static, str | int) else static)
+        if is_machinery(
+            getattr(function, "__module__", None) or ""
+        ):  # NumPy's defaults are options, not data
+            self._static += [name for name in self._bound.arguments if name not in self._given]
         self.leaves: list[_Leaf] = []
         """The arrays and scalars, in the order of the graph's inputs."""
         self.fixed: list[Any] = []

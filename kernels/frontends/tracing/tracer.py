@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from ...graph.node import DType, Shape
 from . import layout, values
+from .frames import is_in_compiled_call
 from .layout import Strides
 from .methods import ArrayMethods
 from .recorder import NODE_LIMIT, Value, refusal, too_many_nodes
@@ -187,6 +189,19 @@ class Tracer(ArrayMethods):
                 "Use indexing, reshape, ravel or np.ascontiguousarray instead.",
             )
         return getattr(self.concrete(), name)
+
+    def __setitem__(self, index: Any, item: Any) -> None:
+        moves_a_row = isinstance(item, Tracer) and item.storage is self.storage and type(index) is int
+        if moves_a_row and is_in_compiled_call(sys._getframe(1)):
+            # It takes this for a list, and swaps rows as if they were no views.
+            raise refusal(
+                "Compiled code, such as NumPy's shuffle, rearranges the rows of an array in place.",
+                "Use `x = x[rng.permutation(len(x))]`, or do this step outside the traced function.",
+            )
+        call(operator.setitem, self, index, item)
+
+    def resize(self, *args: Any, **kwargs: Any) -> None:
+        raise refusal("An array cannot be resized in place.", "Use reshape, a slice or np.pad.")
 
     def __len__(self) -> int:
         if not self._shape:

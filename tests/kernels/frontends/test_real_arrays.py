@@ -222,3 +222,17 @@ def test_other_threads_are_unaffected_and_may_trace_too():
     assert trace(f, INDEX).kernels == ("gather_1", "add_1")
     assert seen == [np.ndarray] * 5 + [("gather_1",)]
     assert snapshot() == before
+
+
+@pytest.mark.filterwarnings("ignore:you are shuffling")
+@pytest.mark.parametrize("generator", [np.random.default_rng, np.random.RandomState])
+def test_shuffling_is_right_or_refused(agrees, generator):
+    def shuffled(x):
+        order = np.arange(x.size).reshape(x.shape)
+        generator(0).shuffle(order)
+        return x + order
+
+    agrees(shuffled, np.ones(8))
+    with pytest.raises(TraceError, match="permutation"):
+        trace(shuffled, np.ones((8, 2)))
+    agrees(lambda x: x[generator(0).permutation(len(x))], np.arange(16.0).reshape(8, 2))

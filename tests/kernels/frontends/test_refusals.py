@@ -33,6 +33,8 @@ CASES = [
     (lambda x, i: np.add.at(x, i, 1), "np.add.at is not supported"),
     (lambda x, i: x.sum().item(), "`item` is not supported"),
     (lambda x, i: x.flat, "`flat`"),
+    (lambda x, i: np.bincount(i), "reduce a comparison"),
+    (lambda x, i: np.zeros(3).resize(4, refcheck=False), "np.pad"),
     (lambda x, i: x * 1j, "real and imaginary"),
     (lambda x, i: np.pad(x, 1, "mean"), "reflect"),
     (lambda x, i: np.broadcast_to(x, (2, 2, 3)).fill(0), "copy"),
