@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import gc
+from functools import cache
 from html import escape
 
 import panel as pn
@@ -19,12 +21,19 @@ TITLE = "Fusion Explorer"
 
 def page(target: Subject | Explorer | None = None) -> pn.viewable.Viewable:
     """What one browser tab shows. Tabs have their own plans, unless `target` is an Explorer to share."""
+    _exempt_imports_from_collection()
     if isinstance(target, Explorer):
         return target.fill_window()
     try:
         return Explorer(target).fill_window()
     except fk.Error as error:
         return html_pane(f"<div class='fatal'><h1>{TITLE} cannot start</h1><p>{escape(str(error))}</p></div>")
+
+
+@cache
+def _exempt_imports_from_collection() -> None:
+    """Otherwise each full collection walks all of Panel and HoloViews, and stalls a gesture by 0.15 s."""
+    gc.freeze()
 
 
 def serve(target: Subject | Explorer | None, *, port: int, show: bool) -> None:

@@ -49,6 +49,7 @@ class Session(param.Parameterized):
     notice: param.Parameter[str] = param.Parameter(
         "", doc="A problem to tell the user about; cleared by the next edit."
     )
+    connected: param.Parameter[bool] = param.Parameter(True, doc="Whether there is a point in drawing yet.")
 
     def __init__(self, plan: fk.Plan, *, quiet_in_s: float = 0.0) -> None:
         super().__init__(plan=plan)

@@ -18,15 +18,15 @@ from ..results import Report
 from ..script import script
 from ..session import Session
 from ..subject import Subject, from_call, from_workload
+from . import notebook
 from .details import DetailsView
 from .editing import EditingView
 from .files import FilesView
 from .graph import GraphView
 from .headline import HeadlineView
-from .parts import attempt, column, control, html_pane, row
+from .parts import attempt, column, control, frame, html_pane, row
 from .roofline import RooflineView
 
-NOTEBOOK_HEIGHT = 720
 _PAGE_LOAD_S = 8.0
 """The longest that the first timing waits for a page to load."""
 _FIRST_DRAWING_S = 0.6
@@ -56,7 +56,7 @@ class Explorer(pn.viewable.Viewer):
 
     def __init__(self, target: object = None, /, *args: Any, **kwargs: Any) -> None:
         super().__init__()
-        _prepare_notebook()
+        notebook.load_extension()
         self._screens: dict[str, _Screen] = {}
         self._picker = None
         if target is None:
@@ -159,17 +159,23 @@ class Explorer(pn.viewable.Viewer):
     def __panel__(self) -> pn.viewable.Viewable:
         if _in_browser_session():
             return self.fill_window()
-        return self._frame("app embedded", sizing_mode="stretch_width", height=NOTEBOOK_HEIGHT)
+        return notebook.NotebookFrame(
+            self._header(),
+            self._body,
+            session=lambda: self.session,
+            sizing_mode="stretch_width",
+            height=notebook.HEIGHT,
+            **frame("app embedded"),
+        )
 
     def fill_window(self) -> pn.viewable.Viewable:
         """The app as a whole page."""
-        return self._frame("app", sizing_mode="stretch_both", min_height=560)
+        return column(self._header(), self._body, style="app", min_height=560)
 
-    def _frame(self, style: str, **size: Any) -> pn.Column:
+    def _header(self) -> pn.Row:
         brand = html_pane("<h1 class='brand'>Fusion Explorer</h1>", sizing_mode=None, align="center")
         parts = (brand, self._picker, self._about, self._files)
-        header = row(*(part for part in parts if part is not None), style="bar masthead", height=52)
-        return column(header, self._body, style=style, **size)
+        return row(*(part for part in parts if part is not None), style="bar masthead", height=52)
 
     def _make_screen(self, subject: Subject) -> _Screen:
         loading = _in_browser_session() and not pn.state.loaded
@@ -202,8 +208,9 @@ class Explorer(pn.viewable.Viewer):
         title = "" if self._picker else f"<b>{escape(screen.subject.title)}</b> "
         description = escape(screen.subject.description)
         self._about.object = f"<div class='about'><p title='{description}'>{title}{description}</p></div>"
-        self._files.objects = [screen.files]
-        self._body.objects = [screen.body]
+        with screen.session.lock:
+            self._files.objects = [screen.files]
+            self._body.objects = [screen.body]
         self._follow(screen.session)
 
     def _follow(self, session: Session) -> None:
@@ -220,10 +227,3 @@ class Explorer(pn.viewable.Viewer):
 
 def _in_browser_session() -> bool:
     return pn.state.curdoc is not None and pn.state.curdoc.session_context is not None
-
-
-def _prepare_notebook() -> None:
-    """Load Panel's JavaScript into a notebook that has not done so, from this machine."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    if hasattr(shell, "kernel") and not pn.extension._loaded:
-        pn.extension(inline=True)

@@ -27,14 +27,19 @@ def html_pane(text: str = "", **options: Any) -> pn.pane.HTML:
     return pn.pane.HTML(text, stylesheets=[CONTENT_CSS], disable_math=True, **options)
 
 
+def frame(style: str) -> dict[str, Any]:
+    """The options that every row and column takes."""
+    return {"css_classes": style.split(), "stylesheets": [FRAME_CSS], "margin": 0}
+
+
 def row(*children: Any, style: str = "", **options: Any) -> pn.Row:
     options = {"sizing_mode": "stretch_width", **options}
-    return pn.Row(*children, css_classes=style.split(), stylesheets=[FRAME_CSS], margin=0, **options)
+    return pn.Row(*children, **frame(style), **options)
 
 
 def column(*children: Any, style: str = "", **options: Any) -> pn.Column:
     options = {"sizing_mode": "stretch_both", **options}
-    return pn.Column(*children, css_classes=style.split(), stylesheets=[FRAME_CSS], margin=0, **options)
+    return pn.Column(*children, **frame(style), **options)
 
 
 def control(style: str = "") -> dict[str, Any]:
@@ -72,7 +77,8 @@ def follow(session: Session, names: list[str], refresh: Callable[[], None]) -> N
 
     def draw() -> None:
         with session.lock:
-            refresh()
+            if session.connected:
+                refresh()
 
     def on_change(*events: object) -> None:
         if isinstance(threading.current_thread(), Job) and loop is not None and loop.is_running():
@@ -80,7 +86,7 @@ def follow(session: Session, names: list[str], refresh: Callable[[], None]) -> N
         else:
             draw()
 
-    session.param.watch(on_change, names)
+    session.param.watch(on_change, [*names, "connected"])
     draw()
 
 

@@ -11,7 +11,9 @@ CELLS = (
     """import numpy as np
 from fusion_explorer import Explorer
 ui = Explorer(lambda x: np.sqrt(np.exp(x) + 1), np.ones(4096, np.float32))
-ui""",
+display(ui)
+ui.fuse("exp_1", "add_1")  # Before the browser has connected.
+ui.wait();""",
     "print('groups:', len(ui.plan.groups)); ui.undo()",
 )
 
@@ -36,7 +38,7 @@ def test_lasso_in_a_notebook_reaches_python_and_back(open_app, tmp_path):
         expect(app.page.get_by_text("| Idle")).to_be_visible()
         app.page.locator(".jp-Cell .cm-content").first.click()
         app.page.keyboard.press("Control+Enter")
-        app.settle(kernels=3)
+        app.settle(kernels=2)
 
         app.lasso(app.nodes())
         expect(app.verdict).to_contain_text("These 3 nodes can fuse")
@@ -47,8 +49,8 @@ def test_lasso_in_a_notebook_reaches_python_and_back(open_app, tmp_path):
         app.page.locator(".jp-Cell .cm-content").last.click()
         app.page.keyboard.press("Control+Enter")
         expect(app.page.locator(".jp-OutputArea-output", has_text="groups: 1")).to_be_visible()
-        app.settle(kernels=3)
-        app.until("source(figure('roofline'), 'now').get_length() == 3")
+        app.settle(kernels=2)
+        app.until("source(figure('roofline'), 'now').get_length() == 2")
         app.page.goto("about:blank")
 
     # In a notebook Panel asks its CDN for a few style sheets. They were blocked, and all of the above worked.

@@ -1,0 +1,57 @@
+"""Showing the app in a notebook's output."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import panel as pn
+
+from ..session import Session
+
+HEIGHT = 720
+_FIRST_DRAWING_S = 1.0
+
+
+def load_extension() -> None:
+    """Load Panel's JavaScript into a notebook that has not done so, from this machine."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if hasattr(shell, "kernel") and not pn.extension._loaded:
+        pn.extension(inline=True)
+
+
+class NotebookFrame(pn.Column):
+    """The outermost column. It keeps Panel's updates whole and in order while results stream in.
+
+    Updates made before the browser has connected are retried on timers, and overtake each other; so drawing
+    waits for the connection. And ipykernel 7 handles the browser's messages on another thread, where they
+    discard an update that is half made; so they take the session's lock.
+    """
+
+    def __init__(self, *children: Any, session: Callable[[], Session], **options: Any) -> None:
+        super().__init__(*children, **options)
+        self._session = session
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> Any:
+        session = self._session()
+        with session.lock:
+            session.connected = True  # Catch up, if an earlier output never connected.
+            session.expect_drawing(_FIRST_DRAWING_S)
+            return super()._repr_mimebundle_(include, exclude)
+
+    def _render_mimebundle(self, model: Any, doc: Any, comm: Any, location: Any = None) -> Any:
+        bundle = super()._render_mimebundle(model, doc, comm, location)
+        session, (_, from_browser) = self._session(), self._comms[model.ref["id"]]
+
+        def on_open(message: object) -> None:
+            with session.lock:
+                comm.init()
+                session.connected = True
+
+        from_browser._on_open, session.connected = on_open, False
+        return bundle
+
+    def _on_msg(self, ref: str, manager: Any, msg: Any) -> None:
+        with self._session().lock:
+            super()._on_msg(ref, manager, msg)
