@@ -18,7 +18,7 @@ _MAX_NODES = 256
 
 
 def auto_plan(start: Graph | Plan) -> Plan:
-    """Fuse what looks profitable. Given a plan, keep its placements and options, and never split its groups."""
+    """Fuse what looks profitable. A given plan keeps its placements and options, and no group is split."""
     plan = start if isinstance(start, Plan) else Plan(start)
     search = _Search(plan)
     groups = search.join_elementwise(plan.groups)
@@ -46,7 +46,8 @@ class _Search:
     def join_elementwise(self, groups: Sequence[Group]) -> list[Group]:
         """Join runs of elementwise nodes of one shape, which always pays, without estimating every step.
 
-        A group's level counts the other kinds of edge on the way to it. Joining within a level makes no cycle.
+        A group's level counts the other kinds of edge on the way to it. Within a level, joining
+        makes no cycle.
         """
         graph, links = self.graph, GroupGraph(self.graph, groups)
         levels, leaders = [0] * len(groups), list(range(len(groups)))
@@ -79,7 +80,7 @@ class _Search:
         return joined
 
     def sweep(self, groups: Sequence[Group], side_by_side: bool) -> list[Group]:
-        """Go through the groups once, merging each with what it reads from, or with one that runs beside it."""
+        """Merge each group in turn with what it reads from, or with one that runs beside it."""
         work = _Merging(GroupGraph(self.graph, groups))
         for place in list(work.order):
             for partners in work.candidates(place, side_by_side):
@@ -109,11 +110,11 @@ class _Merging:
         for other in reversed(earlier):
             if other in self.rank:
                 yield {other, place}
-        # A value need not be stored only once all its readers have joined it.
+        # A value is still stored until all its readers have joined it.
         for other in () if side_by_side else sorted(self.before[place]):
-            if other in self.rank and len(self.after[other]) > 1:
-                if max(self.after[other], key=self.rank.__getitem__) == place:
-                    yield {other, *self.after[other]}
+            readers = self.after[other] if other in self.rank else set()
+            if len(readers) > 1 and max(readers, key=self.rank.__getitem__) == place:
+                yield {other, *readers}
 
     def _reach(self, places: set[int], edges: Sequence[set[int]]) -> set[int]:
         """What these groups lead to, among those that stand between them in the order."""

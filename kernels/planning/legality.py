@@ -33,7 +33,8 @@ def _refusals(groups: GroupGraph, places: Collection[int], options: Options) -> 
     refusals = []
     if between := groups.between(places):
         nodes = merged(graph, [groups.groups[place] for place in between]).nodes
-        reason = f"A path leaves the selection through {listing(nodes)} and comes back, so neither could run first."
+        reason = f"A path leaves the selection through {listing(nodes)} and comes back, "
+        reason += "so neither could run first."
         refusals.append(Refusal("cycle", nodes, reason, "Add those nodes to the selection."))
     if strays := [group for group in chosen if group.device != chosen[0].device]:
         devices = list(dict.fromkeys(group.device.id for group in chosen))
@@ -86,7 +87,7 @@ def device_refusals(schedule: Schedule) -> Iterator[Refusal]:
     scalars = {value.detail for value in values if value.op == "scalar"}
     partials = 2 * sum(graph[name].op in REDUCTIONS for name in schedule.nodes)
     size = 8 * (len(loaded) + len(scalars) + len(schedule.stored) + bool(schedule.checks) + partials)
-    if size > device.max_argument_bytes:
-        reason = f"The kernel needs {size:,} bytes of arguments, and {device} allows {device.max_argument_bytes:,}."
+    if size > (limit := device.max_argument_bytes):
+        reason = f"The kernel needs {size:,} bytes of arguments; {device} allows {limit:,}."
         fix = _SPLIT_FIX if len(schedule.nodes) > 1 else "Give this operation fewer operands at a time."
         yield Refusal("arguments", schedule.nodes, reason, fix)

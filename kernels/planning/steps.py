@@ -156,9 +156,9 @@ class Steps:
             return old not in self.graph.results and self._last_read[old].get(group.device, turn) <= turn
 
         argument = self._destined.get(name)
-        if argument and turn > self._last_check and self.arguments[argument].device == group.device:
-            if dead(self._occupants[argument]):
-                return self._occupants[argument]
+        may_write = argument and turn > self._last_check and self.arguments[argument].device == group.device
+        if argument and may_write and dead(self._occupants[argument]):
+            return self._occupants[argument]
         chain, base = update_chain(self.graph, group.nodes, name)
         slot = self._slots.get((base, group.device))
         return base if chain and slot and slot.kind == "temporary" and dead(base) else None

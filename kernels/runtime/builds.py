@@ -45,6 +45,8 @@ def build_program(device: DeviceSpec, sources: Iterable[str]) -> cl.Program:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
-            return cl.Program(queue.context, "\n".join(sources)).build(options)
+            program = cl.Program(queue.context, "\n".join(sources))
+            program.build(options)
+            return program
     except cl.Error as error:
         raise DeviceError(f"{device} could not build a kernel:\n{error}") from error

@@ -6,7 +6,8 @@ import ctypes
 import math
 import mmap
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -64,19 +65,25 @@ def _wants_huge_pages(device: DeviceSpec, nbytes: int) -> bool:
 
 def _advise_huge_pages(device: DeviceSpec, buffer: Any, nbytes: int) -> None:
     """NumPy does this for its large arrays, and CPU drivers do not. It saves page faults and TLB misses."""
-    queue = queue_of(device)
-    host, _ = cl.enqueue_map_buffer(queue, buffer, cl.map_flags.READ, 0, (nbytes,), np.uint8)
-    skip = -host.ctypes.data % mmap.PAGESIZE
-    address, length = ctypes.c_void_p(host.ctypes.data + skip), ctypes.c_size_t(nbytes - skip)
-    ctypes.CDLL(None).madvise(address, length, mmap.MADV_HUGEPAGE)
-    host.base.release(queue)
+    with mapped(queue_of(device), buffer, nbytes, cl.map_flags.READ) as host:
+        skip = -host.ctypes.data % mmap.PAGESIZE
+        address, length = ctypes.c_void_p(host.ctypes.data + skip), ctypes.c_size_t(nbytes - skip)
+        ctypes.CDLL(None).madvise(address, length, mmap.MADV_HUGEPAGE)
+
+
+@contextmanager
+def mapped(queue: cl.CommandQueue, buffer: Any, nbytes: int, flags: cl.map_flags) -> Iterator[NDArray[Any]]:
+    """A buffer's bytes on the host. On a CPU device this copies nothing."""
+    host: Any = cl.enqueue_map_buffer(queue, buffer, flags, 0, (nbytes,), np.dtype(np.uint8))[0]
+    try:
+        yield host
+    finally:
+        host.base.release(queue)
 
 
 def require_room(device: DeviceSpec, nbytes: int) -> None:
-    if nbytes > device.max_allocation_bytes:
-        raise DeviceError(
-            f"An array of {nbytes:,} bytes is too large for {device}, which allows {device.max_allocation_bytes:,}."
-        )
+    if nbytes > (limit := device.max_allocation_bytes):
+        raise DeviceError(f"An array of {nbytes:,} bytes is too large for {device}, which allows {limit:,}.")
 
 
 def over(context: cl.Context, array: NDArray[Any], writable: bool = True) -> cl.Buffer:
@@ -117,14 +124,14 @@ def download(array: cl_array.Array) -> NDArray[Any]:
     return host
 
 
-def write_back(array: cl_array.Array, host: NDArray[Any]) -> None:
+def write_back(array: Any, host: NDArray[Any]) -> None:
     if host.size:
         queue, whole, view, first = _mirror(array)
         view[...] = host
         cl.enqueue_copy(queue, array.base_data, whole, dst_offset=first)
 
 
-def _mirror(array: cl_array.Array) -> tuple[cl.CommandQueue, NDArray[Any], NDArray[Any], int]:
+def _mirror(array: Any) -> tuple[cl.CommandQueue, NDArray[Any], NDArray[Any], int]:
     """The bytes that a device array spans, the array as a view of them, and where they start."""
     queue = array.queue or cl.CommandQueue(array.context)
     array.finish()

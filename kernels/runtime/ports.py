@@ -24,8 +24,7 @@ class _Port:
         self.node, self.slot = node, slot
         self.queue = queue_of(slot.device)
         self.context = self.queue.context
-        self.template = cl_array.Array(self.queue, node.shape, node.dtype, allocator=lambda _: None)
-        self.template.allocator = None
+        self.template = cl_array.Array(self.queue, node.shape, node.dtype, data="set for each result")
         self.shares_memory = slot.device.kind == "cpu" and slot.nbytes > 0
         self._staging: cl.Buffer | None = None
 

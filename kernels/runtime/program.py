@@ -116,7 +116,7 @@ class Program:
                 for action in afterwards:
                     action()
             except BaseException as error:
-                self._replay.finish()  # Queued kernels may be using the memory of arrays that are about to go.
+                self._replay.finish()  # Queued kernels may be using arrays that are about to go.
                 if isinstance(error, cl.Error):
                     raise DeviceError(f"Cannot run {self._graph.name}: {error}") from error
                 raise

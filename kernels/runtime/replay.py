@@ -18,7 +18,7 @@ from ..planning.steps import Move, Run, Slot, Steps
 from ..targets.emit import Source, emit
 from .builds import build
 from .devices import queue_of
-from .memory import allocate, require_room, upload
+from .memory import allocate, mapped, require_room, upload
 
 Buffers = Mapping[Slot, Any]
 """The memory of the arguments and outputs of one call."""
@@ -56,6 +56,8 @@ class KernelStep:
 
     def prepare(self, program: cl.Program, fixed: Buffers) -> None:
         self._kernel = cl.Kernel(program, self.source.entry)
+        # `set_arg` finds out that it was given a scalar by catching exceptions, which takes 10 us.
+        self._set_scalar = getattr(self._kernel, "_set_arg_buf", self._kernel.set_arg)
         self._changing = [(at, slot) for at, slot in enumerate(self.slots) if slot not in fixed]
         self._status = next((fixed[slot] for slot in self.slots if slot.kind == "status"), None)
         for at, slot in enumerate(self.slots):
@@ -67,17 +69,17 @@ class KernelStep:
         for at, slot in self._changing:
             kernel.set_arg(at, buffers[slot])
         for at, node, convert in self._scalars:
-            kernel.set_arg(at, convert(scalars[node]))
+            self._set_scalar(at, convert(scalars[node]))
         event = cl.enqueue_nd_range_kernel(queue, kernel, *self._sizes)
         if self._status is not None:
-            self._raise_reported(queue)
+            self._raise_reported(queue, self._status)
         return event
 
-    def _raise_reported(self, queue: cl.CommandQueue) -> None:
+    def _raise_reported(self, queue: cl.CommandQueue, status: cl.Buffer) -> None:
         code = np.zeros(1, np.int32)
-        cl.enqueue_copy(queue, code, self._status)
+        cl.enqueue_copy(queue, code, status)
         if code[0]:
-            cl.enqueue_copy(queue, self._status, np.zeros(1, np.int32))
+            cl.enqueue_copy(queue, status, np.zeros(1, np.int32))
             schedule = self.group.schedule
             check = schedule.checks[code[0] - 1]
             node = schedule.subgraph.graph[check.node]
@@ -104,19 +106,12 @@ class MoveStep:
         nbytes = self.info.moved_bytes
         if self.info.source == self.info.destination:
             cl.enqueue_copy(queue, destination, source, byte_count=nbytes)
-            return
-        # Devices have contexts of their own, so this goes through the host. Mapping a CPU's side is free.
-        if self.info.destination.kind == "cpu":
-            flags = cl.map_flags.WRITE_INVALIDATE_REGION
-            host, _ = cl.enqueue_map_buffer(queue, destination, flags, 0, (nbytes,), np.uint8)
-            cl.enqueue_copy(self._source_queue, host, source)
-            host.base.release(queue)
+        elif self.info.destination.kind == "cpu":  # Devices have contexts of their own.
+            with mapped(queue, destination, nbytes, cl.map_flags.WRITE_INVALIDATE_REGION) as host:
+                cl.enqueue_copy(self._source_queue, host, source)
         else:
-            host, _ = cl.enqueue_map_buffer(
-                self._source_queue, source, cl.map_flags.READ, 0, (nbytes,), np.uint8
-            )
-            cl.enqueue_copy(queue, destination, host)
-            host.base.release(self._source_queue)
+            with mapped(self._source_queue, source, nbytes, cl.map_flags.READ) as host:
+                cl.enqueue_copy(queue, destination, host)
 
 
 class Replay:

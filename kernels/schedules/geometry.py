@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from .cost import operations
 from .index import Var, constant
 from .ir import Value
-from .machine import ceil_div, floor_power
+from .machine import WARP, ceil_div, floor_power
 from .passes import BLOCK
 from .sections import RowsSection
 
-_WARP = 32
+VECTORS_PER_ITEM = 2
 
 
 @dataclass(frozen=True)
@@ -77,10 +77,10 @@ def _gpu(section: RowsSection, width: int, contiguous_rows: bool) -> Geometry:
     if contiguous_rows:
         # A few vectors for each work-item keep loads in flight; one each when the device would idle.
         busy = vectors * length >= 4 * size * units
-        items = covering(ceil_div(length, 2 if busy else 1))
-        items = max(items, covering(min(length, 4)))
+        items = covering(ceil_div(length, VECTORS_PER_ITEM if busy else 1))
+        items = 1 if busy and length <= 4 else max(items, covering(min(length, 4)))
     else:
-        wide = size // covering(min(vectors, _WARP))
+        wide = size // covering(min(vectors, WARP))
         items = min(wide, covering(ceil_div(8 * size * units, vectors)), covering(length))
     groups, steps = ceil_div(vectors, size // items), ceil_div(length, items)
     chunks = 1

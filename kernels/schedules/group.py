@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from ..graph.graph import Graph
+from ..graph.kinds import REDUCTIONS
 from . import cost
 from .builder import MAX_VALUES, TooLargeError
 from .in_place import is_safe, overwriting_roots
@@ -25,7 +27,9 @@ class Schedule:
     ) -> None:
         """`reusable` names, for some results, a buffer that no later group needs."""
         self.nodes = tuple(sorted(nodes, key=graph.position.__getitem__))
-        self.subgraph = Subgraph(graph, frozenset(self.nodes), machine)
+        reductions = [graph[name] for name in self.nodes if graph[name].op in REDUCTIONS]
+        longest = max((graph[node.inputs[0]].size // max(node.size, 1) for node in reductions), default=0)
+        self.subgraph = Subgraph(graph, frozenset(self.nodes), machine.for_rows_of(longest))
         self.stored = stored_nodes(graph, self.nodes)
         self.checks = checks(graph, self.nodes)
         self.in_place = dict(reusable or {})
@@ -78,16 +82,14 @@ class Schedule:
         """One, unless a long reduction is split or there is nothing to compute."""
         machine = self.subgraph.machine
         stream = machine.streams(self.moved_bytes)
-        stages: list[list[Nest]] = [
-            [schedule_map(section, stream)]
-            if isinstance(section, MapSection)
-            else schedule_rows(section, stream, str(number))
-            for number, section in enumerate(self.sections)
-        ]
-        return tuple(
-            Kernel(tuple(nests[launch] for nests in stages if launch < len(nests)), machine.item)
-            for launch in range(max(map(len, stages), default=0))
-        )
+        launches: dict[int, list[Nest]] = defaultdict(list)
+        for number, section in enumerate(self.sections):
+            if isinstance(section, MapSection):
+                launches[0] += schedule_map(section, stream)
+            else:
+                for launch, nest in enumerate(schedule_rows(section, stream, str(number))):
+                    launches[launch].append(nest)
+        return tuple(Kernel(tuple(nests), machine.item) for nests in launches.values())
 
 
 def stored_nodes(graph: Graph, nodes: Iterable[str]) -> tuple[str, ...]:

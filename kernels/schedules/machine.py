@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..graph.device import DeviceSpec
 from .index import Var
 
-GROUP_SIZE = 256
+GROUP_SIZE = 128
+WARP = 32
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Machine:
     device: DeviceSpec
     target: str
     strict: bool
+    group_size: int = GROUP_SIZE
 
     @property
     def is_cpu(self) -> bool:
@@ -24,7 +26,13 @@ class Machine:
     def item(self) -> Var:
         """A work-item's number in its group. On a CPU, a group is one work-item with a long run of work."""
         largest = 1 << self.device.max_work_group_size.bit_length() - 1
-        return Var("item", 0 if self.is_cpu else min(GROUP_SIZE, largest) - 1)
+        return Var("item", 0 if self.is_cpu else min(self.group_size, largest) - 1)
+
+    def for_rows_of(self, length: int) -> Machine:
+        """Longer rows get larger work-groups, so that they still fit in registers."""
+        return replace(
+            self, group_size=min(max(floor_power(max(length // 16, 1)), GROUP_SIZE), 4 * GROUP_SIZE)
+        )
 
     def width(self, itemsize: int) -> int:
         """The lanes of a vector: a SIMD register on a CPU, one 16-byte access on a GPU."""
@@ -39,7 +47,9 @@ class Machine:
 
     def streams(self, moved_bytes: int) -> bool:
         """Whether results would leave a CPU's cache before being read, so that stores should bypass it."""
-        return self.is_cpu and moved_bytes > max(self.device.cache_bytes, 8 << 20)
+        # A large server's cache is shared with cores that this process does not have.
+        share = max(32 << 20, self.device.compute_units << 22)
+        return self.is_cpu and moved_bytes > min(self.device.cache_bytes or share, share)
 
 
 def ceil_div(a: int, b: int) -> int:

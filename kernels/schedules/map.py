@@ -10,20 +10,24 @@ from .builder import closure
 from .cost import operations
 from .index import ZERO, Derived, Index, Var, constant, unflatten
 from .ir import Bind, Block, If, Loop, Nest, Statement
-from .machine import ceil_div, floor_power
+from .machine import WARP, ceil_div, floor_power
 from .roots import Effect
 from .scope import Scope, below, guarded
 from .sections import MapSection
 from .segments import segments
 
+ROWS_TOGETHER = 8
+_MANY_LOADS = 9
+TILE = 64
 _SHORT_ROW = 32
 _SHORT_AXIS = 8
-_MAX_UNROLLED_VALUES = 1200
+_MAX_UNROLLED = 1200
 
 
-def schedule_map(section: MapSection, stream: bool) -> Nest:
+def schedule_map(section: MapSection, stream: bool) -> list[Nest]:
+    """Nests for one launch."""
     schedule = _Map(section, stream)
-    return schedule.cpu() if schedule.machine.is_cpu else schedule.gpu()
+    return [schedule.cpu()] if schedule.machine.is_cpu else schedule.gpu()
 
 
 class _Map:
@@ -35,9 +39,8 @@ class _Map:
 
         # A short last axis that selects among sources, as after `np.stack(..., axis=-1)`, is unrolled.
         tests = [value for value in probe.values if value.op == "test"]
-        selects = (
-            len(shape) > 1 and shape[-1] <= _SHORT_AXIS and any(probe.axes[-1] in t.variables for t in tests)
-        )
+        short = self.machine.is_cpu and len(shape) > 1 and shape[-1] <= _SHORT_AXIS
+        selects = short and any(probe.axes[-1] in test.variables for test in tests)
         self.unrolled = [(constant(n),) for n in range(shape[-1])] if selects else [()]
         shape = shape[:-1] if selects else shape
 
@@ -68,21 +71,30 @@ class _Map:
         return effects, lane
 
     @cached_property
+    def transposes(self) -> bool:
+        """Whether some load walks through memory down the rows, and jumps along the columns."""
+        if not self.row_shape:
+            return False
+        probe = self.section.probe
+        down, along = probe.axes[len(self.row_shape) - 1], probe.axes[len(self.row_shape)]
+        indices = (load.index for load in probe.loads if load.index)
+        return any(index.stride(down) in (1, -1) and abs(index.stride(along) or 0) >= 16 for index in indices)
+
+    @cached_property
     def row(self) -> Var:
-        """Neighbouring rows are computed together if they share much work, as a separable filter's do."""
+        """Neighbouring rows are computed together if they share much: a filter's loads, or cache lines."""
         single = Var("row", self.rows - 1)
-        values = self.section.probe.values
-        together = math.gcd(self.row_shape[-1], 4) if self.row_shape else 1
-        if together == 1 or len(values) * together * len(self.unrolled) > _MAX_UNROLLED_VALUES:
+        together = math.gcd(self.row_shape[-1], ROWS_TOGETHER) if self.row_shape else 1
+        if together == 1 or len(self.section.probe.values) * together * len(self.unrolled) > _MAX_UNROLLED:
             return single
-        several, column = Var("row", self.rows - together, multiple=together), Var("col", self.columns - 1)
-        costs = []
+        several = Var("row", self.rows - together, multiple=together)
+        if self.transposes:
+            return several
+        column, costs = Var("col", self.columns - 1), []
         for row in (single, several):
             needed = closure(effect.value for effect in self._lower(row, column, 1)[0])
-            costs.append(
-                sum(operations(value) for value in needed if column in value.variables) / row.multiple
-            )
-        return several if costs[0] >= 24 and costs[1] < 0.7 * costs[0] else single
+            costs.append(sum(v.op == "load" and column in v.variables for v in needed) / row.multiple)
+        return several if costs[0] >= _MANY_LOADS and costs[1] < 0.7 * costs[0] else single
 
     def _segments(self, shortest: int, multiple: int) -> list[tuple[int, int]]:
         column = Var("col", self.columns - 1)
@@ -101,6 +113,8 @@ class _Map:
         items, steps = self.machine.cpu_items(work), self.rows // row.multiple
         block = ceil_div(steps, items) * row.multiple
         span = ceil_div(ceil_div(self.columns, ceil_div(items, steps)), 64) * 64
+        if self.transposes:  # Tiles, whose lines stay in the cache until they are used up.
+            block, span = max(TILE // row.multiple, 1) * row.multiple, TILE
         parts = ceil_div(self.columns, span)
         group = Var("group", ceil_div(self.rows, block) * parts - 1)
         first_row, first_column = group.index // parts * block, group.index % parts * span
@@ -135,26 +149,38 @@ class _Map:
         loop = Loop(counter, begin, end, width, (*moved, *self._body(scope, effects, lane)))
         return (If((), (*hoisted, loop)),) if hoisted else (loop,)
 
-    def gpu(self) -> Nest:
-        """A work-item owns one vector, or a few scalars, and its neighbours the next ones."""
-        item, row = self.machine.item, self.row
+    def gpu(self) -> list[Nest]:
+        """A nest for each segment, so that no warp diverges, and edges do not set the register count."""
         width = math.gcd(self.width, self.columns)
-        per_row, size = self.columns // width, item.high + 1
-        total = self.rows // row.multiple * per_row
-        plenty = total > 8 * size * self.machine.device.compute_units
-        steps = max(16 // (width * self.section.probe.itemsize * row.multiple), 1) if plenty else 1
-        step = Var("step", min(steps, 4) - 1)
-        group = Var("group", ceil_div(total, size * (step.high + 1)) - 1)
-        raw = (group.index * (step.high + 1) + step.index) * size + item.index
-        position = Var("position", total - 1)
-        across, along = position.index.divide(per_row)
+        shortest = min(8 * width, self.columns)
+        return [
+            self._grid(start, stop, width, self.row)
+            if stop - start >= shortest
+            else self._grid(start, stop, 1, Var("row", self.rows - 1))
+            for start, stop in self._segments(shortest, width)
+        ]
 
-        branches: Block = ()
-        for start, stop in reversed(self._segments(8 * width, width)):
-            column = Var("col", stop - width, start, width)
-            body = (Bind(column, along * width), *self._body(Scope(), *self._lower(row, column, width)))
-            branches = (If((below(along, stop // width),), body, branches),) if branches else body
-        body = guarded(
-            [below(raw, total)], (Bind(position, raw), Bind(row, across * row.multiple), *branches)
+    def _grid(self, start: int, stop: int, width: int, row: Var) -> Nest:
+        """A work-item owns one vector, or a few scalars, and its neighbours the next ones."""
+        item, line = self.machine.item, WARP * width
+        size, (first, last) = item.high + 1, (start, stop)
+        if stop - start >= 8 * line:  # Warps start on cache lines, and a few work-items idle.
+            first, last = start - start % line, min(ceil_div(stop, line) * line, self.columns)
+        per_row = (last - first) // width
+        total = self.rows // row.multiple * per_row
+        plenty = total > 16 * size * self.machine.device.compute_units
+        steps = min(max(16 // (width * self.section.probe.itemsize * row.multiple), 1), 4) if plenty else 1
+        group, step = Var("group", ceil_div(total, size * steps) - 1), Var("step", steps - 1)
+        raw = (group.index * steps + step.index) * size + item.index
+        position, column = Var("position", total - 1), Var("col", stop - width, start, width)
+        across, along = position.index.divide(per_row)
+        along = along * width + first
+
+        body = (
+            Bind(row, across * row.multiple),
+            Bind(column, along),
+            *self._body(Scope(), *self._lower(row, column, width)),
         )
-        return Nest(group, (Loop(step, ZERO, constant(step.high + 1), 1, body, unroll=True),))
+        inside = guarded([along - start, below(along, stop)], body)
+        turn = guarded([below(raw, total)], (Bind(position, raw), *inside))
+        return Nest(group, (Loop(step, ZERO, constant(steps), 1, turn, unroll=True),))

@@ -8,7 +8,20 @@ from dataclasses import dataclass, field, replace
 from .builder import closure
 from .cost import operations
 from .index import ZERO, Index, Var
-from .ir import Accumulate, Bind, Block, Combine, Declare, Keep, Loop, Recall, Register, Statement, Value
+from .ir import (
+    Accumulate,
+    Bind,
+    Block,
+    Combine,
+    Declare,
+    Keep,
+    Loop,
+    Prefetch,
+    Recall,
+    Register,
+    Statement,
+    Value,
+)
 from .machine import Machine, ceil_div
 from .roots import Effect
 from .scope import Scope, below, guarded
@@ -17,7 +30,7 @@ BLOCK = 16
 """The longest chain of additions. Longer sums are sums of blocks, so that rounding grows as in NumPy's."""
 
 _CPU_KEPT_BYTES = 256 << 10
-_GPU_KEPT_BYTES = 512
+_GPU_KEPT_BYTES = 320
 
 
 @dataclass(frozen=True)
@@ -54,6 +67,7 @@ class Pass:
     effects: list[Effect]
     keeps: list[Value] = field(default_factory=list)
     recalls: list[Value] = field(default_factory=list)
+    prefetches: list[Prefetch] = field(default_factory=list)
 
     @property
     def wanted(self) -> list[Value]:
@@ -81,7 +95,7 @@ class Pass:
         inner = scope.child()
         scope.known.difference_update(self.recalls)
 
-        body: list[Statement] = [Bind(self.column, column)]
+        body: list[Statement] = [Bind(self.column, column), *self.prefetches]
         body += [Recall(kept[value], step.index, value) for value in self.recalls]
         body += inner.compute([*self.wanted, *self.keeps])
         body += [Keep(kept[value], step.index, value) for value in self.keeps]

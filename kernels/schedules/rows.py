@@ -11,12 +11,15 @@ from collections.abc import Sequence
 from .builder import closure
 from .geometry import Geometry, choose_geometry
 from .index import ZERO, Index, Var
-from .ir import Bind, Block, Buffer, Loop, Nest, Statement, Store, Value
+from .ir import Bind, Block, Buffer, Loop, Nest, Prefetch, Statement, Store, Value
 from .machine import ceil_div
 from .passes import Pass, Place, keep_across
 from .roots import Effect
 from .scope import Scope, below, guarded
 from .sections import RowsSection
+
+AHEAD = 16
+WHICH = 0
 
 
 def schedule_rows(section: RowsSection, stream: bool, tag: str) -> list[Nest]:
@@ -127,6 +130,8 @@ class _Rows:
         if self.geometry.chunks > 1:
             body += self._finish_partials(scope, passes, once, place)
         kept = keep_across(passes, place, self.machine, set(self.reductions))
+        if self.stream:
+            self._prefetch(passes)
         for one in passes:
             body += one.run(scope, place, kept)
         if self.geometry.chunks > 1:
@@ -139,6 +144,27 @@ class _Rows:
             stores = [effect.statement(self.lane, place.overlap) for effect in once]
             body += guarded([*place.active, place.slot * -1, place.chunk * -1], stores)
         return tuple(body)
+
+    def _prefetch(self, passes: list[Pass]) -> None:
+        """Fetch what a CPU would wait for: the next row while this one is worked on in the cache; or, with
+        lanes across rows, columns further on, which lie too far apart for the hardware to foresee."""
+        for one in passes:
+            for load in closure(one.wanted, self.reductions):
+                if (
+                    load.op != "load"
+                    or load.needs
+                    or not load.index
+                    or not {self.row, one.column} <= load.variables
+                ):
+                    continue
+                address, host = load.index.substitute({self.lane: ZERO}), one
+                if not self.geometry.lanes_in_rows:
+                    address = address.substitute({one.column: one.column.index + AHEAD})
+                elif one is passes[0] and (later := [p for p in passes[1:] if p.column == one.column]):
+                    address, host = address.substitute({self.row: self.row.index + 1}), later[WHICH]
+                else:
+                    continue
+                host.prefetches.append(Prefetch(load.detail, address))
 
     def _finish_partials(self, scope: Scope, passes: list[Pass], once: list[Effect], place: Place) -> Block:
         """Combine the partial results that earlier launches left. Each chunk does so for itself."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from ..graph.node import DType
 from ..schedules.ir import Combine
+from ..schedules.machine import WARP
 from .values import ValuePrinter
 
-_WARP = 32
 _RADIX = 4
 _BARRIER = "barrier(CLK_LOCAL_MEM_FENCE);"
 
@@ -69,11 +69,11 @@ class Collectives:
 
     def _shuffle(self, statement: Combine, result: str) -> None:
         """Butterflies within each warp. Every lane adds the same pairs, and so gets the same bits."""
-        warps, line = statement.items // _WARP, self.text.line
-        self._butterfly(statement, result, min(statement.items, _WARP))
+        warps, line = statement.items // WARP, self.text.line
+        self._butterfly(statement, result, min(statement.items, WARP))
         if warps > 1:
-            shared = self._local(statement, self.local_size // _WARP)
-            line(f"if (item % {_WARP} == 0) {shared}[item / {_WARP}] = {result};")
+            shared = self._local(statement, self.local_size // WARP)
+            line(f"if (item % {WARP} == 0) {shared}[item / {WARP}] = {result};")
             line(_BARRIER)
             line(f"{result} = {shared}[item / {statement.items} * {warps} + item % {warps}];")
             line(_BARRIER)
@@ -83,7 +83,8 @@ class Collectives:
         value = statement.value
         ctype = self.speller.ctype(value.dtype, 1)
         if value.dtype.itemsize == 8:
-            other = f"as_{ctype}((int2)(fk_swap(as_int2({result}).x, reach), fk_swap(as_int2({result}).y, reach)))"
+            halves = ", ".join(f"fk_swap(as_int2({result}).{half}, reach)" for half in "xy")
+            other = f"as_{ctype}((int2)({halves}))"
         elif value.dtype.kind == "f":
             other = f"as_float(fk_swap(as_int({result}), reach))"
         else:

@@ -23,7 +23,8 @@ _EXTRAS = {
 #ifndef FK_STREAM
 #if defined(__clang__) && defined(__x86_64__)
 #define FK_STREAM(T, N, value, p) \\
-    if ((size_t)(p) % sizeof(T)) vstore##N(value, 0, p); else __builtin_nontemporal_store(value, (__global T *)(p))
+    if ((size_t)(p) % sizeof(T)) vstore##N(value, 0, p); \\
+    else __builtin_nontemporal_store(value, (__global T *)(p))
 #define FK_FENCE() __asm__ volatile("sfence" ::: "memory")
 #else
 #define FK_STREAM(T, N, value, p) vstore##N(value, 0, p)
@@ -112,7 +113,8 @@ def _emit(kernel: Kernel, name: str, values: ValuePrinter) -> Source:
 
     buffers = sorted(values.buffers, key=lambda buffer: buffer in values.written)
     parameters = [
-        f"__global {'' if b in values.written else 'const '}{speller.storage(b.dtype)} *restrict {values.buffers[b]}"
+        f"__global {'' if b in values.written else 'const '}{speller.storage(b.dtype)} "
+        f"*restrict {values.buffers[b]}"
         for b in buffers
     ]
     parameters += [

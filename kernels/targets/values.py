@@ -74,8 +74,8 @@ class ValuePrinter:
             parts = [self.lane(value.args[lane // value.width], lane % value.width) for lane in lanes]
             return self.speller.pack(parts, value.dtype)
         if value.op == "choose" and not value.args[0].lanes:
-            test, then, otherwise = value.args
-            return f"{self.name(test)} ? {self.operand(then, value.width)} : {self.operand(otherwise, value.width)}"
+            then, otherwise = (self.operand(arm, value.width) for arm in value.args[1:])
+            return f"{self.name(value.args[0])} ? {then} : {otherwise}"
         args = [self.operand(arg, value.width) for arg in value.args]
         op = "where" if value.op == "choose" else value.op
         return self.speller.operation(op, args, [arg.dtype for arg in value.args], value.dtype, value.width)

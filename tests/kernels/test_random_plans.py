@@ -1,3 +1,4 @@
+import dataclasses
 import os
 import random
 
@@ -6,6 +7,7 @@ from random_programs import random_program
 from running import TARGETS, assert_matches_numpy
 
 import fusion_kernels as fk
+from fusion_kernels.schedules import geometry, machine, rows
 
 SEEDS = range(*map(int, os.environ.get("FUSION_EXPLORER_SEEDS", "0:40").split(":")))
 
@@ -28,14 +30,28 @@ def random_plan(plan, rng):
     return plan
 
 
+def tune_as_if_large(monkeypatch, rng):
+    """The choices that large arrays get: many work-items, split rows, and stores past the cache."""
+    items, chunks = rng.choice([2, 7]), rng.choice([1, 2, 3])
+    monkeypatch.setattr(machine.Machine, "cpu_items", lambda self, operations: items)
+    monkeypatch.setattr(machine.Machine, "streams", lambda self, moved_bytes: self.is_cpu)
+    monkeypatch.setattr(
+        rows,
+        "choose_geometry",
+        lambda section: dataclasses.replace(geometry.choose_geometry(section), chunks=chunks),
+    )
+
+
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("seed", SEEDS)
-def test_random_graphs_under_random_plans_match_numpy(seed, target):
+def test_random_graphs_under_random_plans_match_numpy(seed, target, monkeypatch):
     function, args = random_program(seed)
     rng = random.Random(f"{seed} {target}")
     plan = fk.Plan(fk.trace(function, *args)).with_options(target=target)
     plan = fk.auto_plan(plan) if rng.random() < 0.2 else random_plan(plan, rng)
     assert fk.Plan.from_json(plan.to_json(), plan.graph) == plan
+    if seed % 2:
+        tune_as_if_large(monkeypatch, rng)
     program = plan.compile()
     assert_matches_numpy(program, function, *args, tolerance=1e-4)
     assert program.verify().failures == ()

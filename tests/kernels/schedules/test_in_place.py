@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 from running import TARGETS, assert_matches_numpy, check_fused, normal
 
