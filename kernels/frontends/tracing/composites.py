@@ -120,6 +120,22 @@ def _nanmean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepd
     return call(np.mean, a, axis, dtype, out, keepdims, where=a == a)
 
 
+def _ignoring_nan(function: Any, neutral: float) -> Any:
+    def extreme(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+        array = as_tracer(a)
+        if array.dtype.kind != "f" or array.size == 0:
+            return call(function, array, axis, out, keepdims)
+        valid = array == array
+        found = call(function, array, axis, None, keepdims, neutral, valid)
+        return deliver(call(np.where, valid.any(axis, keepdims=keepdims), found, np.nan)[()], out)
+
+    return extreme
+
+
+rule(np.nanmax)(_ignoring_nan(np.max, -np.inf))
+rule(np.nanmin)(_ignoring_nan(np.min, np.inf))
+
+
 def _triangle(m: Any, k: Any, *, lower: bool) -> Any:
     array = as_tracer(m)
     rows, columns = array.shape[-2:] if array.ndim > 1 else array.shape * 2

@@ -160,7 +160,10 @@ def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -
 def _putmask(a: Any, mask: Any, values: Any) -> Any:
     if np.shape(values) not in ((), a.shape):
         return NotImplemented
-    _copyto(a, values, "unsafe", mask)
+    chosen = as_tracer(mask)
+    if chosen.size != a.size:
+        raise ValueError("putmask: mask and data must be the same size")
+    _copyto(a, values, "unsafe", chosen.reshape(a.shape))
     return None
 
 

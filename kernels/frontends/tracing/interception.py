@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import pairwise
-from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -69,16 +69,19 @@ class _Watched(ModuleType):
     def __getattribute__(self, name: str) -> Any:
         found = ModuleType.__getattribute__(self, name)
         recorder = active()
-        if recorder is None or type(found) is _UFUNC:
+        if recorder is None:
             return found
         frame = sys._getframe(1)
         module = module_of(frame)
         if is_machinery(module):
             return found
         # Compiled code, such as numpy.random, has no frame of its own and must not pass for its caller.
-        loading, is_called = _attribute_loads(frame.f_code).get(frame.f_lasti, (None, False))
+        loading, is_called, then = _attribute_loads(frame.f_code).get(frame.f_lasti, (None, False, None))
         if loading != name:
             return found
+        if type(found) is _UFUNC:  # `np.maximum.reduce([a, b])` would not look into the list
+            reduce = Intercepted(found.reduce, only_for_traced=True)
+            return SimpleNamespace(reduce=reduce) if then == "reduce" else found
         is_function = isinstance(found, FUNCTION_TYPES)
         is_scalar_type = isinstance(found, type) and issubclass(found, _GENERIC)
         if (is_function and found in CONSTRUCTORS) or (is_called and (is_function or is_scalar_type)):
@@ -87,15 +90,20 @@ class _Watched(ModuleType):
 
 
 @lru_cache(maxsize=1024)
-def _attribute_loads(code: CodeType) -> dict[int, tuple[str, bool]]:
-    """By offset in the bytecode: the attribute loaded there, and whether it is called, not passed on.
+def _attribute_loads(code: CodeType) -> dict[int, tuple[str, bool, str | None]]:
+    """By offset in the bytecode: the attribute loaded there, whether it is called and not passed on, and the
+    attribute that is then taken of it.
 
     In the source, a call starts where the expression that it calls starts.
     """
     instructions = list(dis.get_instructions(code))
     calls = {_start(each) for each in instructions if each.opname in _CALLS} - {None}
     return {
-        offset: (each.argval, _start(each) in calls and following.opname not in _LOADS)
+        offset: (
+            each.argval,
+            _start(each) in calls and following.opname not in _LOADS,
+            following.argval if following.opname in _LOADS else None,
+        )
         for each, following in pairwise(instructions)
         if each.opname in _LOADS
         for offset in range(each.offset, following.offset)

@@ -148,6 +148,12 @@ def apply(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
             return _elementwise(first, function, args, kwargs)
     elif function in _REDUCTIONS and len(args) == 1 and set(kwargs) <= {"dtype", "ddof"}:
         return call(function, first.full, where=first.condition(), **kwargs)
+    elif function in _REDUCTIONS and len(args) <= 2 and _is_along_the_mask(first, args, kwargs):
+        return call(function, first.full, *args[1:], where=first.condition(), **kwargs)
+    elif function in (np.min, np.max) and len(args) == 1 and set(kwargs) == {"initial"}:
+        return call(function, first.full, where=first.condition(), **kwargs)
+    elif function in (np.count_nonzero, np.linalg.norm) and len(args) == 1 and not kwargs:
+        return call(function, call(np.where, first.condition(), first.full, first.dtype.type(0)))
     elif function is operator.getitem and args[1] is first and first.dtype.kind in "iu" and first.ndim == 1:
         table = args[0]
         if not isinstance(table, Masked) and len(table):
@@ -156,6 +162,13 @@ def apply(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if function is operator.setitem or "out" in kwargs:
         raise _data_dependent_shape()
     return call(function, *_as_arrays(args), **{name: _as_arrays(item) for name, item in kwargs.items()})
+
+
+def _is_along_the_mask(first: Masked, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    """Whether a reduction runs over just the axis that a 1-d mask selects from: `points[inside].mean(0)`."""
+    axis = args[1] if len(args) == 2 else kwargs.get("axis")
+    is_plain = args[0] is first and set(kwargs) <= {"axis", "dtype", "ddof", "keepdims"}
+    return is_plain and first.mask.ndim == 1 and type(axis) is int and axis == first.first_axis
 
 
 def _lines_up(first: Masked, args: Sequence[Any]) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -43,6 +44,7 @@ class Storage:
         self.doubt: tuple[str, str] | None = None
         """Why the contents can no longer be known, and the way out."""
         self.doubt_on_write: tuple[str, str] | None = None
+        self._lent: list[weakref.ref[NDArray[Any]]] = []
         self.version = 0
         self.last_writer: object = None
         """The view that was last written through."""
@@ -64,6 +66,12 @@ class Storage:
         fill = values.literal(self.known.flat[0] if self.known.size else 0, self.dtype)
         return values.broadcast(fill, shape) if shape else fill
 
+    def lend(self, part: NDArray[Any]) -> NDArray[Any]:
+        """A real view of the known contents. While anything holds it, traced data cannot be written."""
+        view = part.view()
+        self._lent = [*(each for each in self._lent if each() is not None), weakref.ref(view)]
+        return view
+
     def read(self, steps: tuple[Step, ...]) -> Value:
         value = self.value()
         for step in steps:
@@ -76,6 +84,11 @@ class Storage:
             raise write_to_real_array()
         if self.recorder is not current():
             raise escaped()
+        if any(each() is not None for each in self._lent):
+            raise refusal(
+                "Traced data is written into an array whose `flat` is still in use, where it would not show.",
+                "Use `x.reshape(-1)` in place of `x.flat`.",
+            )
         for place in reversed(range(len(steps))):
             step = steps[place]
             assert not isinstance(step, Broadcast)

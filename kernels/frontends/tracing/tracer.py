@@ -188,7 +188,7 @@ class Tracer(ArrayMethods):
                 f"The attribute `{name}` of a traced array is not supported.",
                 "Use indexing, reshape, ravel or np.ascontiguousarray instead.",
             )
-        return getattr(self.concrete(), name)
+        return getattr(self.storage.lend(self.concrete()) if name == "flat" else self.concrete(), name)
 
     def __setitem__(self, index: Any, item: Any) -> None:
         moves_a_row = isinstance(item, Tracer) and item.storage is self.storage and type(index) is int
@@ -227,6 +227,10 @@ class Tracer(ArrayMethods):
         if not self.is_known:
             raise BufferError("a traced array has no memory")
         return memoryview(self.concrete())
+
+    def __bytes__(self) -> bytes:
+        """Python 3.11 does not know `__buffer__`."""
+        return bytes(self.__array__())
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return self.__array__().__reduce_ex__(protocol)

@@ -78,6 +78,9 @@ def cases(text):
     return [case.strip() for line in text.strip().splitlines() for case in line.split(";")]
 
 
+CHANGED_SINCE_2_0 = ("x ** np.float64(2)", "np.clip(i.astype(np.uint8), -5, 300)")
+
+
 def arguments():
     random = np.random.default_rng(0)
     x, y = random.normal(size=(2, 3, 4)).astype(np.float32), random.normal(size=4).astype(np.float32)
@@ -93,6 +96,8 @@ def function_of(body):
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("expression", cases(EXPRESSIONS))
 def test_expression(expression, agrees):
+    if expression in CHANGED_SINCE_2_0 and np.lib.NumpyVersion(np.__version__) < "2.3.0":
+        pytest.skip("tracing follows the later NumPy here")
     agrees(function_of(f"return {expression}"), *arguments())
 
 
@@ -144,6 +149,7 @@ def test_zero_dimensional_arguments(agrees):
         ("return i ** -1", ValueError),
         ("return x + x[..., :3]", ValueError),
         ("y += x", ValueError),
+        ("np.putmask(x, y > 0, 1)", ValueError),
         ("return x.reshape(5)", ValueError),
         ("return x[:0].max()", ValueError),
         ("return x[y]", IndexError),
@@ -155,3 +161,17 @@ def test_what_numpy_rejects_is_rejected_alike(body, error):
         function_of(body)(*arguments())
     with pytest.raises(error):
         trace(function_of(body), *arguments())
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return np.maximum.reduce([x, -x]), np.logical_and.reduce([m, x > 0]), np.add.reduce([1, 2])",
+        "return x[..., y > 0].sum(2), x[0][m[0, :, 0]].mean(axis=0), x[m].max(initial=-9)",
+        "return np.count_nonzero(i[m] > 0), np.linalg.norm(x[m])",
+        "z = np.sqrt(x); return np.nanmax(z), np.nanmin(z, 0), np.nanmax(i, 1, keepdims=True)",
+        "np.putmask(x, m.reshape(4, 6), 1)",
+    ],
+)
+def test_reductions_of_lists_selections_and_gaps(body, agrees):
+    agrees(function_of(body), *arguments())

@@ -134,3 +134,14 @@ def test_an_endless_loop_meets_the_node_limit():
 
     with pytest.raises(TraceError, match="200,000 nodes"):
         trace(f, X)
+
+
+def test_a_kept_flat_iterator_would_miss_a_traced_write():
+    def f(x):
+        out = np.zeros(3)
+        flat = out.flat
+        out[:] = x[0]
+        return flat[1] + x
+
+    with pytest.raises(TraceError, match="reshape"):
+        trace(f, X)
