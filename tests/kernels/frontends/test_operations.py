@@ -168,7 +168,7 @@ def test_what_numpy_rejects_is_rejected_alike(body, error):
     [
         "return np.maximum.reduce([x, -x]), np.logical_and.reduce([m, x > 0]), np.add.reduce([1, 2])",
         "return x[..., y > 0].sum(2), x[0][m[0, :, 0]].mean(axis=0), x[m].max(initial=-9)",
-        "return np.count_nonzero(i[m] > 0), np.linalg.norm(x[m])",
+        "return np.intp(np.count_nonzero(i[m] > 0)), np.linalg.norm(x[m])",
         "z = np.sqrt(x); return np.nanmax(z), np.nanmin(z, 0), np.nanmax(i, 1, keepdims=True)",
         "np.putmask(x, m.reshape(4, 6), 1)",
     ],
