@@ -37,7 +37,7 @@ def hull(layout: Layout, members: tuple[str, ...]) -> tuple[tuple[Ring, tuple[Ri
         shape = shape.buffer(90).buffer(-90).union(shape)  # Fills the bays.
     near = strangers[shapely.dwithin(shape, strangers, margin)]
     shape = shape.difference(shapely.union_all(shapely.buffer(near, margin, quad_segs=4)))
-    shape = shape.buffer(-2).buffer(2, quad_segs=4).simplify(0.1)  # Drops the slivers.
+    shape = shape.buffer(0.5 - margin).buffer(margin - 0.5, quad_segs=4).simplify(0.1)  # Rounds the cuts.
     return tuple(
         (np.array(part.exterior.coords), tuple(np.array(hole.coords) for hole in part.interiors))
         for part in shapely.get_parts(shape)

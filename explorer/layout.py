@@ -19,6 +19,8 @@ from .spacing import spread, straighten
 FONT_SIZE = 12.5
 BOX_HEIGHT = 19.0
 _LONGEST_LABEL = 30
+_SMALL = 500
+"""The most vertices for which several orders are tried."""
 _PAGE_WIDTH, _PAGE_HEIGHT = 720.0, 580.0
 """The graph's share of a laptop screen. Labels and spacing are chosen to suit it."""
 
@@ -73,17 +75,18 @@ def lay_out(graph: fk.Graph) -> Layout:
     ]
     layers = _layers(len(names), links)
 
-    # A long edge gets a waypoint in each layer that it crosses, which keeps it clear of the boxes there.
+    # Long edges get a waypoint in each layer that they cross, which keeps them clear of the boxes there.
+    # Those from one source share a trunk, or an array read in every turn of a loop would fill the page.
+    trunks: list[list[int]] = [[] for _ in names]
     routes = []
     for source, target in links:
-        crossed = range(layers[source] + 1, layers[target])
-        routes.append([source, *range(len(layers), len(layers) + len(crossed)), target])
-        layers.extend(crossed)
-    steps = [step for route in routes for step in itertools.pairwise(route)]
-    order = igraph.Graph(len(layers), steps, directed=True).layout_sugiyama(layers=layers)
-    rows: list[list[int]] = [[] for _ in range(max(layers) + 1)]
-    for vertex in sorted(range(len(layers)), key=lambda vertex: order[vertex][0]):
-        rows[layers[vertex]].append(vertex)
+        trunk, crossed = trunks[source], layers[target] - layers[source] - 1
+        while len(trunk) < crossed:
+            trunk.append(len(layers))
+            layers.append(layers[source] + len(trunk))
+        routes.append([source, *trunk[:crossed], target])
+    steps = list(dict.fromkeys(step for route in routes for step in itertools.pairwise(route)))
+    rows = _rows(layers, steps)
 
     pitch = float(np.clip(_PAGE_HEIGHT / len(rows), 28, 60))
     # Kernels line up with each other. Arrays give way to them, and waypoints to both.
@@ -95,7 +98,7 @@ def lay_out(graph: fk.Graph) -> Layout:
         xs = spread(rows, steps, widths, firmness)
         if np.ptp(xs) + widths.max() <= _PAGE_WIDTH * max(1, pitch * len(rows) / _PAGE_HEIGHT):
             break
-    straighten(xs, rows, routes, widths)
+    straighten(xs, rows, trunks, widths)
     ys = -pitch * np.array(layers, dtype=float)
     return Layout(
         {name: Box(labels[i], float(xs[i]), float(ys[i]), float(widths[i])) for i, name in enumerate(names)},
@@ -149,11 +152,36 @@ def _layers(size: int, links: list[tuple[int, int]]) -> list[int]:
     return layers
 
 
+def _rows(layers: list[int], steps: list[tuple[int, int]]) -> list[list[int]]:
+    """Each layer from left to right. igraph's order depends on where it starts, so a few starts are tried."""
+    size, (sources, targets) = len(layers), np.array(steps, int).reshape(-1, 2).T
+    depth, rng = np.array(layers), np.random.default_rng(0)
+
+    def order(ids: NDArray[np.int64]) -> NDArray[np.float64]:
+        renamed = igraph.Graph(size, np.column_stack([ids[sources], ids[targets]]).tolist(), directed=True)
+        places = renamed.layout_sugiyama(layers=depth[np.argsort(ids)].tolist()).coords
+        return np.array([places[each][0] for each in ids])
+
+    def crossings(xs: NDArray[np.float64]) -> int:
+        above, below, level = xs[sources], xs[targets], depth[sources]
+        return int(((above[:, None] < above) & (below[:, None] > below) & (level[:, None] == level)).sum())
+
+    xs = order(np.arange(size))
+    if size <= _SMALL:
+        xs = min([xs, *(order(rng.permutation(size)) for _ in range(40))], key=crossings)
+    rows: list[list[int]] = [[] for _ in range(max(layers) + 1)]
+    for vertex in np.argsort(xs, kind="stable").tolist():
+        rows[layers[vertex]].append(vertex)
+    return rows
+
+
 def _curve(
     xs: NDArray[np.float64], ys: NDArray[np.float64], widths: NDArray[np.float64]
 ) -> NDArray[np.float64]:
     """An edge through its waypoints. Its ends slide along the boxes, towards where it is heading."""
-    xs, ys = xs.copy(), ys.copy()
+    keep = np.ones(len(xs), bool)  # The inside of a vertical run adds nothing.
+    keep[2:-2] = (xs[2:-2] != xs[1:-3]) | (xs[2:-2] != xs[3:-1]) if len(xs) > 4 else True
+    xs, ys = xs[keep], ys[keep]
     for end, neighbour in ((0, 1), (-1, -2)):
         reach = widths[end] / 2 - 8
         xs[end] += np.clip((xs[neighbour] - xs[end]) * (0.5 if end == 0 else 0.8), -reach, reach)
@@ -165,9 +193,9 @@ def _curve(
         corners += [(x, y + BOX_HEIGHT / 2)] if abs(x - before) > 12 else []
         corners += [(x, y - BOX_HEIGHT / 2 if abs(x - after) > 12 else y)]
     points = np.array([*corners, (xs[-1], ys[-1])])
-    for _ in range(2 if len(points) > 2 else 0):  # Chaikin's corner cutting
-        cut = np.stack(
-            [0.75 * points[:-1] + 0.25 * points[1:], 0.25 * points[:-1] + 0.75 * points[1:]], axis=1
-        )
+    for radius in (16, 8) if len(points) > 2 else ():  # Chaikin's corner cutting, kept near the corners
+        legs = np.diff(points, axis=0)
+        legs *= np.minimum(0.25, radius / np.hypot(*legs.T))[:, None]
+        cut = np.stack([points[:-1] + legs, points[1:] - legs], axis=1)
         points = np.vstack([points[:1], cut.reshape(-1, 2)[1:-1], points[-1:]])
     return points

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
+
+import numpy as np
 
 import fusion_kernels as fk
 
@@ -28,10 +31,10 @@ class Comparison:
     """The longer time over the shorter."""
 
 
-def compare(before_s: float, before_spread_s: float, after_s: float, after_spread_s: float) -> Comparison:
-    """Two medians differ when their interquartile ranges, centred on them, do not overlap."""
-    shorter, longer = sorted((before_s, after_s))
-    noise_s = max((before_spread_s + after_spread_s) / 2, NOISE_FLOOR * longer)
-    if longer - shorter <= noise_s or shorter <= 0:
+def compare(before_s: Sequence[float], after_s: Sequence[float]) -> Comparison:
+    """Two sets of samples differ when their interquartile ranges do not overlap."""
+    before, after = (np.percentile(samples, [25, 50, 75]).tolist() for samples in (before_s, after_s))
+    (_, shorter, shorter_high), (longer_low, longer, _) = sorted((before, after), key=lambda each: each[1])
+    if shorter_high >= longer_low or longer - shorter <= NOISE_FLOOR * longer:
         return Comparison("same", 1.0)
-    return Comparison("faster" if after_s < before_s else "slower", longer / shorter)
+    return Comparison("faster" if after[1] < before[1] else "slower", longer / shorter)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import socket
 from functools import cache
 from html import escape
 
@@ -36,13 +37,20 @@ def _exempt_imports_from_collection() -> None:
     gc.freeze()
 
 
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
 def serve(target: Subject | Explorer | None, *, port: int, show: bool) -> None:
     """Serve to this machine only, until interrupted."""
     try:
+        port = port or _free_port()
         server = pn.io.server.get_server(
             {"/": lambda: page(target)},
             address="127.0.0.1",
             port=port,
+            websocket_origin=[f"localhost:{port}", f"127.0.0.1:{port}"],
             title=TITLE,
             start=False,
         )

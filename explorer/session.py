@@ -19,7 +19,7 @@ from .worker import shared_worker
 
 BUDGET_S = 0.1
 """The time spent on timing a plan after an edit."""
-DRAWING_S = 0.25
+DRAWING_S = 0.15
 """How long a browser is left to draw an edit before timing starts. Building goes on meanwhile."""
 
 
@@ -186,7 +186,6 @@ class Session(param.Parameterized):
             if self._job is not None:
                 self._job.cancel()
             self._idle.clear()
-            self._notes.quiet_at = max(self._notes.quiet_at, time.monotonic() + DRAWING_S)
             report = self._notes.report(plan)
             self._job = Job(plan, self._notes, budget_s, self._publish)
             self._job.start()  # First, so that the build overlaps the drawing.
@@ -198,6 +197,7 @@ class Session(param.Parameterized):
                 activity="Building" if report.timing is None else "Checking" if report.check is None else "",
                 notice="",
             )
+            self._notes.quiet_at = max(self._notes.quiet_at, time.monotonic() + DRAWING_S)
 
     def _publish(self, job: Job, *, done: bool = False, **changes: Any) -> None:
         """Set parameters for `job`, unless a later edit has overtaken it."""

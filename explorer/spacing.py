@@ -44,14 +44,14 @@ def spread(
 
 
 def straighten(
-    xs: NDArray[np.float64], rows: list[list[int]], routes: list[list[int]], widths: NDArray[np.float64]
+    xs: NDArray[np.float64], rows: list[list[int]], trunks: list[list[int]], widths: NDArray[np.float64]
 ) -> None:
-    """Put each edge's waypoints on one vertical line, where their rows have room for it."""
+    """Put each trunk's waypoints on one vertical line, where their rows have room for it."""
     beside = [pair for row in rows for pair in itertools.pairwise(row)]
     left_of, right_of = {right: left for left, right in beside}, dict(beside)
     reach = np.where(widths > 0, widths / 2 + _GAP * 0.8, _GAP * 0.6)
-    for _ in range(4):  # Edges that run together make room for each other from the outside in.
-        for waypoints in (route[1:-1] for route in routes if len(route) > 3):
+    for _ in range(4):  # Trunks that run together make room for each other from the outside in.
+        for waypoints in (trunk for trunk in trunks if len(trunk) > 1):
             lefts = [left_of[each] for each in waypoints if each in left_of]
             rights = [right_of[each] for each in waypoints if each in right_of]
             low = np.max(xs[lefts] + reach[lefts], initial=-np.inf)

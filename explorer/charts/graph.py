@@ -31,6 +31,8 @@ _BARE: dict[str, Any] = {"apply_ranges": False, "default_tools": []}
 _FIT = """
 const {inner_width: width, inner_height: height} = plot
 if (!(width > 0 && height > 0)) return
+// No style sheet of ours reaches the focus ring that a lasso would leave around the canvas.
+cb_context.index.find_one(plot)?.canvas_view.events_el.style.setProperty("outline", "none")
 const [left, bottom, right, top] = bounds
 const zoom = Math.min(width / (right - left), height / (top - bottom), 1.45)
 // A tall graph is drawn a little wider, which lets its text fill the boxes.
@@ -181,7 +183,7 @@ def _set_up(layout: Layout, graph: fk.Graph, plot: Any, element: hv.Element) -> 
     if figure.name == "graph":
         return
     figure.update(name="graph", outline_line_color=None, min_border=0, background_fill_color=None)
-    figure.styles = {**figure.styles, "--outline-width": "0"}
+    figure.output_backend = "canvas"  # Quicker than WebGL at this size, and it leaves no specks.
     centres, labels = figure.select_one({"name": "nodes"}), figure.select_one({"name": "labels"})
 
     # The lasso takes the nodes' centres, and a click takes their boxes. One data source joins the two.

@@ -199,6 +199,7 @@ def _shortened(move: Move, xs: tuple[float, float], ys: tuple[float, float]) -> 
 def _set_up(figure: Any) -> models.ColumnDataSource:
     """Style the figure, and return the source of its arrows: HoloViews' own cannot point at any angle."""
     figure.update(name="roofline", outline_line_color=None, min_border_top=4, min_border_right=14)
+    figure.output_backend = "canvas"
     points = [figure.select_one({"name": name}) for name in ("before", "now")]
     figure.toolbar.tools = [models.HoverTool(renderers=points, tooltips=_TOOLTIP)]
     for grid in figure.grid:

@@ -33,7 +33,7 @@ class EditingView:
         self._device = pn.widgets.Select(
             options={"Move to device": _NO_DEVICE, **devices},
             value=_NO_DEVICE,
-            width=148,
+            width=136,
             **control("device"),
         )
         self._device.param.watch(lambda event: self._on_device(event.new), "value")
@@ -43,7 +43,6 @@ class EditingView:
             self._fuse,
             self._split,
             self._device,
-            pn.Spacer(width=8),
             self._auto,
             self._unfuse,
             pn.layout.HSpacer(),

@@ -57,7 +57,7 @@ def _time(title: str, timing: fk.Measurement | None) -> str:
 def _change(timing: fk.Measurement | None, baseline: fk.Measurement | None) -> str:
     if timing is None or baseline is None or timing is baseline:
         return _cell("Change", "&ndash;", "nothing fused yet" if timing else "&nbsp;", "change")
-    found = compare(baseline.median_s, baseline.spread_s, timing.median_s, timing.spread_s)
+    found = compare(baseline.samples_s, timing.samples_s)
     if found.outcome == "same":
         return _cell("Change", "None", "within the noise", "change same")
     gap = duration(abs(baseline.median_s - timing.median_s))

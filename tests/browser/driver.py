@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 import shapely
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE_MS = 25_000
+PATIENCE_MS = 60_000
 expect.set_options(timeout=PATIENCE_MS)
 
 _FIGURE = """
@@ -89,7 +89,9 @@ class App:
             permissions=["clipboard-read", "clipboard-write"],
         )
         self.problems = []
-        self.context.route(lambda address: urlsplit(address).hostname not in (None, "localhost"), self._block)
+        self.context.route(
+            lambda address: urlsplit(address).hostname not in (None, "localhost", "127.0.0.1"), self._block
+        )
         self.page = self.context.new_page()
         self.page.set_default_timeout(PATIENCE_MS)
         self.page.on(

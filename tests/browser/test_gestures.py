@@ -110,4 +110,4 @@ def test_uploads_and_markup_in_names(app, open_app, url, tmp_path):
         upload.set_input_files(tmp_path / "plan.json")
         app.settle(kernels=1)
 
-    open_app(url).settle(kernels=4)  # Another tab has its own plan.
+    open_app(url.replace("localhost", "127.0.0.1")).settle(kernels=4)  # Another tab has its own plan.

@@ -58,14 +58,14 @@ def test_roofline_arrow_and_a_place_for_kernels_without_flops():
 @pytest.mark.parametrize(
     ("before", "after", "expected"),
     [
-        ((4, 0.1), (1, 0.1), Comparison("faster", 4)),
-        ((1, 0.1), (2, 0.1), Comparison("slower", 2)),
-        ((1.3, 0.4), (1, 0.4), Comparison("same", 1)),
-        ((1.02, 0), (1, 0), Comparison("same", 1)),
+        ((3.9, 4, 30), (1, 1, 1.1), Comparison("faster", 4)),
+        ((1, 1, 1), (1.9, 2, 2), Comparison("slower", 2)),
+        ((0.9, 1.3, 1.7), (0.6, 1, 1.4), Comparison("same", 1)),
+        ((1.02, 1.02), (1, 1), Comparison("same", 1)),
     ],
 )
 def test_a_difference_within_the_noise_is_none(before, after, expected):
-    assert compare(*before, *after) == expected
+    assert compare(before, after) == expected
 
 
 def test_units_round_before_choosing_a_prefix():
