@@ -40,9 +40,9 @@ def assert_same(ours, theirs, tolerance=2e-5):
             np.testing.assert_array_equal(got, expected, strict=True)
 
 
-def assert_matches_numpy(program, function, *args, tolerance=2e-5):
+def assert_matches_numpy(program, function, *args, tolerance=2e-5, copies=copy.deepcopy):
     """In its results, and in what it leaves in its arguments."""
-    ours, theirs = copy.deepcopy(args), copy.deepcopy(args)
+    ours, theirs = copies(args), copies(args)
     with np.errstate(all="ignore"):
         expected = function(*theirs)
     assert_same((program(*ours), ours), (expected, theirs), tolerance)

@@ -81,4 +81,4 @@ class Graph:
         return frozenset(self.storage[name] for name in (*self.outputs, *dict(self.writes).values()))
 
     def __repr__(self) -> str:
-        return f"<Graph {self.name}: {len(self.inputs)} inputs, {len(self.kernels)} kernels>"
+        return f"<Graph {self.name}: inputs={len(self.inputs)}, kernels={len(self.kernels)}>"

@@ -4,4 +4,6 @@ HOST = frozenset({"parameter", "literal", "scalar"})
 SOURCES = HOST | {"input", "constant"}
 VIEWS = frozenset({"reshape", "transpose", "slice", "broadcast"})
 MOVEMENTS = frozenset({"update", "concatenate", "pad", "roll", "gather"})
-REDUCTIONS = frozenset({"sum", "prod", "min", "max", "any", "all", "mean", "norm", "var", "std", "argmin", "argmax"})
+REDUCTIONS = frozenset(
+    {"sum", "prod", "min", "max", "any", "all", "mean", "norm", "var", "std", "argmin", "argmax"}
+)

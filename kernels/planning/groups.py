@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from ..graph.device import DeviceSpec
 from ..graph.graph import Graph
 
+_MAX_OPERANDS = 120  # Every device can pass a kernel 128 buffers.
+
 
 @dataclass(frozen=True)
 class Group:
@@ -24,12 +26,16 @@ def merged(graph: Graph, groups: Sequence[Group]) -> Group:
 
 
 def operations(graph: Graph, nodes: Iterable[str], device: DeviceSpec) -> list[Group]:
-    """One group for each operation that the user wrote."""
+    """One group for each operation that the user wrote, or several if it has too many operands for a kernel."""
     units: dict[tuple[bool, str], list[str]] = {}
     for name in nodes:
         unit = graph[name].unit
         units.setdefault((unit is None, unit or name), []).append(name)
-    return [Group(tuple(members), device) for members in units.values()]
+    groups = []
+    for members in units.values():
+        fits = sum(len(graph.operands[name]) for name in members) <= _MAX_OPERANDS
+        groups += [Group(tuple(members), device)] if fits else [Group((name,), device) for name in members]
+    return groups
 
 
 class GroupGraph:

@@ -191,8 +191,8 @@ class Plan:
 
     def __repr__(self) -> str:
         devices = listing(list(dict.fromkeys(group.device.id for group in self._groups)) or [self._device.id])
-        counts = f"{len(self._graph.kernels)} nodes in {len(self._groups)} groups"
-        return f"<Plan of {self._graph.name}: {counts} on {devices}>"
+        counts = f"nodes={len(self._graph.kernels)}, groups={len(self._groups)}"
+        return f"<Plan of {self._graph.name}: {counts}, on {devices}>"
 
 
 def _in_order(graph: Graph, groups: Sequence[Group]) -> tuple[Group, ...]:

@@ -124,5 +124,5 @@ class Program:
 
     def __repr__(self) -> str:
         return (
-            f"<Program of {self._graph.name}: {len(self.launches)} launches, {len(self.transfers)} transfers>"
+            f"<Program of {self._graph.name}: launches={len(self.launches)}, transfers={len(self.transfers)}>"
         )

@@ -26,6 +26,7 @@ from .memory import allocate
 _SOURCE = Path(__file__).with_name("roofs.cl")
 _STREAMS = {"copy": 2, "triad": 3, "update": 3}
 _CHAINS, _TURNS = 12, 4096
+_KEPT_S = 24 * 3600  # A measurement on a busy machine should not stand for ever.
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,13 @@ class Roofs:
 
 
 def roofs(device: str | DeviceSpec | None = None, *, refresh: bool = False) -> Roofs:
-    """Measured on first use, and kept in the user's cache folder. `refresh` measures again."""
+    """Measured on first use, and kept for a day in the user's cache folder. `refresh` measures again."""
     found = find_device(device)
     key = hashlib.sha256((repr(found) + _SOURCE.read_text()).encode()).hexdigest()[:16]
     folder = os.environ.get("FUSION_EXPLORER_CACHE") or platformdirs.user_cache_dir("fusion-explorer")
     path = Path(folder) / f"roofs-{key}.json"
     with contextlib.suppress(OSError, ValueError, TypeError):
-        if not refresh:
+        if not refresh and time.time() - path.stat().st_mtime < _KEPT_S:
             return Roofs(**json.loads(path.read_text()))
     try:
         measured = _Bench(found).roofs()

@@ -3,7 +3,7 @@ import os
 import random
 
 import pytest
-from random_programs import random_program
+from random_programs import copies, random_program
 from running import TARGETS, assert_matches_numpy
 
 import fusion_kernels as fk
@@ -53,5 +53,5 @@ def test_random_graphs_under_random_plans_match_numpy(seed, target, monkeypatch)
     if seed % 2:
         tune_as_if_large(monkeypatch, rng)
     program = plan.compile()
-    assert_matches_numpy(program, function, *args, tolerance=1e-4)
+    assert_matches_numpy(program, function, *args, tolerance=1e-4, copies=copies)
     assert program.verify().failures == ()

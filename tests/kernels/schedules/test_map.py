@@ -99,3 +99,11 @@ def test_positions_past_two_to_the_31(target):
     rows = np.arange(2**30 + 77, 2**22 * 500, 2**22 + 1)
     expected = x[(rows[:, None] * 2 + np.arange(2)) % 1000] + 1
     np.testing.assert_array_equal(fused(function, x, target=target)(x), expected)
+
+
+def test_more_parts_than_a_kernel_has_arguments_can_be_stacked(target):
+    def function(x):
+        return np.stack([x[row] * x[row - 1] for row in range(len(x))])
+
+    x = normal(150, 3)
+    assert_matches_numpy(fk.Plan(fk.trace(function, x)).with_options(target=target).compile(), function, x)
