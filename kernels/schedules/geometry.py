@@ -27,6 +27,8 @@ class Geometry:
     chunks: int = 1
     groups: int = 1
     """On a CPU, how many work-items to aim for."""
+    vectors: int = 1
+    """With lanes across rows: the neighbouring vectors that are computed together, to read longer runs."""
 
 
 def choose_geometry(section: RowsSection) -> Geometry:
@@ -61,7 +63,13 @@ def _cpu(section: RowsSection, width: int, contiguous_rows: bool) -> Geometry:
     groups = machine.cpu_items(rows * longest * sum(map(operations, probe.values), 1))
     # A further launch costs about as much as a few work-items.
     few = vectors < min(groups, 2 * machine.device.compute_units) and groups >= 4 and longest >= 1 << 14
-    return Geometry(width, in_rows, chunks=ceil_div(groups, vectors) if few else 1, groups=groups)
+    if few:
+        return Geometry(width, in_rows, chunks=ceil_div(groups, vectors), groups=groups)
+    strided = not (in_rows or contiguous_rows) and groups >= 4 and len(probe.values) <= 60
+    if strided and not any(root.in_place for root, _ in section.roots):
+        together = min(floor_power(max(vectors // machine.device.compute_units, 1)), 8)
+        return Geometry(width, in_rows, groups=groups, vectors=together)
+    return Geometry(width, in_rows, groups=groups)
 
 
 def _gpu(section: RowsSection, width: int, contiguous_rows: bool) -> Geometry:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Generator, Sequence
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -38,6 +38,8 @@ class Lowering:
         self.columns: dict[int, Var] = {}
         self.reductions: list[tuple[Node, Point]] = []
         """Every reduction met, and where."""
+        self.windowed: Mapping[str, int] = {}
+        """Nodes to compute only at every `width`-th column from this offset, and to shift into place."""
         self._known: dict[tuple[str, Point], Value] = {}
 
     def column(self, extent: int) -> Index:
@@ -79,8 +81,33 @@ class Lowering:
             return (yield node.inputs[0], _behind_view(node, self.graph[node.inputs[0]].shape, point))
         if node.name not in self.members:
             return self.builder.load(Buffer(node.name, node.dtype, node.shape), point)
+        if shift := self._shift(node, point):
+            first = yield node.name, (*point[:-1], point[-1] - shift)
+            second = yield node.name, (*point[:-1], point[-1] + (self.builder.width - shift))
+            if first.lanes and second.lanes:
+                return self.builder.make("window", (first, second), node.dtype, detail=shift)
         rule = _reduction if node.op in REDUCTIONS else _MOVEMENTS.get(node.op, _elementwise)
         return (yield from rule(self, node, point))
+
+    def _shift(self, node: Node, point: Point) -> int:
+        lane = self.builder.lane
+        if node.name not in self.windowed or [index.stride(lane) for index in point[::-1]] != [1] + [0] * (
+            len(point) - 1
+        ):
+            return 0
+        return (point[-1].offset - self.windowed[node.name]) % self.builder.width
+
+    def shifted_nodes(self, least: int, span: int) -> dict[str, int]:
+        """The nodes computed at `least` columns or more within a span, and the first offset of each."""
+        offsets: dict[str, set[int]] = {}
+        for name, point in self._known:
+            if name in self.members and point:
+                offsets.setdefault(name, set()).add(point[-1].offset)
+        return {
+            name: min(own)
+            for name, own in offsets.items()
+            if len(own) >= least and max(own) - min(own) <= span
+        }
 
 
 def _broadcast(point: Point, shape: Shape) -> Point:

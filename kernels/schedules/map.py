@@ -11,14 +11,14 @@ from .cost import operations
 from .index import ZERO, Derived, Index, Var, constant, unflatten
 from .ir import Bind, Block, If, Loop, Nest, Statement
 from .machine import WARP, ceil_div, floor_power
+from .prefetch import prefetches
 from .roots import Effect
 from .scope import Scope, below, guarded
 from .sections import MapSection
 from .segments import segments
 
-ROWS_TOGETHER = 8
 _MANY_LOADS = 9
-TILE = 64
+_TILE = 256
 _SHORT_ROW = 32
 _SHORT_AXIS = 8
 _MAX_UNROLLED = 1200
@@ -58,10 +58,10 @@ class _Map:
         indices += [atom.inner for index in indices for atom in index.atoms() if isinstance(atom, Derived)]
         return all(index.factor(outer) == index.factor(inner) * (inner.high + 1) for index in indices)
 
-    def _lower(self, row: Var, column: Var, width: int) -> tuple[list[Effect], Var]:
+    def _lower(self, row: Var, column: Var, width: int, windows: bool = False) -> tuple[list[Effect], Var]:
         """The effects of `row.multiple` rows at one vector of columns; and the lane variable."""
         lowering = self.section.subgraph.lowering(width)
-        lane = lowering.builder.lane
+        lowering.windowed, lane = self.shifted if windows else {}, lowering.builder.lane
         along = unflatten(column.index + lane.index, self.column_shape)
         effects = []
         for offset in range(row.multiple):
@@ -84,7 +84,8 @@ class _Map:
     def row(self) -> Var:
         """Neighbouring rows are computed together if they share much: a filter's loads, or cache lines."""
         single = Var("row", self.rows - 1)
-        together = math.gcd(self.row_shape[-1], ROWS_TOGETHER) if self.row_shape else 1
+        most = 4 if self.machine.is_cpu and not self.transposes else 8  # A CPU follows only so many streams.
+        together = math.gcd(self.row_shape[-1], most) if self.row_shape else 1
         if together == 1 or len(self.section.probe.values) * together * len(self.unrolled) > _MAX_UNROLLED:
             return single
         several = Var("row", self.rows - together, multiple=together)
@@ -95,6 +96,11 @@ class _Map:
             needed = closure(effect.value for effect in self._lower(row, column, 1)[0])
             costs.append(sum(v.op == "load" and column in v.variables for v in needed) / row.multiple)
         return several if costs[0] >= _MANY_LOADS and costs[1] < 0.7 * costs[0] else single
+
+    @cached_property
+    def shifted(self) -> dict[str, int]:
+        """The nodes that a stencil reads at several columns: two vectors of each serve for all."""
+        return self.section.probe.lowering.shifted_nodes(3, self.width)
 
     def _segments(self, shortest: int, multiple: int) -> list[tuple[int, int]]:
         column = Var("col", self.columns - 1)
@@ -114,7 +120,7 @@ class _Map:
         block = ceil_div(steps, items) * row.multiple
         span = ceil_div(ceil_div(self.columns, ceil_div(items, steps)), 64) * 64
         if self.transposes:  # Tiles, whose lines stay in the cache until they are used up.
-            block, span = max(TILE // row.multiple, 1) * row.multiple, TILE
+            block, span = max(_TILE // row.multiple, 1) * row.multiple, _TILE
         parts = ceil_div(self.columns, span)
         group = Var("group", ceil_div(self.rows, block) * parts - 1)
         first_row, first_column = group.index // parts * block, group.index % parts * span
@@ -124,14 +130,21 @@ class _Map:
             vectors = stop - start if stop - start >= width else 0
             if self.in_place:  # Overlapping vectors would read what they have stored.
                 vectors -= vectors % width
-            if vectors:
+            if self.shifted and vectors >= 16 * width and not self.in_place:
+                # A window's second vector reaches further than the reads that it stands for.
+                middle = (stop - width) // width * width
+                body += self._run(start, middle, width, first_column, span, windows=True)
+                body += self._run(middle, stop, width, first_column, span)
+            elif vectors:
                 body += self._run(start, start + vectors, width, first_column, span)
             if start + vectors < stop:
                 body += self._run(start + vectors, stop, 1, first_column, span)
         rows = Loop(row, first_row, (first_row + block).clamp(0, self.rows), row.multiple, tuple(body))
         return Nest(group, (rows,))
 
-    def _run(self, start: int, stop: int, width: int, first_column: Index, span: int) -> Block:
+    def _run(
+        self, start: int, stop: int, width: int, first_column: Index, span: int, windows: bool = False
+    ) -> Block:
         """A loop over the vectors of `[start, stop)` that fall to this work-item.
 
         Vectors sit on a grid, so that most are aligned. The first and last are moved inside the range.
@@ -141,12 +154,15 @@ class _Map:
         exact = first == start and last + width == stop
         column = Var("col", stop - width, start, math.gcd(start, width) if exact else 1)
         counter = column if exact else Var("next", last, first, width)
-        effects, lane = self._lower(self.row, column, width)
+        effects, lane = self._lower(self.row, column, width, windows)
         scope = Scope()
         hoisted = scope.hoist([effect.value for effect in effects], [column])
         moved = () if exact else (Bind(column, counter.index.clamp(start, stop - width)),)
         begin, end = ((first_column + origin + skip).clamp(first, last + width) for skip in (0, span))
-        loop = Loop(counter, begin, end, width, (*moved, *self._body(scope, effects, lane)))
+        values = closure((effect.value for effect in effects), scope.known)
+        later = {self.row: self.row.index + self.row.multiple} if self.row.multiple > 1 else None
+        ahead = prefetches(values, lane, later) if self.stream else []
+        loop = Loop(counter, begin, end, width, (*moved, *ahead, *self._body(scope, effects, lane)))
         return (If((), (*hoisted, loop)),) if hoisted else (loop,)
 
     def gpu(self) -> list[Nest]:

@@ -11,15 +11,13 @@ from collections.abc import Sequence
 from .builder import closure
 from .geometry import Geometry, choose_geometry
 from .index import ZERO, Index, Var
-from .ir import Bind, Block, Buffer, Loop, Nest, Prefetch, Statement, Store, Value
+from .ir import Bind, Block, Buffer, Loop, Nest, Statement, Store, Value
 from .machine import ceil_div
-from .passes import Pass, Place, keep_across
+from .passes import BLOCK, Pass, Place, keep_across
+from .prefetch import prefetches
 from .roots import Effect
 from .scope import Scope, below, guarded
 from .sections import RowsSection
-
-AHEAD = 16
-WHICH = 0
 
 
 def schedule_rows(section: RowsSection, stream: bool, tag: str) -> list[Nest]:
@@ -37,12 +35,15 @@ class _Rows:
         )
         self.lowering = section.subgraph.lowering(geometry.width, geometry.lanes_in_rows)
         self.lane = self.lowering.builder.lane
-        self.together = 1 if geometry.lanes_in_rows else geometry.width
-        """The rows in one vector."""
+        self.together = 1 if geometry.lanes_in_rows else geometry.width * geometry.vectors
+        """The rows that a work-item computes at a time."""
         multiple = 1 if self.rows % self.together else self.together
         self.row = Var("row", self.rows - self.together, multiple=multiple)
         self.row_index = self.row.index + (ZERO if geometry.lanes_in_rows else self.lane.index)
-        self.effects = section.lower(self.lowering, self.row_index)
+        offsets = range(0, self.together, geometry.width)
+        self.effects = [
+            one for offset in offsets for one in section.lower(self.lowering, self.row_index + offset)
+        ]
         values = closure(effect.value for effect, _ in self.effects)
         self.reductions = [value for value in values if value.op == "reduce"]
         self.depth = max((value.depth for value in self.reductions), default=0)
@@ -146,25 +147,15 @@ class _Rows:
         return tuple(body)
 
     def _prefetch(self, passes: list[Pass]) -> None:
-        """Fetch what a CPU would wait for: the next row while this one is worked on in the cache; or, with
-        lanes across rows, columns further on, which lie too far apart for the hardware to foresee."""
+        """Each array is fetched ahead in the first pass that reads it. With lanes across rows, what comes
+        next is in later columns, too far apart for the hardware to foresee."""
+        seen = set(self.reductions)
         for one in passes:
-            for load in closure(one.wanted, self.reductions):
-                if (
-                    load.op != "load"
-                    or load.needs
-                    or not load.index
-                    or not {self.row, one.column} <= load.variables
-                ):
-                    continue
-                address, host = load.index.substitute({self.lane: ZERO}), one
-                if not self.geometry.lanes_in_rows:
-                    address = address.substitute({one.column: one.column.index + AHEAD})
-                elif one is passes[0] and (later := [p for p in passes[1:] if p.column == one.column]):
-                    address, host = address.substitute({self.row: self.row.index + 1}), later[WHICH]
-                else:
-                    continue
-                host.prefetches.append(Prefetch(load.detail, address))
+            values = [value for value in closure(one.wanted, self.reductions) if value not in seen]
+            seen.update(values)
+            loads = [value for value in values if one.column in value.variables]
+            later = None if self.geometry.lanes_in_rows else {one.column: one.column.index + BLOCK}
+            one.prefetches = prefetches(loads, self.lane, later)
 
     def _finish_partials(self, scope: Scope, passes: list[Pass], once: list[Effect], place: Place) -> Block:
         """Combine the partial results that earlier launches left. Each chunk does so for itself."""

@@ -35,9 +35,9 @@ _EXTRAS = {
     "FK_PREFETCH": """\
 #ifndef FK_PREFETCH
 #if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
-#define FK_PREFETCH(p) __builtin_prefetch((const void *)(size_t)(p), 0, 2)
+#define FK_PREFETCH(p) __builtin_prefetch((const void *)(size_t)(p))
 #else
-#define FK_PREFETCH(p) prefetch(p, 1)
+#define FK_PREFETCH(p)
 #endif
 #endif
 """,

@@ -38,7 +38,7 @@ def tune_as_if_large(monkeypatch, rng):
     monkeypatch.setattr(
         rows,
         "choose_geometry",
-        lambda section: dataclasses.replace(geometry.choose_geometry(section), chunks=chunks),
+        lambda section: dataclasses.replace(geometry.choose_geometry(section), chunks=chunks, vectors=1),
     )
 
 

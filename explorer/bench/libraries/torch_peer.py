@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 from collections.abc import Callable
 from functools import partial
@@ -23,7 +24,9 @@ class Runner:
         if device.kind == "cpu":
             torch.set_num_threads(device.compute_units)
             self.device = torch.device("cpu")
-            place = f"{torch.get_num_threads()} threads"
+            # Where its probe of the C++ compiler fails, torch silently generates scalar code.
+            simd = importlib.import_module("torch._inductor.cpu_vec_isa").pick_vec_isa()
+            place = f"{torch.get_num_threads()} threads, with {simd or 'NO SIMD: check its C++ compiler'}"
         else:
             names = [torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())]
             self.device = torch.device("cuda", find_gpu(names, device))

@@ -36,6 +36,12 @@ CASES = {
         [(2, 7)],
     ),
     "blur": (separable_blur, [(24, 128)]),
+    "wide blur": (separable_blur, [(8, 700)]),
+    "wide stencil of a stencil": (
+        lambda a: np.diff(np.diff(np.exp(np.roll(a, 2, 1)), 3)[:, ::-1], 2),
+        [(3, 600)],
+    ),
+    "tiled transpose": (lambda a: a.T + 1, [(300, 520)]),
     "colour blur": (separable_blur, [(13, 44, 3)]),
     "strided updates": (strided_updates, [(12, 50)]),
     "side by side": (lambda a, b, c: (a + 1, b * 2, c - 1, b / 3), [(1000,), (17, 3), ()]),

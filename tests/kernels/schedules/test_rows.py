@@ -32,6 +32,10 @@ def test_softmax_is_one_kernel(shape, axis, target):
     assert len(program.launches) == 1 or (target == "gpu" and shape[axis] > 4096)
 
 
+def test_softmax_down_many_columns(target):
+    check_fused(lambda x: softmax(x, 0), normal(200, 1001), target=target)
+
+
 def test_layer_norm_with_its_surroundings_and_statistics_is_one_kernel(target):
     def function(x, residual, gamma):
         h = np.tanh(x) + residual
