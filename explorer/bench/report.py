@@ -95,6 +95,7 @@ def _row_data(row: Row) -> dict[str, Any]:
         "compulsory_bytes": row.compulsory_bytes,
         "flops": row.flops,
         "memory_bound": row.memory_bound,
+        "roof_bytes_per_s": row.roof.bandwidth_bytes_per_s,
         "roof_share": row.roof_share,
         "best_peer": row.best_peer,
         "speedup": row.speedup,

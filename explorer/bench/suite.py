@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -32,8 +32,12 @@ def run_suite(
     if peers:
         keep_freed_memory()
     device = fk.Plan(fk.trace(lambda x: -x, np.zeros(1, np.float32)), device=device_name).device
-    roofs = fk.roofs(device, refresh=True)
-    roof = Roof(roofs.bandwidth_bytes_per_s, roofs.peak_flops_per_s["float32"])
+
+    def measure_roof() -> Roof:
+        roofs = fk.roofs(device, refresh=True)
+        return Roof(roofs.bandwidth_bytes_per_s, roofs.peak_flops_per_s["float32"])
+
+    roof = measure_roof()
     libraries, skipped = _load_libraries(peers, device)
     report = Report(device, roof, {name: library.description for name, library in libraries.items()}, skipped)
 
@@ -41,7 +45,9 @@ def run_suite(
     print(report.heading(), flush=True)
     for workload in workloads:
         for size in sizes:
-            rows.append(run_case(Case.of(workload, size), libraries, roof, budget_s))
+            # A shared machine's bandwidth drifts within seconds, and it is what bounds the large cases.
+            roof_now = measure_roof if size == "large" else lambda: roof
+            rows.append(run_case(Case.of(workload, size), libraries, roof_now, budget_s))
             print(report.line(rows[-1]), flush=True)
             if json_path:
                 json_path.write_text(report.to_json(rows))
@@ -50,7 +56,9 @@ def run_suite(
     return rows
 
 
-def run_case(case: Case, libraries: Mapping[str, Library], roof: Roof, budget_s: float) -> Row:
+def run_case(
+    case: Case, libraries: Mapping[str, Library], roof_now: Callable[[], Roof], budget_s: float
+) -> Row:
     """Time the libraries whose first call matches NumPy, and record what went wrong with the others."""
     contenders: dict[str, Contender] = {}
     failures: dict[str, str] = {}
@@ -69,7 +77,12 @@ def run_case(case: Case, libraries: Mapping[str, Library], roof: Roof, budget_s:
             contenders[name] = contender
 
     timings: dict[str, Timing] = {}
-    for name, outcome in race(contenders, budget_s).items():
+    before, outcomes, after = roof_now(), race(contenders, budget_s), roof_now()
+    roof = Roof(
+        (before.bandwidth_bytes_per_s + after.bandwidth_bytes_per_s) / 2,
+        (before.peak_flops_per_s + after.peak_flops_per_s) / 2,
+    )
+    for name, outcome in outcomes.items():
         if isinstance(outcome, Timing):
             timings[name] = outcome
         else:

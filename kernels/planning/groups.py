@@ -26,7 +26,7 @@ def merged(graph: Graph, groups: Sequence[Group]) -> Group:
 
 
 def operations(graph: Graph, nodes: Iterable[str], device: DeviceSpec) -> list[Group]:
-    """One group for each operation that the user wrote, or several if it has too many operands for a kernel."""
+    """One group for each operation that the user wrote, or several if it has too many operands."""
     units: dict[tuple[bool, str], list[str]] = {}
     for name in nodes:
         unit = graph[name].unit

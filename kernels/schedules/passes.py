@@ -127,7 +127,7 @@ class Pass:
             outer = Var(f"block{span}", (steps - 1) // span * span, multiple=span)
             first = ZERO if outermost else outer.index
             stop = ZERO + steps if outermost else (first + span).clamp(0, steps)
-            unroll = stride == 1 and steps <= (BLOCK if place.items > 1 else 4)
+            unroll = place.items > 1 and stride == 1 and steps <= BLOCK
             declared = (Declare(register, value.detail.identity) for value, register in registers.items())
             body = (*declared, Loop(counter, first, stop, stride, body, unroll))
             if outermost:

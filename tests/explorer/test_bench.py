@@ -98,7 +98,7 @@ def test_a_wrong_or_failing_peer_is_reported_and_not_timed(cpu):
     changed = replace(GALLERY["in_place_pair"], function=lambda a, b: np.add(a, b, out=a) / b)
     unknown = replace(GALLERY["in_place_pair"], name="unported")
     for workload, reason in ((changed, "wrong result"), (unknown, "KeyError")):
-        row = run_case(Case.of(workload, "small"), libraries, ROOF, budget_s=0.01)
+        row = run_case(Case.of(workload, "small"), libraries, lambda: ROOF, budget_s=0.01)
         assert list(row.timings) == ["numpy"]
         assert f"numexpr: {reason}" in Report(cpu, ROOF, dict.fromkeys(libraries), {}).line(row)
 
