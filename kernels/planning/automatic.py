@@ -15,6 +15,8 @@ from .plan import Plan
 
 _MAX_NODES = 256
 """Build time grows with a kernel's length, and past this there is little left to save."""
+_LARGE_NODES = 24
+"""A larger group grows once a sweep. Estimating it again for every small addition takes quadratic time."""
 
 
 def auto_plan(start: Graph | Plan) -> Plan:
@@ -82,15 +84,20 @@ class _Search:
     def sweep(self, groups: Sequence[Group], side_by_side: bool) -> list[Group]:
         """Merge each group in turn with what it reads from, or with one that runs beside it."""
         work = _Merging(GroupGraph(self.graph, groups))
+        grown: set[int] = set()
         for place in list(work.order):
             for partners in work.candidates(place, side_by_side):
                 places = work.closed(partners)
                 parts = [work.groups[one] for one in places]
                 if sum(len(part.nodes) for part in parts) > _MAX_NODES or len({p.device for p in parts}) > 1:
                     continue
+                if not grown.isdisjoint(places):
+                    continue
                 whole = merged(self.graph, parts)
                 if self.estimate_s(whole) < sum(map(self.estimate_s, parts)):
                     work.merge(places, place, whole)
+                    if len(whole.nodes) > _LARGE_NODES:
+                        grown.add(place)
         return [work.groups[place] for place in work.order]
 
 
