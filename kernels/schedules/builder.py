@@ -21,11 +21,13 @@ class TooLargeError(Exception):
 
 
 class Builder:
-    def __init__(self, width: int = 1, aligned: bool = False) -> None:
+    def __init__(self, width: int = 1, aligned: bool = False, limit: float = math.inf) -> None:
         self.lane = Var("lane", width - 1)
         self.width = width
         self.aligned = aligned
         """Whether to load only whole, aligned vectors where that is possible."""
+        self.limit = limit
+        """How many values it makes before it raises TooLargeError."""
         self.node = ""
         """The node that new values are made for."""
         self.values: dict[tuple[Any, ...], Value] = {}
@@ -45,7 +47,7 @@ class Builder:
         key = (op, *args, dtype, index, repr(detail) if op == "literal" else detail)
         if key in self.values:
             return self.values[key]
-        if len(self.values) >= MAX_VALUES:
+        if len(self.values) >= self.limit:
             raise TooLargeError
         needs = (*args, *(a.value for a in index.atoms() if isinstance(a, Loaded))) if index else tuple(args)
         variables = (index.variables if index else frozenset()).union(*(a.variables for a in args)) - bound

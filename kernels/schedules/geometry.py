@@ -67,7 +67,9 @@ def _cpu(section: RowsSection, width: int, contiguous_rows: bool) -> Geometry:
         return Geometry(width, in_rows, chunks=ceil_div(groups, vectors), groups=groups)
     strided = not (in_rows or contiguous_rows) and groups >= 4 and len(probe.values) <= 60
     if strided and not any(root.in_place for root, _ in section.roots):
-        together = min(floor_power(max(vectors // machine.device.compute_units, 1)), 8)
+        together = min(
+            floor_power(max(vectors // machine.device.compute_units, 1)), floor_power(rows // width), 8
+        )
         return Geometry(width, in_rows, groups=groups, vectors=together)
     return Geometry(width, in_rows, groups=groups)
 
@@ -77,6 +79,11 @@ def _gpu(section: RowsSection, width: int, contiguous_rows: bool) -> Geometry:
     size, units = machine.item.high + 1, machine.device.compute_units
     longest = max(columns, default=1)
     width = math.gcd(width, *columns) if contiguous_rows else math.gcd(width, rows)
+    # With lanes across rows, work-items combine whole vectors, in a local array for each dtype.
+    combined = {value.dtype for value in section.probe.values if value.op == "reduce"}
+    lane_bytes = size * sum(max(dtype.itemsize, 4) for dtype in combined)
+    while not contiguous_rows and width > 1 and width * lane_bytes >= machine.device.local_memory_bytes:
+        width //= 2
     length, vectors = (longest // width, rows) if contiguous_rows else (longest, rows // width)
 
     def covering(count: int) -> int:

@@ -42,6 +42,7 @@ class Var(Atom):
     __slots__ = ("name",)
 
     def __init__(self, name: str, high: int, low: int = 0, multiple: int = 1) -> None:
+        assert low <= high, f"{name} has no values, so its bounds would vouch for any access"
         super().__init__(f"{name}[{low}:{high}:{multiple}]", low, high, multiple, frozenset())
         self.name, self.variables = name, frozenset([self])
 

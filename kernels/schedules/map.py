@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 
-from .builder import closure
+from .builder import MAX_VALUES, closure
 from .cost import operations
 from .index import ZERO, Derived, Index, Var, constant, unflatten
 from .ir import Bind, Block, If, Loop, Nest, Statement
@@ -40,6 +40,7 @@ class _Map:
         # A short last axis that selects among sources, as after `np.stack(..., axis=-1)`, is unrolled.
         tests = [value for value in probe.values if value.op == "test"]
         short = self.machine.is_cpu and len(shape) > 1 and shape[-1] <= _SHORT_AXIS
+        short = short and len(probe.values) * shape[-1] <= MAX_VALUES
         selects = short and any(probe.axes[-1] in test.variables for test in tests)
         self.unrolled = [(constant(n),) for n in range(shape[-1])] if selects else [()]
         shape = shape[:-1] if selects else shape

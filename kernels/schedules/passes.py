@@ -171,6 +171,8 @@ def keep_across(
 
 def _cheap(value: Value, one: Pass, kept: Collection[Value], machine: Machine) -> bool:
     """Whether computing a value again costs less than keeping it. A CPU still has the row in its cache."""
+    if value.op == "test":  # Part of an index, with no variable to keep.
+        return True
     if value.op == "load":
         return machine.is_cpu and not value.needs
     moving = [need for need in value.needs if one.column in need.variables]

@@ -15,7 +15,7 @@ from typing import TypeAlias
 from ..graph.graph import Graph
 from ..graph.kinds import REDUCTIONS
 from ..graph.node import Node, Shape
-from .builder import Builder, closure
+from .builder import MAX_VALUES, Builder, closure
 from .index import ZERO, Derived, Index, Var, flatten, unflatten
 from .ir import Value
 from .lowering import Lowering, Point
@@ -37,7 +37,11 @@ class Subgraph:
     members: frozenset[str]
     machine: Machine
 
-    def lowering(self, width: int = 1, lanes_in_rows: bool = False) -> Lowering:
+    def probing(self) -> Lowering:
+        """For analysis, which alone decides whether a group is too large."""
+        return Lowering(self.graph, self.members, Builder(limit=MAX_VALUES), self.machine.strict)
+
+    def lowering(self, width: int, lanes_in_rows: bool = False) -> Lowering:
         builder = Builder(width, aligned=not self.machine.is_cpu)
         return Lowering(self.graph, self.members, builder, self.machine.strict, lanes_in_rows)
 
@@ -82,7 +86,7 @@ class MapSection:
     @cached_property
     def probe(self) -> Probe:
         axes = tuple(Var(f"axis{number}", extent - 1) for number, extent in enumerate(self.shape))
-        lowering = self.subgraph.lowering()
+        lowering = self.subgraph.probing()
         return Probe(lowering, tuple(self.lower(lowering, [axis.index for axis in axes])), axes)
 
 
@@ -137,7 +141,7 @@ class RowsSection:
 
     @cached_property
     def probe(self) -> Probe:
-        row, lowering = Var("row", self.rows - 1), self.subgraph.lowering()
+        row, lowering = Var("row", self.rows - 1), self.subgraph.probing()
         return Probe(lowering, tuple(effect for effect, _ in self.lower(lowering, row.index)), (row,))
 
 
@@ -191,7 +195,7 @@ def _find_rows(subgraph: Subgraph, root: Root) -> tuple[Layout, list[Node]]:
     layout = tuple(Dim(axis, extent) for axis, extent in enumerate(root.shape) if extent > 1)
     while True:
         variables = [Var(f"dim{number}", dim.extent - 1) for number, dim in enumerate(layout)]
-        lowering = subgraph.lowering()
+        lowering = subgraph.probing()
         root.lower(lowering, _point(root, layout, [variable.index for variable in variables]))
         finer = _refine(layout, variables, [index for _, point in lowering.reductions for index in point])
         if finer == layout:

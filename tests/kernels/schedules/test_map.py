@@ -3,6 +3,7 @@ import pytest
 from running import TARGETS, assert_matches_numpy, check_fused, fused, normal
 
 import fusion_kernels as fk
+from fusion_kernels.planning.steps import Steps
 
 pytestmark = pytest.mark.parametrize("target", TARGETS)
 
@@ -113,3 +114,15 @@ def test_more_parts_than_a_kernel_has_arguments_can_be_stacked(target):
 
     x = normal(150, 3)
     assert_matches_numpy(fk.Plan(fk.trace(function, x)).with_options(target=target).compile(), function, x)
+
+
+def test_a_legal_group_is_never_too_large_to_generate(target):
+    def function(x, y):
+        z = np.concatenate([x, y], -1)
+        for _ in range(700):
+            z = np.sqrt(z * z + 1) + z
+        return z
+
+    plan = fk.Plan(fk.trace(function, normal(100, 4), normal(100, 4))).with_options(target=target)
+    (step,) = Steps(plan.fuse("*")).steps
+    assert len(step.schedule.kernels) == 1

@@ -1,6 +1,11 @@
+import dataclasses
+
 import numpy as np
 import pytest
 from running import TARGETS, check_fused, fused, normal
+
+from fusion_kernels.planning.options import Options
+from fusion_kernels.schedules.machine import Machine
 
 pytestmark = pytest.mark.parametrize("target", TARGETS)
 
@@ -118,3 +123,35 @@ def test_a_scaled_row_reaches_its_own_maximum(target):
 
 def test_gathering_by_argmax(target):
     check_fused(lambda x, table: table[x.argmax(1)] * 2, normal(30, 20), normal(20, 33), target=target)
+
+
+def test_passes_share_a_test_on_a_gathered_index(target):
+    def function(a, b, rows):
+        a, b = (np.pad(x, ((1, 1), (0, 0)))[rows] for x in (a, b))
+        return b - a.sum(0)
+
+    check_fused(function, normal(50, 32), normal(50, 32, seed=1), np.arange(101) * 7 % 52, target=target)
+
+
+def schedule_for(monkeypatch, **limits):
+    """The code that a smaller device gets, which runs on this one too."""
+
+    def machine(options, device):
+        return Machine(dataclasses.replace(device, **limits), options.target or device.target, options.strict)
+
+    monkeypatch.setattr(Options, "machine", machine)
+
+
+@pytest.mark.parametrize("columns", [25, 61])
+def test_one_core_takes_no_more_rows_at_a_time_than_there_are(columns, target, monkeypatch):
+    schedule_for(monkeypatch, compute_units=1)
+    x = normal(20_000, columns)
+    program = check_fused(lambda x: x.sum(0), x, target=target)
+    assert program.verify().ok
+
+
+def test_many_kinds_of_reduction_fit_in_local_memory(target, monkeypatch):
+    schedule_for(monkeypatch, local_memory_bytes=32 << 10)
+    x = (normal(8192, 8) * 9).astype(np.int32)
+    program = check_fused(lambda x: (x.sum(0), x.mean(0), x.max(0)), x, target=target)
+    assert all(step.source.local_bytes <= 32 << 10 for step in program._replay.steps)
