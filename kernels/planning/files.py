@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import os
+import reprlib
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -55,20 +57,36 @@ def write(graph: Graph, device: DeviceSpec, options: Options, groups: Sequence[G
 
 def save(path: str | os.PathLike[str], text: str) -> None:
     """Replace the file in one step, so that a failure leaves the old one whole."""
-    target = Path(path).resolve()
-    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
+    target = _path(path)
+    try:
+        if target.exists() and not target.is_file():  # A pipe or a terminal must stay what it is.
+            target.write_text(text, encoding="utf-8")
+        else:
+            _replace(Path(os.path.realpath(target)), text)
+    except OSError as error:
+        raise PlanError(f"Cannot save the plan as {target}: {error.strerror}.") from error
+
+
+def _replace(target: Path, text: str) -> None:
+    draft = target.with_name(f".plan.{os.urandom(8).hex()}")
     try:
         draft.write_text(text, encoding="utf-8")
+        if target.exists():
+            shutil.copymode(target, draft)
         draft.replace(target)
-    except OSError as error:
-        if draft.exists():
-            draft.unlink()
-        raise PlanError(f"Cannot save the plan as {os.fspath(path)}: {error.strerror}.") from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _path(path: str | os.PathLike[str]) -> Path:
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise PlanError(f"A plan's file is named by a path, not by {reprlib.repr(path)}.")
+    return Path(path)
 
 
 def load(path: str | os.PathLike[str]) -> bytes:
     try:
-        with open(path, "rb") as file:
+        with _path(path).open("rb") as file:
             return file.read(MAX_BYTES + 1)
     except OSError as error:
         raise PlanError(f"Cannot read the plan {os.fspath(path)}: {error.strerror}.") from error
@@ -97,6 +115,10 @@ class StoredPlan:
 
 
 def read(text: str | bytes) -> StoredPlan:
+    if not isinstance(text, str | bytes | bytearray):
+        raise PlanError(
+            f"A plan is read from JSON text, not from {reprlib.repr(text)}. Plan.load takes a path."
+        )
     if len(text) > MAX_BYTES:
         raise PlanError(f"This is not a plan: it is larger than {MAX_BYTES >> 20} MB.")
     try:
@@ -144,6 +166,8 @@ def device(
     name: str, remapped: Mapping[str, str | DeviceSpec], find: Callable[[str | DeviceSpec], DeviceSpec]
 ) -> DeviceSpec:
     """The device that a plan's name stands for here. `remapped` may be keyed by `gpu:0` or by `gpu`."""
+    if not isinstance(remapped, Mapping):
+        raise PlanError(f"devices is a mapping such as {{{name!r}: 'cpu'}}, not {remapped!r}.")
     wanted = remapped.get(name, remapped.get(name.partition(":")[0], name))
     try:
         return find(wanted)

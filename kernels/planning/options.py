@@ -26,7 +26,7 @@ class Options:
         options = replace(self, **changes)
         if not isinstance(options.strict, bool):
             raise PlanError(f"The option strict is true or false, not {options.strict!r}.")
-        if options.target not in (None, "cpu", "gpu"):
+        if not isinstance(options.target, str | None) or options.target not in (None, "cpu", "gpu"):
             raise PlanError(f"The option target is 'cpu', 'gpu' or None, not {options.target!r}.")
         return options
 

@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -85,3 +86,30 @@ def test_paths_that_cannot_be_used_are_named(plan, tmp_path):
         plan.save(tmp_path / "nowhere" / "plan.json")
     with pytest.raises(fk.PlanError, match="absent"):
         fk.Plan.load(tmp_path / "absent.json", plan.graph)
+
+
+def test_saving_keeps_a_files_mode_and_writes_through_a_pipe(plan, tmp_path):
+    private, pipe = tmp_path / "private.json", tmp_path / "pipe"
+    private.touch(0o600)
+    plan.save(private)
+    assert private.stat().st_mode & 0o777 == 0o600
+    os.mkfifo(pipe)
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
+        plan.save(pipe)
+        assert reader.read() == plan.to_json()
+    assert pipe.is_fifo() and sorted(tmp_path.iterdir()) == [pipe, private]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda plan: plan.save(None), "named by a path"),
+        (lambda plan: fk.Plan.load(plan.graph, "plan.json"), "named by a path"),
+        (lambda plan: fk.Plan.load(12345, plan.graph), "named by a path"),
+        (lambda plan: fk.Plan.from_json(Path("plan.json"), plan.graph), "Plan.load takes a path"),
+        (lambda plan: fk.Plan.from_json(plan.to_json(), plan.graph, devices="cpu"), "is a mapping"),
+    ],
+)
+def test_arguments_of_the_wrong_kind_are_explained(plan, call, message):
+    with pytest.raises(fk.PlanError, match=message):
+        call(plan)
