@@ -56,43 +56,60 @@ def jit(
         return functools.partial(jit, plan=plan, device=device, static=static)
     if not callable(function):
         raise ArgumentError(f"jit takes a function, not {function!r}. A plan is given as jit(plan=...).")
+    if not isinstance(static, int | Iterable):
+        raise ArgumentError(f"static takes names or positions of arguments, not {static!r}.")
     fixed = (static,) if isinstance(static, str | int) else tuple(static)
+    follows_arrays = plan is None and device is None
     programs: list[Program] = []
     lock = threading.Lock()
+
+    def known(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Program, list[Any]] | None:
+        """The latest program that fits a call, and the call's values for it."""
+        for program in programs[::-1]:
+            try:
+                values = program.plan.graph.signature.bind(args, kwargs)
+            except ArgumentError:
+                continue
+            if not follows_arrays or _home(values) in (None, program.plan.device):
+                return program, values
+        return None
+
+    def new(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Program, list[Any]]:
+        if "static" in kwargs:
+            raise ArgumentError(
+                "Tracing keeps the keyword `static` for itself. Pass that argument by position."
+            )
+        graph = trace(function, *args, static=fixed, **kwargs)
+        values = graph.signature.bind(args, kwargs)
+        program = _planned(graph, plan, _home(values) if follows_arrays else device).compile()
+        programs[:] = [*programs[1 - _MAX_PROGRAMS :], program]
+        return program, values
 
     @functools.wraps(function)
     def jitted(*args: Any, **kwargs: Any) -> Any:
         if is_tracing():
             return function(*args, **kwargs)
-        for program in programs[::-1]:
-            signature = program.plan.graph.signature
-            try:
-                values = signature.bind(args, kwargs)
-            except ArgumentError:
-                continue
-            return signature.results(program._run(values), args, kwargs)
-        with lock:
-            program = _planned(
-                trace(function, *args, static=fixed, **kwargs), args, kwargs, plan, device
-            ).compile()
-            programs[:] = [*programs[1 - _MAX_PROGRAMS :], program]
-        return program(*args, **kwargs)
+        found = known(args, kwargs)
+        if found is None:
+            with lock:  # Another thread may have built it meanwhile.
+                found = known(args, kwargs) or new(args, kwargs)
+        program, values = found
+        return program.plan.graph.signature.results(program._run(values), args, kwargs)
 
     return jitted
 
 
-def _planned(
-    graph: Graph,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-    plan: PlanSource,
-    device: str | DeviceSpec | None,
-) -> Plan:
+def _home(values: Iterable[Any]) -> DeviceSpec | None:
+    """Where the first device array lies."""
+    for value in values:
+        if isinstance(value, Array):
+            return device_of(value.queue)
+    return None
+
+
+def _planned(graph: Graph, plan: PlanSource, device: str | DeviceSpec | None) -> Plan:
     if plan is None:
-        homes = (
-            device_of(value.queue) for value in graph.signature.bind(args, kwargs) if isinstance(value, Array)
-        )
-        return auto_plan(Plan(graph, device or next(homes, None)))
+        return auto_plan(Plan(graph, device))
     devices = dict.fromkeys(("cpu", "gpu", "accelerator"), device) if device else None
     if isinstance(plan, Plan):
         return Plan.from_json(plan.to_json(), graph, devices=devices)

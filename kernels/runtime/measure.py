@@ -74,7 +74,7 @@ def measure(
     budget_s: float,
 ) -> Measurement:
     """`arguments` gives each one's value, and whether the program changes it."""
-    if not (isinstance(budget_s, int | float) and 0 <= budget_s < math.inf):
+    if not (isinstance(budget_s, int | float | np.integer | np.floating) and 0 <= budget_s < math.inf):
         raise ArgumentError(f"budget_s is a number of seconds, not {budget_s!r}.")
     buffers = {slot: upload(slot.device, value) for slot, (value, _) in arguments.items()}
     buffers |= {slot: allocate(slot.device, slot.nbytes) for slot in outputs}

@@ -100,9 +100,15 @@ def upload(device: DeviceSpec, array: NDArray[Any]) -> cl.Buffer:
     return buffer
 
 
-def to_device(array: ArrayLike, device: str | DeviceSpec | None = None) -> cl_array.Array:
+def to_device(array: ArrayLike | cl_array.Array, device: str | DeviceSpec | None = None) -> cl_array.Array:
     """Copy an array to a device. Programs take such arrays without copying, and then return such arrays."""
-    found, host = find_device(device), np.asarray(array)
+    found = find_device(device)
+    if isinstance(array, np.ma.MaskedArray):
+        raise ArgumentError("A masked array would lose its mask on a device. Pass `array.filled(value)`.")
+    try:
+        host = download(array) if isinstance(array, cl_array.Array) else np.asarray(array)
+    except ValueError as error:
+        raise ArgumentError(f"Only an array can go to a device: {error}") from error
     if host.dtype.char not in "?bBhHiIlLqQefd":
         raise ArgumentError(
             f"An array of {host.dtype} cannot go to a device. Use bool, integers or real floats."

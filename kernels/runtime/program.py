@@ -122,6 +122,9 @@ class Program:
                 raise
         return results
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Program, (self.plan,)
+
     def __repr__(self) -> str:
         return (
             f"<Program of {self._graph.name}: launches={len(self.launches)}, transfers={len(self.transfers)}>"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from ..graph.evaluate import evaluate
 from ..graph.graph import Graph
+from ..graph.kinds import HOST
+from .rounding import Rounding
 
 TOLERANCES = {2: 4e-3, 4: 1e-5, 8: 1e-12}
 """By the bytes of a float."""
@@ -42,22 +44,26 @@ def verify(graph: Graph, run: Callable[[Sequence[Any]], list[Any]], values: Sequ
         if name in written
     ]
     expected = evaluate(graph, values)
-    wide = cache(lambda: evaluate(graph, values, widen=True))
+    rounding = Rounding(graph, values)
 
     failures, abs_errors, rel_errors = [], [0.0], [0.0]
     for label, name, result in results:
         ours, theirs = np.ravel(result), np.ravel(expected[name])
-        if not ours.size:
+        if not ours.size or graph[name].op in HOST:
             continue
         error, scale = _distance(ours, theirs), _scale(theirs)
         relative = error / scale
         tolerance = TOLERANCES[_coarsest_float(graph, name)] if ours.dtype.kind == "f" else 0.0
         wrong = relative > tolerance
         if wrong.any() and ours.dtype.kind == "f":
-            # NumPy rounds too. It is no fault to be about as near to the exact result as NumPy is.
-            exact = np.ravel(wide()[name])
-            lost = _distance(theirs, exact)
-            wrong &= _distance(ours, exact) > tolerance * scale + 4 * np.where(np.isfinite(lost), lost, 0)
+            # It is no fault to be about as near to the exact result as NumPy is, or as it could have been.
+            exact = np.ravel(rounding.exact[name])
+            excess = _distance(ours, exact) - tolerance * scale
+            for other in chain([expected], rounding.trials()):
+                lost = _distance(np.ravel(other[name]), exact)
+                wrong &= excess > 4 * np.where(np.isfinite(lost), lost, 0)
+                if not wrong.any():
+                    break
         if wrong.any():
             at = int(np.argmax(np.where(wrong, relative, 0)))
             place = [int(index) for index in np.unravel_index(at, np.shape(result))]

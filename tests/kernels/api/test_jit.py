@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from running import assert_same, normal
@@ -49,3 +51,42 @@ def test_it_runs_where_its_device_arrays_are():
 def test_a_path_in_place_of_the_function_is_explained():
     with pytest.raises(fk.ArgumentError, match="plan="):
         fk.jit("plan.json")
+
+
+def test_it_follows_its_arrays_to_another_device():
+    jitted = fk.jit(lambda x: x + 1)
+    for device in fk.devices():
+        x = fk.to_device(normal(50), device)
+        assert jitted(x).queue is x.queue
+
+
+def test_threads_that_arrive_together_trace_once():
+    traces, x = [], normal(77)
+
+    @fk.jit
+    def counted(x):
+        traces.append(x.shape)
+        return x * 3
+
+    with ThreadPoolExecutor(4) as pool:
+        assert_same(list(pool.map(counted, [x] * 4)), [x * 3] * 4)
+    assert len(traces) == 1
+
+
+def test_a_method_sees_its_attributes_replaced():
+    class Layer:
+        @fk.jit
+        def __call__(self, x):
+            return x * self.weights
+
+    layer, x = Layer(), normal(9)
+    for seed in (1, 2):
+        layer.weights = normal(9, seed=seed)
+        assert_same(layer(x), x * layer.weights)
+
+
+def test_misuse_of_static_is_explained():
+    with pytest.raises(fk.ArgumentError, match="names or positions"):
+        fk.jit(smooth, static=None)
+    with pytest.raises(fk.ArgumentError, match="by position"):
+        fk.jit(lambda x, static: x * static)(normal(3), static=2.0)

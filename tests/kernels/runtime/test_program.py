@@ -1,4 +1,5 @@
 import dataclasses
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -124,6 +125,48 @@ def test_verify_accepts_a_sum_that_is_better_than_numpys():
     x = np.full((200_000, 2), 0.1, np.float32)
     outcome = fused(lambda x: x.sum(0), x).verify()
     assert outcome.ok and outcome.max_rel_error > 1e-4
+
+
+CANCELLING = {
+    "variance": lambda x: ((x + 100) ** 2).mean(1) - (x + 100).mean(1) ** 2,
+    "centred sum": lambda x: (x - x.mean(1, keepdims=True)).sum(1),
+    "offset rows": lambda x: (x + 1000) - (x + 1000).mean(1, keepdims=True),
+    "second difference": lambda x: np.diff(np.sin(1 + x / 100), 2),
+}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", CANCELLING)
+def test_verify_allows_for_cancellation_and_no_more(name, dtype):
+    x = normal(500, 300, dtype=dtype)
+    program = fk.auto_plan(fk.trace(CANCELLING[name], x)).compile()
+    assert program.verify().failures == ()
+    wrong = program(x)
+    wrong.flat[7] += 0.2 if dtype == "float32" else 1e-9
+    assert "1 of " in verify(program.plan.graph, lambda _: [wrong], [x]).failures[0]
+
+
+def test_verify_misses_no_term_of_a_long_sum():
+    x = normal(1_000_000)
+    x[-1] = 0.1
+    assert not verify(fk.trace(np.sum, x), lambda _: [x[:-1].sum()], [x]).ok
+
+
+def test_verify_takes_a_python_integer_of_any_size():
+    assert fused(lambda x, n: (x + 1, n * n), normal(3), 2**40).verify().ok
+
+
+def test_a_program_is_pickled_as_its_plan():
+    a, b = normal(10), normal(10, seed=1)
+    assert_matches_numpy(pickle.loads(pickle.dumps(fused(pair, a, b))), pair, a, b)
+
+
+def test_to_device_takes_device_arrays_and_refuses_what_it_would_misread():
+    x = normal(10)
+    assert_same(fk.to_device(fk.to_device(x)[::2], fk.devices()[-1]).get(), x[::2], 0)
+    for odd in (np.ma.masked_less(x, 0), [[1], [1, 2]], ["a"]):
+        with pytest.raises(fk.ArgumentError):
+            fk.to_device(odd)
 
 
 def test_roofs_are_measured_once(tmp_path, monkeypatch):
