@@ -31,7 +31,7 @@ WORKLOAD = Workload(
     title="Spectral calibration (fusing loses)",
     description=(
         "Fuse everything, and it gets slower: the costly response curve is computed again for every "
-        "spectrum. Undo, and fuse only the curve."
+        "spectrum. Undo, and fuse only the nodes named response."
     ),
     function=calibrate,
     shapes={"small": (64, 1024), "default": (1024, 1024), "large": (32768, 1024)},

@@ -28,7 +28,7 @@ WORKLOAD = Workload(
     name="masked_softmax",
     title="Masked softmax",
     description=(
-        "Fuse the elementwise nodes first, then lasso across the max and the sum. Both reduce the same "
+        "Fuse the two nodes above the max, then lasso across the max and the sum. Both reduce the same "
         "rows, so the whole function fits in one kernel."
     ),
     function=masked_softmax,

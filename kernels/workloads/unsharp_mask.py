@@ -43,8 +43,8 @@ WORKLOAD = Workload(
     name="unsharp_mask",
     title="Unsharp mask",
     description=(
-        "Fuse each blur on its own, then everything. One kernel saves a pass over memory, but computes the "
-        "first blur five times for each pixel: measure which wins on your device."
+        "Fuse each blur on its own, then everything. One kernel moves the fewest bytes, but repeats some "
+        "of the first blur for neighbouring pixels: measure which wins on your device."
     ),
     function=unsharp_mask,
     shapes={"small": (256, 256), "default": (1024, 512), "large": (8192, 4096)},
