@@ -29,6 +29,8 @@ class Notes:
     """No timing starts before this `time.monotonic()`."""
     reports: dict[fk.Plan, Report] = field(default_factory=dict)
     roofs: dict[str, fk.Roofs] = field(default_factory=dict)
+    refresh_roofs: bool = False
+    """Whether the roofs that are missing here are measured, even if the disk holds some."""
 
     def report(self, plan: fk.Plan) -> Report:
         return self.reports.get(plan, Report())
@@ -37,9 +39,9 @@ class Notes:
         report = self.reports[plan] = replace(self.report(plan), **found)
         return report
 
-    def without_timings(self) -> Notes:
+    def without_measurements(self) -> Notes:
         reports = {plan: replace(report, timing=None) for plan, report in self.reports.copy().items()}
-        return replace(self, reports=reports)
+        return replace(self, reports=reports, roofs={}, refresh_roofs=True)
 
 
 class Job(threading.Thread):
@@ -76,7 +78,7 @@ class Job(threading.Thread):
         for device in {plan.device, *(group.device for group in plan.groups)}:
             if device.id not in notes.roofs:
                 self._await_quiet(f"Measuring the roofs of {device.id}")
-                notes.roofs[device.id] = self._ask("roofs", device)
+                notes.roofs[device.id] = self._ask("roofs", device, notes.refresh_roofs)
 
         for timed, budget_s, activity in (
             (notes.unfused, CAREFUL_BUDGET_S, "Timing the baseline"),

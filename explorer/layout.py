@@ -6,6 +6,8 @@ Units are pixels at a zoom of one, and y points up. Data flows down.
 from __future__ import annotations
 
 import itertools
+import re
+from collections import Counter
 from dataclasses import dataclass
 
 import igraph
@@ -19,6 +21,7 @@ from .spacing import spread, straighten
 FONT_SIZE = 12.5
 BOX_HEIGHT = 19.0
 _LONGEST_LABEL = 30
+_MOST_INITIALS = 6
 _SMALL = 500
 """The most vertices for which several orders are tried."""
 _PAGE_WIDTH, _PAGE_HEIGHT = 720.0, 580.0
@@ -49,6 +52,8 @@ class Layout:
     edges: tuple[Edge, ...]
     pitch: float
     """The distance between layers."""
+    initials: dict[str, str]
+    """What stands for each function in the labels, where its name would not fit."""
 
     @property
     def bounds(self) -> tuple[float, float, float, float]:
@@ -68,7 +73,7 @@ def lay_out(graph: fk.Graph) -> Layout:
         if node.name in kernels or (node.op in ("input", "constant") and graph.readers[node.name])
     ]
     if not names:
-        return Layout({}, frozenset(), (), 0.0)
+        return Layout({}, frozenset(), (), 0.0, {})
     index = {name: place for place, name in enumerate(names)}
     links = [
         (index[read], index[name]) for name in graph.kernels for read in graph.operands[name] if read in index
@@ -91,8 +96,8 @@ def lay_out(graph: fk.Graph) -> Layout:
     pitch = float(np.clip(_PAGE_HEIGHT / len(rows), 28, 60))
     # Kernels line up with each other. Arrays give way to them, and waypoints to both.
     firmness = [1.0 if name in kernels else 0.03 for name in names] + [0.002] * (len(layers) - len(names))
-    for scoped in (True, False):
-        labels = _labels(graph, names, scoped)
+    for initials in ({}, _initials(names)):
+        labels = _labels(graph, names, initials)
         widths = np.zeros(len(layers))
         widths[: len(names)] = [_width(label) for label in labels]
         xs = spread(rows, steps, widths, firmness)
@@ -108,18 +113,34 @@ def lay_out(graph: fk.Graph) -> Layout:
             for route in routes
         ),
         pitch,
+        initials,
     )
 
 
-def _labels(graph: fk.Graph, names: list[str], scoped: bool) -> list[str]:
-    """Unless `scoped`, only the first node of a scope spells it out. Results say where they go."""
+def _initials(names: list[str]) -> dict[str, str]:
+    """`nc` for `normal_cdf`, unless that saves little or could be taken for another function."""
+    functions = dict.fromkeys(_function(scope) for name in names for scope in name.split("/")[:-1])
+    short = {each: "".join(word[:1] for word in each.split("_")) for each in functions}
+    taken = Counter([*functions, *short.values()])
+    found = [(each, letters) for each, letters in short.items() if letters and taken[letters] == 1]
+    found = [(each, letters) for each, letters in found if len(each) > len(letters) + 4]
+    return dict(sorted(found, key=lambda pair: -len(pair[0]))[:_MOST_INITIALS])
+
+
+def _function(scope: str) -> str:
+    """The scope without the number of its call."""
+    return re.sub(r"\.\d+$", "", scope)
+
+
+def _labels(graph: fk.Graph, names: list[str], initials: dict[str, str]) -> list[str]:
+    """Results say where they go."""
     destinations = {graph.storage[name]: "out" for name in graph.outputs}
     destinations |= {graph.storage[value]: argument for argument, value in graph.writes}
-    labels, seen = [], set()
+    labels = []
     for name in names:
-        scope, _, short = name.rpartition("/")
-        label = name if scoped or scope not in seen else short
-        seen.add(scope)
+        *scopes, last = name.split("/")
+        parts = [(_function(scope), scope) for scope in scopes]
+        label = "/".join([*(initials.get(head, head) + scope[len(head) :] for head, scope in parts), last])
         if len(label) > _LONGEST_LABEL:
             label = "\N{HORIZONTAL ELLIPSIS}" + label[1 - _LONGEST_LABEL :]
         labels.append(f"{label} \N{RIGHTWARDS ARROW} {destinations[name]}" if name in destinations else label)

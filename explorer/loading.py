@@ -97,7 +97,7 @@ def _resolve(value: object, name: str, file: str) -> Subject | Explorer:
     problem = (
         f"{name} needs example inputs"
         if callable(value)
-        else f"{name} is a {type(value).__name__}, not a function with example inputs"
+        else f"{name} has type {type(value).__name__}, and is not a function with example inputs"
     )
     raise LoadError(
         f"{problem}. In {file}, write\n\n"

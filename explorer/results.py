@@ -26,15 +26,20 @@ class Report:
 
 @dataclass(frozen=True)
 class Comparison:
-    outcome: Literal["faster", "slower", "same"]
+    outcome: Literal["faster", "slower", "same", "unclear"]
     ratio: float
     """The longer time over the shorter."""
 
 
 def compare(before_s: Sequence[float], after_s: Sequence[float]) -> Comparison:
-    """Two sets of samples differ when their interquartile ranges do not overlap."""
+    """Two sets of samples differ when their interquartile ranges do not overlap.
+
+    Medians that are far apart, in ranges that overlap, show neither a difference nor the lack of one.
+    """
     before, after = (np.percentile(samples, [25, 50, 75]).tolist() for samples in (before_s, after_s))
     (_, shorter, shorter_high), (longer_low, longer, _) = sorted((before, after), key=lambda each: each[1])
-    if shorter_high >= longer_low or longer - shorter <= NOISE_FLOOR * longer:
+    if longer - shorter <= NOISE_FLOOR * longer:
         return Comparison("same", 1.0)
+    if shorter_high >= longer_low:
+        return Comparison("unclear", 1.0)
     return Comparison("faster" if after[1] < before[1] else "slower", longer / shorter)

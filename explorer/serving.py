@@ -14,6 +14,7 @@ import fusion_kernels as fk
 
 from .errors import LoadError
 from .subject import Subject
+from .views.connection import guard
 from .views.explorer import Explorer
 from .views.parts import html_pane
 
@@ -23,6 +24,8 @@ TITLE = "Fusion Explorer"
 def page(target: Subject | Explorer | None = None) -> pn.viewable.Viewable:
     """What one browser tab shows. Tabs have their own plans, unless `target` is an Explorer to share."""
     _exempt_imports_from_collection()
+    if pn.state.curdoc is not None:
+        guard(pn.state.curdoc)
     if isinstance(target, Explorer):
         return target.fill_window()
     try:

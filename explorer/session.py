@@ -127,10 +127,10 @@ class Session(param.Parameterized):
         self._step(+1)
 
     def remeasure(self) -> None:
-        """Time the baseline and the plan again, one straight after the other and for longer."""
+        """Measure the roofs again; then time the baseline and the plan, back to back and for longer."""
         with self.lock:
             self._require_open()
-            self._notes = self._notes.without_timings()
+            self._notes = self._notes.without_measurements()
             self._show(self.plan, CAREFUL_BUDGET_S)
 
     def tell(self, notice: str) -> None:

@@ -11,7 +11,9 @@ _PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, ""))
 def _scaled(value: float, steps: tuple[tuple[float, str], ...]) -> str:
     rounded = float(f"{value:.3g}")
     scale, suffix = next((step for step in steps if rounded >= step[0]), steps[-1])
-    return f"{rounded / scale:g} {suffix}"
+    scaled = rounded / scale
+    decimals = 0 if scaled >= 100 or scaled == 0 else 1 if scaled >= 10 else 2
+    return f"{scaled:.{decimals}f} {suffix}"
 
 
 def duration(seconds: float) -> str:
@@ -19,12 +21,20 @@ def duration(seconds: float) -> str:
 
 
 def amount(value: float, unit: str) -> str:
-    """Three significant digits and a decimal prefix: `amount(2.5e9, "B/s")` is 2.5 GB/s."""
+    """Three significant digits and a decimal prefix: `amount(2.5e9, "B/s")` is 2.50 GB/s."""
+    if unit == "B" and value < 1000:
+        return f"{value:.0f} B"
     return _scaled(value, _PREFIXES) + unit
 
 
 def rate(value: float, seconds: float, unit: str) -> str:
     return amount(value / seconds, f"{unit}/s") if value and seconds > 0 else "\N{EN DASH}"
+
+
+def share(part: float, whole: float) -> str:
+    if not whole:
+        return "\N{EN DASH}"
+    return f"{part / whole:.0%}" if part >= 0.01 * whole else f"{part / whole:.1%}"
 
 
 def count(number: int, noun: str) -> str:

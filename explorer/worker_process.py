@@ -47,8 +47,8 @@ class Operations:
     def verify(self, key: int, plan: str) -> fk.Verification:
         return self._program(key, plan).verify()
 
-    def roofs(self, device: fk.DeviceSpec) -> fk.Roofs:
-        return fk.roofs(device)
+    def roofs(self, device: fk.DeviceSpec, refresh: bool) -> fk.Roofs:
+        return fk.roofs(device, refresh=refresh)
 
     def _program(self, key: int, plan: str) -> fk.Program:
         """Only the latest program is kept, since each holds device memory. Its builds stay cached."""

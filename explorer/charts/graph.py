@@ -45,10 +45,17 @@ fit(plot.x_range, (left + right) / 2, width, wide)
 fit(plot.y_range, (bottom + top) / 2, height, zoom)
 """
 _SCALE_TEXT = """
-const size = font_size * plot.inner_width / (plot.x_range.end - plot.x_range.start)
-if (!(size > 0)) return
-labels.visible = size >= 4
-labels.glyph.text_font_size = {value: `${size.toFixed(1)}px`}
+const zoom = plot.inner_width / (plot.x_range.end - plot.x_range.start)
+if (!(zoom > 0)) return
+const size = font_size * zoom
+for (const label of labels) {
+  label.visible = size >= 4
+  for (const glyph of [label.glyph, label.selection_glyph, label.nonselection_glyph])
+    glyph.text_font_size = {value: `${size.toFixed(1)}px`}
+}
+// From afar, outlines of full width would blot out a large graph.
+for (const glyph of [boxes.glyph, boxes.nonselection_glyph])
+  glyph.line_width = {value: Math.min(1, 0.2 + 1.5 * zoom)}
 """
 
 
@@ -71,7 +78,7 @@ def graph_chart(
 
 
 def backdrop_layer(layout: Layout, plan: fk.Plan, colours: Mapping[str, str]) -> hv.Overlay:
-    """Hulls, edges and labels."""
+    """Hulls and edges."""
     device_of = _devices(plan)
     plain: list[NDArray[np.float64]] = []
     moved: list[NDArray[np.float64]] = []
@@ -79,16 +86,12 @@ def backdrop_layer(layout: Layout, plan: fk.Plan, colours: Mapping[str, str]) ->
         crosses = edge.source in device_of and device_of[edge.source] != device_of[edge.target]
         (moved if crosses else plain).append(edge.points)
     plain += map(_arrowhead, layout.edges)
-    labels = [(box.x, box.y, box.label) for box in layout.boxes.values()]
     return hv.Overlay(
         [
             _hulls(layout, plan, colours),
             hv.Curve(_strokes(plain), group="Edges").opts(color=palette.EDGE, line_width=1.2, **_BARE),
             hv.Curve(_strokes(moved), group="Transfers").opts(
                 color=palette.TRANSFER, line_width=2.2, line_dash="4 2", **_BARE
-            ),
-            hv.Labels(labels, ["x", "y"], "text").opts(
-                text_color=palette.INK, text_font={"value": palette.FONT}, hooks=[_name_labels], **_BARE
             ),
         ]
     )
@@ -133,6 +136,7 @@ def _describe(layout: Layout, graph: fk.Graph, names: Iterable[str]) -> dict[str
         "x": [layout.boxes[node.name].x for node in nodes],
         "y": [layout.boxes[node.name].y for node in nodes],
         "width": [layout.boxes[node.name].width for node in nodes],
+        "label": [layout.boxes[node.name].label for node in nodes],
         "name": [node.name for node in nodes],
         "kind": [f"{node.op}, {array_type(node)}, {amount(node.nbytes, 'B')}" for node in nodes],
         "origin": [
@@ -156,7 +160,7 @@ def nodes_layer(
     columns["fill"] = [
         "#ffffff" if name in fused else palette.tint(colours[device_of[name]], 0.08) for name in names
     ]
-    columns["selected_fill"] = [palette.tint(colour, 0.3) for colour in columns["colour"]]
+    columns["selected_fill"] = [palette.shade(colour) for colour in columns["colour"]]
     # A hover tool makes HoloViews send every column, which the boxes are drawn from.
     return hv.Points(columns, ["x", "y"], list(columns)[2:], group="Nodes").opts(
         alpha=0,
@@ -173,8 +177,24 @@ def _name_nodes(plot: Any, element: hv.Element) -> None:
     plot.handles["glyph_renderer"].name = "nodes"
 
 
-def _name_labels(plot: Any, element: hv.Element) -> None:
-    plot.handles["glyph_renderer"].name = "labels"
+def _labels(figure: Any, source: models.ColumnDataSource) -> Any:
+    """Drawn from the boxes' own source, so that the browser turns them white as it selects."""
+    labels = figure.text(
+        "x",
+        "y",
+        "label",
+        source=source,
+        text_align="center",
+        text_baseline="middle",
+        text_color=palette.INK,
+        text_font={"value": palette.FONT},
+    )
+    labels.update(
+        name="labels",
+        nonselection_glyph=labels.glyph.clone(),
+        selection_glyph=labels.glyph.clone(text_color="white"),
+    )
+    return labels
 
 
 def _set_up(layout: Layout, graph: fk.Graph, plot: Any, element: hv.Element) -> None:
@@ -184,17 +204,15 @@ def _set_up(layout: Layout, graph: fk.Graph, plot: Any, element: hv.Element) -> 
         return
     figure.update(name="graph", outline_line_color=None, min_border=0, background_fill_color=None)
     figure.output_backend = "canvas"  # Quicker than WebGL at this size, and it leaves no specks.
-    centres, labels = figure.select_one({"name": "nodes"}), figure.select_one({"name": "labels"})
+    centres = figure.select_one({"name": "nodes"})
 
     # The lasso takes the nodes' centres, and a click takes their boxes. One data source joins the two.
     style = {"x": "x", "y": "y", "width": "width", "height": BOX_HEIGHT}
     boxes = figure.rect(
         **style, source=centres.data_source, fill_color="fill", line_color="colour", border_radius=4
     )
-    boxes.nonselection_glyph = None
-    boxes.selection_glyph = boxes.glyph.clone(
-        fill_color="selected_fill", line_color=palette.INK, line_width=2
-    )
+    boxes.nonselection_glyph = boxes.glyph.clone()
+    boxes.selection_glyph = boxes.glyph.clone(fill_color="selected_fill", line_color="selected_fill")
     arrays = _describe(layout, graph, (name for name in layout.boxes if name not in layout.kernels))
     pills = figure.rect(
         **style,
@@ -203,7 +221,7 @@ def _set_up(layout: Layout, graph: fk.Graph, plot: Any, element: hv.Element) -> 
         line_color=None,
         border_radius=10,
     )
-    figure.renderers = [each for each in figure.renderers if each is not labels] + [labels]
+    labels = [_labels(figure, each.data_source) for each in (boxes, pills)]
 
     lasso = models.LassoSelectTool(renderers=[centres], continuous=False)
     box = models.BoxSelectTool(renderers=[centres])
@@ -218,7 +236,13 @@ def _set_up(layout: Layout, graph: fk.Graph, plot: Any, element: hv.Element) -> 
             zoom,
             models.ResetTool(description="Fit the graph"),
             models.TapTool(renderers=[boxes], visible=False),
-            models.HoverTool(renderers=[boxes, pills], tooltips=_TOOLTIP, visible=False),
+            models.HoverTool(
+                renderers=[boxes, pills],
+                tooltips=_TOOLTIP,
+                anchor="center_right",
+                attachment="right",
+                visible=False,
+            ),
         ],
         active_drag=lasso,
         active_scroll=zoom,
@@ -230,7 +254,8 @@ def _set_up(layout: Layout, graph: fk.Graph, plot: Any, element: hv.Element) -> 
     figure.x_range.update(start=bounds[0], end=bounds[2])
     figure.y_range.update(start=bounds[1], end=bounds[3])
     fit = models.CustomJS(args={"plot": figure, "bounds": bounds}, code=_FIT)
-    scale = models.CustomJS(args={"plot": figure, "labels": labels, "font_size": FONT_SIZE}, code=_SCALE_TEXT)
+    scaled = {"plot": figure, "labels": labels, "boxes": boxes, "font_size": FONT_SIZE}
+    scale = models.CustomJS(args=scaled, code=_SCALE_TEXT)
     figure.js_on_change("inner_width", fit, scale)
     figure.js_on_change("inner_height", fit, scale)
     figure.x_range.js_on_change("start", scale)

@@ -21,6 +21,11 @@ def device_colours(devices: Iterable[fk.DeviceSpec]) -> dict[str, str]:
     return {device.id: _DEVICES[place % len(_DEVICES)] for place, device in enumerate(devices)}
 
 
+def shade(colour: str) -> str:
+    """`colour`, dark enough to carry white text."""
+    return "#" + bytes(round(channel * 0.62) for channel in bytes.fromhex(colour[1:])).hex()
+
+
 def tint(colour: str, strength: float) -> str:
     """`colour` mixed into white."""
     channels = bytes.fromhex(colour[1:])

@@ -59,7 +59,12 @@ def changes(baseline: fk.Measurement | None, timing: fk.Measurement | None) -> l
     for nodes, after in by_group.items():
         before = [each for each in baseline.launches if _drawable(each) and nodes.issuperset(each.nodes)]
         if before and any(set(each.nodes) != nodes or each.device != after[0].device for each in before):
-            pairs.append((_together(f"{after[0].name}, unfused", before), _together(after[0].name, after)))
+            pairs.append(
+                (
+                    _together(f"{after[0].name}: its unfused kernels together", before),
+                    _together(after[0].name, after),
+                )
+            )
     return sorted(pairs, key=lambda pair: -pair[0].time_s)[:MOST_ARROWS]
 
 
@@ -89,7 +94,7 @@ def roofline_chart(
     used = {work.device for work in (*now, *before)} or set(roofs)
     limits = {
         device: (each.bandwidth_bytes_per_s / 1e9, each.cache_bandwidth_bytes_per_s / 1e9, peak / 1e9)
-        for device, each in roofs.items()
+        for device, each in sorted(roofs.items())
         if device in used and (peak := each.peak_flops_per_s.get(precision, each.peak_flops_per_s["float32"]))
     }
 
@@ -99,7 +104,8 @@ def roofline_chart(
     leftmost = left * 1.2
     heights = [work.position(leftmost)[1] for work in (*now, *before)]
     bottom = min([*heights, *(memory * left for memory, _, _ in limits.values())], default=0.1) / 1.8
-    top = max([*heights, *(peak for _, _, peak in limits.values())], default=100) * 2.6
+    top = max([*heights, *(peak for _, _, peak in limits.values())], default=100) * 1.3
+    top *= (top / bottom) ** (0.02 + 0.1 * len(limits))  # Room for the notes, clear of every point.
 
     memory_lines, cache_lines, notes = [], [], []
     for place, (device, (memory, cache, peak)) in enumerate(limits.items()):
@@ -110,10 +116,10 @@ def roofline_chart(
             cache_lines.append((left, cache * left, peak / cache, peak, colour))
             cache_lines.append((peak / cache, peak, peak / memory, peak, colour))
         facts = (
-            f"{device}: {amount(peak * 1e9, 'FLOP/s')} in {precision}, "
+            f"{device}: peak {amount(peak * 1e9, 'FLOP/s')} in {precision}, "
             f"memory {amount(memory * 1e9, 'B/s')}, cache {amount(cache * 1e9, 'B/s')}"
         )
-        notes.append((right / 1.1, bottom * (top / bottom) ** (0.03 + 0.08 * place), facts))
+        notes.append((right / 1.1, bottom * (top / bottom) ** (0.99 - 0.08 * place), facts))
 
     segments = (["x0", "y0", "x1", "y1"], "colour")
     layers = [
@@ -121,13 +127,16 @@ def roofline_chart(
         hv.Segments(cache_lines, *segments, group="Cache").opts(color="colour", line_dash="3 3", alpha=0.7),
         hv.Labels(notes, ["x", "y"], "text").opts(
             text_align="right",
-            text_baseline="bottom",
+            text_baseline="top",
             text_color=palette.MUTED,
             text_font={"value": palette.FONT},
             text_font_size="11px",
         ),
-        _points([*before, *(start for start, _ in arrows)], leftmost, colours, "Before").opts(
+        _points(before, leftmost, colours, "Before").opts(
             fill_color="white", line_color=palette.EDGE, size=7
+        ),
+        _points([start for start, _ in arrows], leftmost, colours, "Totals").opts(
+            marker="diamond", color=palette.INK, size=9
         ),
         _points(now, leftmost, colours, "Now").opts(fill_color="colour", line_color="white", size=10),
     ]
@@ -200,7 +209,7 @@ def _set_up(figure: Any) -> models.ColumnDataSource:
     """Style the figure, and return the source of its arrows: HoloViews' own cannot point at any angle."""
     figure.update(name="roofline", outline_line_color=None, min_border_top=4, min_border_right=14)
     figure.output_backend = "canvas"
-    points = [figure.select_one({"name": name}) for name in ("before", "now")]
+    points = [figure.select_one({"name": name}) for name in ("before", "totals", "now")]
     figure.toolbar.tools = [models.HoverTool(renderers=points, tooltips=_TOOLTIP)]
     for grid in figure.grid:
         grid.grid_line_color = palette.RULE

@@ -16,13 +16,23 @@ import fusion_kernels as fk
 from ..script import script
 from ..session import Session
 from ..subject import Subject
-from ..units import amount, count, duration, rate
+from ..units import amount, count, duration, rate, share
 from .parts import column, control, follow, html_pane, row, swatch
 
 Step = fk.LaunchTiming | fk.TransferTiming
 
+_NOTHING = "<p class='empty'>No kernel runs: there is no array element to compute.</p>"
 _MOST_ROWS = 200
 _MOST_SOURCES = 4
+_COLUMNS = {
+    "Kernel, slowest first": "A fused kernel is named after one of its nodes",
+    "Device": "Where it runs; for a transfer, where the data goes",
+    "Time": "The median, without the cost of launching",
+    "Spread": "The interquartile range, as a share of the median",
+    "Moved": "The bytes that it must read and write, each counted once",
+    "Bandwidth": "The bytes moved, over the time",
+    "Arithmetic": "The operations that the function asks for, over the time: recomputing adds none",
+}
 _COPY = """
 const fallback = () => {  // The clipboard API needs https or localhost.
   const area = document.body.appendChild(document.createElement("textarea"))
@@ -81,13 +91,15 @@ def _table(timing: fk.Measurement | None, selected: set[str], stale: bool, colou
     if timing is None:
         return "<p class='empty'>Timings will appear here.</p>"
     steps: list[Step] = [*timing.launches, *timing.transfers]
+    if not steps:
+        return _NOTHING
     steps.sort(key=lambda step: -step.median_s)
-    titles = ("Kernel, slowest first", "Device", "Time", "Spread", "Moved", "Bandwidth", "Arithmetic")
-    head = "".join(f"<th>{title}</th>" for title in titles)
+    head = "".join(f"<th title='{meaning}'>{title}</th>" for title, meaning in _COLUMNS.items())
     body = "".join(_row(step, steps[0].median_s, selected, colours) for step in steps[:_MOST_ROWS])
-    more = f"<p class='empty'>And {len(steps) - _MOST_ROWS} quicker ones.</p>" * (len(steps) > _MOST_ROWS)
+    more = f"And {len(steps) - _MOST_ROWS} quicker ones. " * (len(steps) > _MOST_ROWS)
     return (
-        f"<table class='{'stale' if stale else 'fresh'}'><thead><tr>{head}</tr></thead>{body}</table>{more}"
+        f"<table class='{'stale' if stale else 'fresh'}'><thead><tr>{head}</tr></thead>{body}</table>"
+        f"<p class='footnote'>{more}Rows are timed apart from the whole, and need not add up to it.</p>"
     )
 
 
@@ -97,18 +109,19 @@ def _row(step: Step, longest_s: float, selected: set[str], colours: Mapping[str,
         hint, flops = ", ".join(step.nodes), step.flops
         name = escape(step.nodes[0])
         if len(step.nodes) > 1:
-            name = f"{escape(step.name)} <small>{len(step.nodes)} nodes</small>"
+            name = f"{escape(step.name)} <small>({len(step.nodes)} nodes)</small>"
         where = swatch(colours[step.device.id]) + escape(step.device.id)
     else:
         kind = "copy" if step.source == step.destination else "transfer"
         style, hint, flops = kind, f"{step.node}, from {step.source.id} to {step.destination.id}", 0
         name = f"{kind.capitalize()} of {escape(step.node)}"
         where = f"<i class='stroke transfer'></i>{escape(step.destination.id)}"
-    share = step.median_s / longest_s if longest_s else 0
+    bar = step.median_s / longest_s if longest_s else 0
     return (
         f"<tr class='{style}'><td title='{escape(hint)}'>{name}</td><td>{where}</td>"
-        f"<td class='time' style='--share: {share:.0%}'>{duration(step.median_s)}</td>"
-        f"<td class='minor'>{duration(step.spread_s)}</td><td>{amount(step.moved_bytes, 'B')}</td>"
+        f"<td class='time' style='--share: {bar:.0%}'>{duration(step.median_s)}</td>"
+        f"<td class='minor'>{share(step.spread_s, step.median_s)}</td>"
+        f"<td>{amount(step.moved_bytes, 'B')}</td>"
         f"<td>{rate(step.moved_bytes, step.median_s, 'B')}</td>"
         f"<td>{rate(flops, step.median_s, 'FLOP')}</td></tr>"
     )
@@ -116,12 +129,14 @@ def _row(step: Step, longest_s: float, selected: set[str], colours: Mapping[str,
 
 def _sources(kernels: tuple[fk.Launch, ...], selected: set[str]) -> tuple[str, str]:
     """The selected groups' kernels; with no selection, the largest."""
+    if not kernels:
+        return _NOTHING, ""
     chosen = [kernel for kernel in kernels if not selected.isdisjoint(kernel.nodes)]
     chosen = chosen or sorted(kernels, key=lambda kernel: -len(kernel.nodes))[:1]
     shown = chosen[:_MOST_SOURCES]
     parts = [
-        f"<h4>{escape(kernel.name)} <small>{count(len(kernel.nodes), 'node')} on {escape(kernel.device.id)}"
-        f"</small></h4>{_kernel_code(kernel.source)}"
+        f"<h4>{escape(kernel.name)} <small>({count(len(kernel.nodes), 'node')} on "
+        f"{escape(kernel.device.id)})</small></h4>{_kernel_code(kernel.source)}"
         for kernel in shown
     ]
     if len(shown) < len(kernels):

@@ -61,7 +61,9 @@ class EditingView:
     def _refresh(self) -> None:
         session = self._session
         verdict = self._verdict = judge(session.plan, session.selection)
-        self._text.object = _sentence(verdict, len(session.selection), session.notice)
+        self._text.object = _sentence(
+            verdict, len(session.selection), len(session.graph.kernels), session.notice
+        )
         self._fuse.disabled = not verdict.can_fuse
         self._split.disabled = not verdict.can_split
         self._device.disabled = not session.selection
@@ -71,15 +73,20 @@ class EditingView:
         self._nearest.visible = bool(verdict.nearest) and not session.notice
 
 
-def _sentence(verdict: Verdict, selected: int, notice: str) -> str:
+def _sentence(verdict: Verdict, selected: int, total: int, notice: str) -> str:
     nodes = count(len(verdict.nodes), "node")
     if notice:
         state, title, detail = "problem", "", escape(notice)
+    elif total < 2:
+        state, title = "empty", "There is nothing to fuse."
+        detail = f"This function has {'one array operation' if total else 'no array operations'}."
     elif not selected:
         state, title = "empty", "Draw a lasso around the nodes to fuse."
         detail = "Or click a node. Hold Shift to add to the selection, and scroll to zoom."
     elif verdict.refusals:
         state, title = "refused", f"These {nodes} cannot fuse."
+        if len(verdict.nodes) > selected:
+            title = f"These {verdict.groups} groups cannot fuse."
         detail = "<br>".join(
             f"{escape(refusal.reason)} <em>{escape(refusal.fix)}</em>" for refusal in verdict.refusals
         )

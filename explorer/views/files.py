@@ -10,7 +10,10 @@ import panel as pn
 import fusion_kernels as fk
 
 from ..session import Session
+from ..units import amount
 from .parts import control, row
+
+LARGEST_PLAN_BYTES = 8_000_000
 
 
 class FilesView(pn.viewable.Viewer):
@@ -40,6 +43,8 @@ class FilesView(pn.viewable.Viewer):
             return
         name = self._upload.filename or "The file"
         try:
+            if len(content) > LARGEST_PLAN_BYTES:
+                raise fk.PlanError(f"It is over {amount(LARGEST_PLAN_BYTES, 'B')}: too large to be a plan.")
             self._session.apply(fk.Plan.from_json(content, self._session.graph))
         except fk.Error as error:
             self._session.tell(f"{name} was not loaded, and the plan is unchanged. {error}")

@@ -11,6 +11,7 @@ import panel as pn
 import fusion_kernels as fk
 
 from ..charts.graph import backdrop_layer, graph_chart, nodes_layer
+from ..charts.palette import shade, tint
 from ..layout import lay_out
 from ..session import Session
 from .parts import column, follow, html_pane, swatch
@@ -52,21 +53,31 @@ class GraphView(pn.viewable.Viewer):
 
     def _refresh(self) -> None:
         plan, selection = self._session.plan, self._session.selection
-        self._legend.object = _legend(plan, self._colours)
+        self._legend.object = _legend(plan, self._colours, self._layout.initials)
         if plan is not self._drawn[0] or selection != self._drawn[1]:
             self._drawn = (plan, selection)
             self._redraw.event()
 
 
-def _legend(plan: fk.Plan, colours: Mapping[str, str]) -> str:
+def _box(colour: str, strength: float, style: str = "") -> str:
+    look = f"border: 1px solid {colour}; background: {tint(colour, strength)}"
+    return f"<i class='swatch {style}' style='{look}'></i>"
+
+
+def _legend(plan: fk.Plan, colours: Mapping[str, str], initials: Mapping[str, str]) -> str:
     devices = sorted({group.device for group in plan.groups}, key=lambda device: device.id)
-    items = ["<span><i class='swatch array'></i>array</span>"]
+    if not devices:
+        return ""
+    colour = colours[devices[0].id]
+    items = [f"<span><b>{escape(short)}</b> = {escape(name)}</span>" for name, short in initials.items()]
+    items.append("<span><i class='swatch array'></i>array</span>")
     items += [
-        f"<span title='{escape(device.name)}'>{swatch(colours[device.id])}on {escape(device.id)}</span>"
+        f"<span title='{escape(device.name)}'>{_box(colours[device.id], 0.08)}on {escape(device.id)}</span>"
         for device in devices
     ]
+    items.append(f"<span>{swatch(shade(colour))}selected</span>")
     if any(len(group.nodes) > 1 for group in plan.groups):
-        items.append("<span><i class='swatch hull'></i>fused group</span>")
+        items.append(f"<span>{_box(colour, 0.25, 'hull')}fused group</span>")
     if len(devices) > 1:
         items.append("<span><i class='stroke transfer'></i>transfer</span>")
     return f"<div class='legend stacked'>{''.join(items)}</div>"

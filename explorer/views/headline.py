@@ -8,9 +8,9 @@ import panel as pn
 
 import fusion_kernels as fk
 
-from ..results import Report, compare
+from ..results import NOISE_FLOOR, Report, compare
 from ..session import Session
-from ..units import count, duration
+from ..units import count, duration, share
 from .parts import button, column, follow, html_pane, row
 
 _NOISY = 0.35
@@ -49,22 +49,27 @@ def _time(title: str, timing: fk.Measurement | None) -> str:
     style = title.lower().replace(" ", "-")
     if timing is None:
         return _cell(title, "&ndash;", "&nbsp;", style)
-    hint = f"The median of {len(timing.samples_s)} runs, and their interquartile range"
-    note = f"<span title='{hint}'>spread {duration(timing.spread_s)}</span>"
+    hint = f"The median of {len(timing.samples_s)} runs. Their interquartile range is "
+    hint += duration(timing.spread_s)
+    note = f"<span title='{hint}'>spread {share(timing.spread_s, timing.median_s)}</span>"
     return _cell(title, duration(timing.median_s), f"{count(len(timing.launches), 'kernel')}, {note}", style)
 
 
 def _change(timing: fk.Measurement | None, baseline: fk.Measurement | None) -> str:
     if timing is None or baseline is None or timing is baseline:
         return _cell("Change", "&ndash;", "nothing fused yet" if timing else "&nbsp;", "change")
+    if not (timing.launches or timing.transfers):
+        return _cell("Change", "&ndash;", "nothing runs", "change")
     found = compare(baseline.samples_s, timing.samples_s)
     if found.outcome == "same":
-        return _cell("Change", "None", "within the noise", "change same")
+        return _cell("Change", "Same speed", f"to within {NOISE_FLOOR:.0%}", "change same")
+    if found.outcome == "unclear":
+        return _cell("Change", "Unclear", "the timings overlap", "change same")
     gap = duration(abs(baseline.median_s - timing.median_s))
     ratio = f"{found.ratio:.{2 if found.ratio < 2 else 1}f}&times; {found.outcome}"
     note = f"{gap} {'saved' if found.outcome == 'faster' else 'lost'} per call"
     if any(each.spread_s > _NOISY * each.median_s for each in (timing, baseline)):
-        note = "roughly: the timings are noisy"
+        note = "rough: noisy timings"
     return _cell("Change", ratio, note, f"change {found.outcome}")
 
 
@@ -75,9 +80,10 @@ def _status(report: Report, activity: str) -> str:
     elif activity or check is None:
         state, text = "busy", f"{escape(activity or 'Waiting')}&hellip;"
     else:
-        size = f"largest error {check.max_abs_error:.2g} absolute, {check.max_rel_error:.2g} relative"
+        size = f"largest error {check.max_abs_error:.1e} absolute, {check.max_rel_error:.1e} relative"
         if check.ok:
             state, text = "legal", f"<b>Matches NumPy</b>{f': {size}' if check.max_abs_error else ' exactly'}"
         else:
             state, text = "problem", f"<b>Differs from NumPy</b>: {size}. {escape(' '.join(check.failures))}"
-    return f"<div class='verdict status {state}' role='status'><div>{text}</div></div>"
+    hint = escape(report.error or " ".join(check.failures if check else ()))
+    return f"<div class='verdict status {state}' role='status'><div title='{hint}'>{text}</div></div>"

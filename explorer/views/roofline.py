@@ -10,7 +10,7 @@ import panel as pn
 
 import fusion_kernels as fk
 
-from ..charts.roofline import roofline_chart, works
+from ..charts.roofline import changes, roofline_chart, works
 from ..session import Session
 from .parts import column, follow, html_pane
 
@@ -19,7 +19,7 @@ class RooflineView(pn.viewable.Viewer):
     def __init__(self, session: Session, colours: Mapping[str, str]) -> None:
         super().__init__()
         self._session, self._colours = session, colours
-        self._drawn = (session.timing, session.baseline, len(session.roofs))
+        self._drawn = (session.timing, session.baseline, session.roofs)
         self._redraw = hv.streams.Counter()
         self._key = html_pane(height=34)
         chart = hv.DynamicMap(self._draw, streams=[self._redraw])
@@ -41,7 +41,7 @@ class RooflineView(pn.viewable.Viewer):
         session = self._session
         self._canvas.styles = {"opacity": "0.35" if session.stale else "1"}
         self._key.object = _key(session, self._colours[session.plan.device.id])
-        if (shown := (session.timing, session.baseline, len(session.roofs))) != self._drawn:
+        if (shown := (session.timing, session.baseline, session.roofs)) != self._drawn:
             self._drawn = shown
             self._redraw.event()
 
@@ -57,6 +57,8 @@ def _key(session: Session, colour: str) -> str:
     items = [f"<i class='dot' style='background: {colour}'></i>kernel"]
     if session.timing is not session.baseline:
         items.append("<i class='dot hollow'></i>unfused")
+    if changes(session.baseline, session.timing):
+        items.append("<i class='dot total'></i>together")
     if any(not work.flops for work in works(session.timing) + works(session.baseline)):
         items.append("<i class='dot hollow square'></i>no arithmetic")
     items.append(f"<i class='stroke' style='border-color: {colour}'></i>memory roof")

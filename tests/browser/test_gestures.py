@@ -1,7 +1,7 @@
 """Gestures in `fusion-explorer serve file.py:name`, on a small graph."""
 
 import pytest
-from browser.driver import server
+from browser.driver import App, server
 from playwright.sync_api import expect
 
 pytestmark = pytest.mark.browser
@@ -69,6 +69,9 @@ def test_box_selection_placement_and_zoom(app):
     app.page.wait_for_timeout(500)
     zoomed = app.nodes()
     assert zoomed != places
+    sizes = """figure("graph").model.renderers.filter((each) => each.name == "labels").flatMap((each) =>
+        [each.glyph, each.selection_glyph, each.nonselection_glyph].map((it) => it.text_font_size.value))"""
+    assert len(set(app.evaluate(sizes))) == 1, "labels follow the zoom, selected or not"
 
     app.page.locator(".bk-tool-icon-box-select").click()
     (x, top), (_, bottom) = zoomed[SQRT], zoomed[TANH]
@@ -98,10 +101,15 @@ def test_uploads_and_markup_in_names(app, open_app, url, tmp_path):
     download.value.save_as(tmp_path / "plan.json")
 
     upload = app.page.locator("input[type=file]")
-    for name, content in ((f"{MARKUP}.json", b"\xff{"), ("empty.json", b"")):
+    for name, content in (
+        (f"{MARKUP}.json", b"\xff{"),
+        ("empty.json", b""),
+        ("huge.json", b"0" * 25_000_000),
+    ):
         upload.set_input_files({"name": name, "mimeType": "application/json", "buffer": content})
         expect(app.verdict).to_contain_text(f"{name} was not loaded, and the plan is unchanged")
         app.settle(kernels=1)
+    expect(app.verdict).to_contain_text("too large")
     assert app.page.locator("img").count() == 0
 
     for _ in range(2):  # The same file can be chosen twice.
@@ -111,3 +119,13 @@ def test_uploads_and_markup_in_names(app, open_app, url, tmp_path):
         app.settle(kernels=1)
 
     open_app(url.replace("localhost", "127.0.0.1")).settle(kernels=4)  # Another tab has its own plan.
+
+
+def test_a_page_says_when_its_server_has_gone(browser, tmp_path):
+    (tmp_path / "model.py").write_text("import numpy as np\nexample = (np.exp, np.ones(8))")
+    with server("fusion_explorer", "serve", "model.py:example", cwd=tmp_path) as address:
+        app = App(browser, address)
+        app.settle(kernels=1)
+        expect(app.verdict).to_contain_text("nothing to fuse")
+    expect(app.page.get_by_role("alert")).to_contain_text("connection to the server is lost")
+    app.close()

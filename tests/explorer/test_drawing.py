@@ -33,6 +33,14 @@ def test_boxes_keep_apart_and_edges_point_down(graph):
     assert lay_out(graph).boxes == layout.boxes
 
 
+def test_labels_tell_the_nodes_apart(graph):
+    layout = lay_out(graph)
+    assert len({box.label for box in layout.boxes.values()}) == len(layout.boxes)
+    if graph.name == "black_scholes":
+        assert layout.initials == {"normal_cdf": "nc"}
+        assert layout.boxes["normal_cdf.1/add_1"].label == "nc.1/add_1"
+
+
 def test_a_hull_covers_its_members_and_nothing_else(graph):
     layout, rng = lay_out(graph), random.Random(0)
     for _ in range(5):
@@ -60,19 +68,19 @@ def test_roofline_arrow_and_a_place_for_kernels_without_flops():
     [
         ((3.9, 4, 30), (1, 1, 1.1), Comparison("faster", 4)),
         ((1, 1, 1), (1.9, 2, 2), Comparison("slower", 2)),
-        ((0.9, 1.3, 1.7), (0.6, 1, 1.4), Comparison("same", 1)),
+        ((0.9, 1.3, 1.7), (0.6, 1, 1.4), Comparison("unclear", 1)),
         ((1.02, 1.02), (1, 1), Comparison("same", 1)),
     ],
 )
-def test_a_difference_within_the_noise_is_none(before, after, expected):
+def test_a_difference_within_the_noise_is_not_claimed(before, after, expected):
     assert compare(before, after) == expected
 
 
 def test_units_round_before_choosing_a_prefix():
     assert [duration(seconds) for seconds in (0, 0.0009996, 0.01234, 75)] == [
         "0 s",
-        "1 ms",
+        "1.00 ms",
         "12.3 ms",
-        "75 s",
+        "75.0 s",
     ]
-    assert [amount(size, "B") for size in (0, 999_900, 2.5e9)] == ["0 B", "1 MB", "2.5 GB"]
+    assert [amount(size, "B") for size in (0, 4, 999_900, 2.5e9)] == ["0 B", "4 B", "1.00 MB", "2.50 GB"]

@@ -108,13 +108,15 @@ def test_only_the_last_of_quick_edits_is_shown(ui):
     assert not ui.session.stale
 
 
-def test_remeasure_replaces_both_timings(ui):
+def test_remeasure_replaces_both_timings_and_the_roofs(ui):
     ui.auto()
-    timing, baseline = ui.wait().timing, ui.baseline
+    timing, baseline, roofs = ui.wait().timing, ui.baseline, ui.session.roofs
     ui.remeasure()
     assert ui.wait().timing is not timing
     assert ui.baseline is not baseline
     assert len(ui.baseline.launches) == 3
+    assert ui.session.roofs.keys() == roofs.keys()
+    assert ui.session.roofs != roofs, "measured, not read from the disk"
 
 
 def test_script_rebuilds_the_plan(ui, capsys):
