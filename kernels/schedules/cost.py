@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING
 from ..graph.graph import Graph
 from ..graph.kinds import REDUCTIONS
 from ..graph.ops import ELEMENTWISE
-from .index import Index
+from .index import Index, Var
 from .ir import Buffer, Value
 
 if TYPE_CHECKING:
     from .sections import Probe
 
 _REDUCTION_FLOPS = {"var": 4, "std": 4, "norm": 2}
+_MAX_SINGLE_LANES = 512
 
 
 def operations(value: Value) -> int:
@@ -25,6 +26,14 @@ def operations(value: Value) -> int:
         return 0
     op = ELEMENTWISE.get(value.op)
     return max(op.flops, 6 if op.costly else 1) if op else 1
+
+
+def too_scattered(values: Iterable[Value], along: Var, width: int) -> bool:
+    """Whether vectors along a variable would be loaded or chosen lane by lane so often that a driver could
+    take minutes to build them, as after a loop of assignments. Scalar code loses little there."""
+    moving = [(value.op, value.index) for value in values if value.index and along in value.variables]
+    count = sum(op == "test" or index.stride(along) is None for op, index in moving)
+    return width > 1 and width * count > _MAX_SINGLE_LANES
 
 
 def useful_flops(graph: Graph, members: Iterable[str]) -> int:

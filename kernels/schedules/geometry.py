@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from .cost import operations
+from .cost import operations, too_scattered
 from .index import Var, constant
 from .ir import Value
 from .machine import WARP, ceil_div, floor_power
@@ -38,6 +38,10 @@ def choose_geometry(section: RowsSection) -> Geometry:
     across = sum(_traffic(load, row) for load in probe.loads if load.variables - {row})
     contiguous_rows = section.rows == 1 or along >= across
     width = machine.width(probe.itemsize)
+    if any(
+        too_scattered(probe.values, one, width) for one in (columns.values() if contiguous_rows else [row])
+    ):
+        width = 1
     return (_cpu if machine.is_cpu else _gpu)(section, width, contiguous_rows)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from .builder import MAX_VALUES, closure
-from .cost import operations
+from .cost import operations, too_scattered
 from .index import ZERO, Derived, Index, Var, constant, unflatten
 from .ir import Bind, Block, If, Loop, Nest, Statement
 from .machine import WARP, ceil_div, floor_power
@@ -156,6 +156,8 @@ class _Map:
         column = Var("col", stop - width, start, math.gcd(start, width) if exact else 1)
         counter = column if exact else Var("next", last, first, width)
         effects, lane = self._lower(self.row, column, width, windows)
+        if too_scattered(closure(effect.value for effect in effects), lane, width):
+            return self._run(start, stop, 1, first_column, span)
         scope = Scope()
         hoisted = scope.hoist([effect.value for effect in effects], [column])
         moved = () if exact else (Bind(column, counter.index.clamp(start, stop - width)),)

@@ -126,3 +126,14 @@ def test_a_legal_group_is_never_too_large_to_generate(target):
     plan = fk.Plan(fk.trace(function, normal(100, 4), normal(100, 4))).with_options(target=target)
     (step,) = Steps(plan.fuse("*")).steps
     assert len(step.schedule.kernels) == 1
+
+
+@pytest.mark.parametrize("shape", [(41, 5), (100, 41)])
+def test_a_loop_of_assignments_is_not_chosen_lane_by_lane(shape, target):
+    def function(x, y):
+        for i in range(40):
+            place = np.s_[i] if len(x) == 41 else np.s_[:, i]
+            x[place] = y[place] * 2
+
+    (launch,) = check_fused(function, normal(*shape), normal(*shape, seed=1), target=target).launches
+    assert "int16" not in launch.source.rpartition("__kernel")[2]
