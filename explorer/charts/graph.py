@@ -24,7 +24,7 @@ _TOOLTIP = """
   <b>@name</b><br>@kind<br><span style="color: #5f6b7a">@origin</span>
 </div>
 """
-_MARGIN = 14.0
+_MARGIN = 18.0
 _BARE: dict[str, Any] = {"apply_ranges": False, "default_tools": []}
 
 # The boxes are in data units and the text is in pixels, so the browser keeps the two in step.
@@ -34,9 +34,11 @@ if (!(width > 0 && height > 0)) return
 // No style sheet of ours reaches the focus ring that a lasso would leave around the canvas.
 cb_context.index.find_one(plot)?.canvas_view.events_el.style.setProperty("outline", "none")
 const [left, bottom, right, top] = bounds
-const zoom = Math.min(width / (right - left), height / (top - bottom), 1.45)
+// The margin is in pixels, so that a lasso fits around a graph of any size.
+const across = Math.max(width - 2 * margin, 1) / (right - left)
+const zoom = Math.min(across, Math.max(height - 2 * margin, 1) / (top - bottom), 1.45)
 // A tall graph is drawn a little wider, which lets its text fill the boxes.
-const wide = Math.max(zoom, Math.min(width / (right - left), 1.18 * zoom, 1))
+const wide = Math.max(zoom, Math.min(across, 1.18 * zoom, 1))
 const fit = (range, middle, pixels, zoom) => {
   const start = middle - pixels / zoom / 2, end = middle + pixels / zoom / 2
   range.setv({start, end, reset_start: start, reset_end: end})
@@ -68,6 +70,7 @@ def graph_chart(
         xaxis=None,
         yaxis=None,
         title="",
+        border=0,  # A lasso cannot start in the border.
         toolbar="right",
         apply_ranges=False,
         shared_axes=False,
@@ -239,7 +242,7 @@ def _set_up(layout: Layout, graph: fk.Graph, plot: Any, element: hv.Element) -> 
             models.HoverTool(
                 renderers=[boxes, pills],
                 tooltips=_TOOLTIP,
-                anchor="center_right",
+                point_policy="follow_mouse",
                 attachment="right",
                 visible=False,
             ),
@@ -249,11 +252,10 @@ def _set_up(layout: Layout, graph: fk.Graph, plot: Any, element: hv.Element) -> 
         logo=None,
     )
 
-    left, bottom, right, top = layout.bounds
-    bounds = [left - _MARGIN, bottom - _MARGIN, right + _MARGIN, top + _MARGIN]
+    bounds = list(layout.bounds)
     figure.x_range.update(start=bounds[0], end=bounds[2])
     figure.y_range.update(start=bounds[1], end=bounds[3])
-    fit = models.CustomJS(args={"plot": figure, "bounds": bounds}, code=_FIT)
+    fit = models.CustomJS(args={"plot": figure, "bounds": bounds, "margin": _MARGIN}, code=_FIT)
     scaled = {"plot": figure, "labels": labels, "boxes": boxes, "font_size": FONT_SIZE}
     scale = models.CustomJS(args=scaled, code=_SCALE_TEXT)
     figure.js_on_change("inner_width", fit, scale)

@@ -129,3 +129,14 @@ def test_a_page_says_when_its_server_has_gone(browser, tmp_path):
         expect(app.verdict).to_contain_text("nothing to fuse")
     expect(app.page.get_by_role("alert")).to_contain_text("connection to the server is lost")
     app.close()
+
+
+def test_a_lasso_can_start_at_the_very_edge(app):
+    box = app.evaluate("figure('graph').canvas_view.el.getBoundingClientRect().toJSON()")
+    left, top, right, bottom = box["left"] + 3, box["top"] + 3, box["right"] - 60, box["bottom"] - 3
+    app.page.mouse.move(left, top)
+    app.page.mouse.down()
+    for corner in ((right, top), (right, bottom), (left, bottom), (left, top)):
+        app.page.mouse.move(*corner, steps=2)
+    app.page.mouse.up()
+    expect(app.verdict).to_contain_text("These 4 nodes can fuse")
