@@ -11,11 +11,12 @@ from typing import Any
 import fusion_kernels as fk
 
 from .errors import WorkerCrashError
-from .results import Report
+from .results import Report, compare
 from .worker import Abandoned, shared_worker
 
 CAREFUL_BUDGET_S = 0.4
 """The time spent on timing the baseline, which every ratio rests on."""
+_CONFIRMING_S = 0.2
 
 
 @dataclass
@@ -31,6 +32,7 @@ class Notes:
     roofs: dict[str, fk.Roofs] = field(default_factory=dict)
     refresh_roofs: bool = False
     """Whether the roofs that are missing here are measured, even if the disk holds some."""
+    confirmations_left: int = 2
 
     def report(self, plan: fk.Plan) -> Report:
         return self.reports.get(plan, Report())
@@ -99,7 +101,25 @@ class Job(threading.Thread):
         )
         if report.check is None:
             report = notes.add(plan, check=self._ask("verify", notes.key, text))
-        self._publish(self, report=report, activity="", done=True)
+            self._publish(self, report=report)
+            self._confirm_baseline()
+        baseline = notes.report(notes.unfused).timing
+        report = notes.report(plan)
+        self._publish(self, report=report, timing=report.timing, baseline=baseline, activity="", done=True)
+
+    def _confirm_baseline(self) -> None:
+        """A page that is still loading can slow the first timing severalfold, and so flatter every plan."""
+        notes = self._notes
+        if notes.confirmations_left and (known := notes.report(notes.unfused).timing):
+            notes.quiet_at = max(notes.quiet_at, time.monotonic() + _CONFIRMING_S)
+            self._await_quiet("")
+            again = self._ask("measure", notes.key, notes.unfused.to_json(), _CONFIRMING_S)
+            notes.confirmations_left -= 1
+            if (
+                compare(known.samples_s, again.samples_s).outcome != "same"
+                and again.median_s < known.median_s
+            ):
+                notes.add(notes.unfused, timing=again)
 
     def _ask(self, operation: str, *arguments: Any) -> Any:
         return shared_worker().ask(self._notes.key, operation, *arguments, wanted=self._wanted)

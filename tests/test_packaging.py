@@ -42,7 +42,8 @@ def site(tmp_path_factory):
 @pytest.fixture
 def run(site, tmp_path):
     def run(*arguments, driver=True):
-        environment = os.environ | {"PYTHONPATH": str(site)}
+        paths = [str(site), *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
         if not driver:
             for name in ("OCL_ICD_FILENAMES", "PYOPENCL_CTX", "FUSION_EXPLORER_DEVICE"):
                 environment.pop(name, None)

@@ -35,7 +35,7 @@ def _refusals(groups: GroupGraph, places: Collection[int], options: Options) -> 
         nodes = merged(graph, [groups.groups[place] for place in between]).nodes
         reason = f"A path leaves the selection through {listing(nodes)} and comes back, "
         reason += "so neither could run first."
-        refusals.append(Refusal("cycle", nodes, reason, "Add those nodes to the selection."))
+        refusals.append(Refusal("cycle", nodes, reason, "Add what lies on that path to the selection."))
     if strays := [group for group in chosen if group.device != chosen[0].device]:
         devices = list(dict.fromkeys(group.device.id for group in chosen))
         reason = f"The selection is spread over {listing(devices)}, and a kernel runs on one device."

@@ -121,7 +121,7 @@ class Plan:
         if changed and not partial:
             raise PlanError(
                 f"The plan was made for another graph: {listing(list(changed.values()), 4)}. "
-                "Load it with partial=True to keep the groups that still match."
+                "In a script, load it with partial=True to keep the groups that still match."
             )
         groups = [
             merged(graph, [Group(nodes, found[device])])

@@ -9,6 +9,7 @@ from .index import Var
 
 GROUP_SIZE = 128
 WARP = 32
+_ITEM_OPERATIONS = 100_000
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Machine:
     def cpu_items(self, operations: int) -> int:
         """How many work-items share some work on a CPU: enough to balance, and none too short to pay."""
         units = self.device.compute_units
-        wanted = min(max(1, operations // 100_000), 8 * units)
+        wanted = min(max(1, operations // _ITEM_OPERATIONS), 8 * units)
         return wanted if wanted < units else wanted - wanted % units
 
     def streams(self, moved_bytes: int) -> bool:

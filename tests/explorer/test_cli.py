@@ -98,6 +98,7 @@ def test_devices_lists_them_without_importing_panel():
 
 def test_no_driver_is_a_message_not_a_traceback():
     without_devices = {**os.environ, "POCL_DEVICES": "none", "OCL_ICD_VENDORS": os.devnull}
+    without_devices.pop("OCL_ICD_FILENAMES", None)
     done = subprocess.run(
         [sys.executable, "-m", "fusion_explorer", "devices"],
         env=without_devices,

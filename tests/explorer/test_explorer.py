@@ -46,13 +46,13 @@ def test_gestures_make_a_history(ui):
     ui.fuse()
     assert sizes(ui.plan) == [2, 1]
     ui.place("cpu:1")
-    assert [group.device.id for group in ui.plan.groups] == ["cpu:1", "cpu:0"]
+    assert [group.device.id for group in ui.plan.groups] == ["cpu:1", ui.plan.device.id]
     report = ui.wait()
     assert report.check.ok
     assert "add_1" in [transfer.node for transfer in report.timing.transfers]
 
     ui.unfuse()
-    assert [group.device.id for group in ui.plan.groups] == ["cpu:1", "cpu:1", "cpu:0"]
+    assert [group.device.id for group in ui.plan.groups] == ["cpu:1", "cpu:1", ui.plan.device.id]
     ui.undo()
     assert ui.session.report.timing is report.timing, "known at once"
     for _ in range(5):
