@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -61,7 +62,8 @@ def test_lasso_fuse_download_and_reuse(open_app, url, tmp_path):
     expect(app.page.locator("tr.selected")).to_contain_text(f"{len(gelu)} nodes")
     app.until(f"source(figure('roofline'), 'now').get_length() == {kernels}")
     assert max(app.roofline("now"))[0] > max(unfused_points)[0], "fusing raises arithmetic intensity"
-    assert all(point in app.roofline("before") for point in unfused_points)
+    # By intensity alone, since the baseline may have been timed again.
+    assert Counter(x for x, _ in unfused_points) <= Counter(x for x, _ in app.roofline("before"))
     assert app.arrows() == 1
     assert app.nodes() == places
 
