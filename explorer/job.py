@@ -100,8 +100,7 @@ class Job(threading.Thread):
             activity="Checking" if report.check is None else "",
         )
         if report.check is None:
-            report = notes.add(plan, check=self._ask("verify", notes.key, text))
-            self._publish(self, report=report)
+            notes.add(plan, check=self._ask("verify", notes.key, text))
             self._confirm_baseline()
         baseline = notes.report(notes.unfused).timing
         report = notes.report(plan)
@@ -112,7 +111,7 @@ class Job(threading.Thread):
         notes = self._notes
         if notes.confirmations_left and (known := notes.report(notes.unfused).timing):
             notes.quiet_at = max(notes.quiet_at, time.monotonic() + _CONFIRMING_S)
-            self._await_quiet("")
+            self._await_quiet("Confirming the baseline")
             again = self._ask("measure", notes.key, notes.unfused.to_json(), _CONFIRMING_S)
             notes.confirmations_left -= 1
             if (
