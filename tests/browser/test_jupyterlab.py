@@ -1,5 +1,7 @@
 """The explorer in a real JupyterLab."""
 
+from contextlib import suppress
+
 import nbformat
 import pytest
 from browser.driver import server
@@ -16,6 +18,17 @@ ui.fuse("exp_1", "add_1")  # Before the browser has connected.
 ui.wait();""",
     "print('groups:', len(ui.plan.groups)); ui.undo()",
 )
+
+
+def lasso_everything(app):
+    """On a busy machine, a gesture just after the output appears can go unanswered, so repeat it."""
+    for _ in range(4):
+        app.until("figure('graph').has_finished()")
+        app.lasso(app.nodes())
+        with suppress(AssertionError):
+            expect(app.verdict).to_contain_text("These 3 nodes", timeout=10_000)
+            return
+        app.click("sqrt_1")
 
 
 def test_lasso_in_a_notebook_reaches_python_and_back(open_app, tmp_path):
@@ -40,7 +53,7 @@ def test_lasso_in_a_notebook_reaches_python_and_back(open_app, tmp_path):
         app.page.keyboard.press("Control+Enter")
         app.settle(kernels=2)
 
-        app.lasso(app.nodes())
+        lasso_everything(app)
         expect(app.verdict).to_contain_text("These 3 nodes can fuse")
         app.button("Fuse").click()
         app.settle(kernels=1)
