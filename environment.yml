@@ -30,5 +30,7 @@ dependencies:
   - setuptools>=77
   - pip
   - pip:
+      - islpy>=2025.1
+      - libclang>=18
       - playwright
       - import-linter>=2.18

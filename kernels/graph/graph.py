@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
+from .device import DeviceSpec
 from .kinds import SOURCES, VIEWS
 from .node import Node
 
@@ -36,6 +37,10 @@ class Graph:
     examples: tuple[Any, ...]
     """Read-only copies of the traced values of `inputs`."""
     signature: Signature
+    temporaries: frozenset[str] = frozenset()
+    """The written inputs whose final contents nobody needs, unless a plan says otherwise."""
+    device: DeviceSpec | None = None
+    """Where it was recorded."""
 
     def __getitem__(self, name: str) -> Node:
         return self.nodes[self.position[name]]
@@ -48,7 +53,39 @@ class Graph:
     @cached_property
     def kernels(self) -> tuple[str, ...]:
         """The names of the nodes that compute: no inputs, constants or views."""
-        return tuple(node.name for node in self.nodes if node.op not in SOURCES and node.op not in VIEWS)
+        idle = SOURCES | VIEWS | {"result"}
+        return tuple(node.name for node in self.nodes if node.op not in idle)
+
+    @cached_property
+    def made(self) -> Mapping[str, tuple[str, ...]]:
+        """The values that each kernel node makes: a launch's results, or else the node itself."""
+        found = {name: [] if self[name].op == "launch" else [name] for name in self.kernels}
+        for result in self.overwritten:
+            found[self[result].inputs[0]].append(result)
+        return {name: tuple(values) for name, values in found.items()}
+
+    @cached_property
+    def maker(self) -> Mapping[str, str]:
+        """The kernel node that makes each value."""
+        return {value: name for name, values in self.made.items() for value in values}
+
+    @cached_property
+    def overwritten(self) -> Mapping[str, str]:
+        """For each result of a launch, the value whose memory it takes."""
+        return {
+            node.name: self.storage[self[node.inputs[0]].inputs[node.attrs["operand"]]]
+            for node in self.nodes
+            if node.op == "result"
+        }
+
+    @cached_property
+    def memory(self) -> Mapping[str, str]:
+        """For each node, the first value in its memory. That of a captured buffer is named after it."""
+        found: dict[str, str] = {}
+        for name, shown in self.storage.items():
+            earlier = self.overwritten.get(name, shown)
+            found[name] = name if earlier == name else found[earlier]
+        return found
 
     @cached_property
     def storage(self) -> Mapping[str, str]:
@@ -74,6 +111,19 @@ class Graph:
             for operand in operands:
                 found[operand].append(name)
         return {name: tuple(readers) for name, readers in found.items()}
+
+    @cached_property
+    def successors(self) -> Mapping[str, tuple[str, ...]]:
+        """The kernel nodes that must wait for each one: they read what it makes, or overwrite what it reads."""
+        found = {
+            name: dict.fromkeys(reader for value in values for reader in self.readers[value])
+            for name, values in self.made.items()
+        }
+        for result, old in self.overwritten.items():
+            for reader in self.readers[old]:
+                if reader != self.maker[result]:
+                    found[reader][self.maker[result]] = None
+        return {name: tuple(later) for name, later in found.items()}
 
     @cached_property
     def results(self) -> frozenset[str]:

@@ -1,7 +1,7 @@
 """The classes of operation that are not elementwise; `node` says what each one means."""
 
 HOST = frozenset({"parameter", "literal", "scalar"})
-SOURCES = HOST | {"input", "constant"}
+SOURCES = HOST | {"input", "constant", "empty"}
 VIEWS = frozenset({"reshape", "transpose", "slice", "broadcast"})
 MOVEMENTS = frozenset({"update", "concatenate", "pad", "roll", "gather"})
 REDUCTIONS = frozenset(

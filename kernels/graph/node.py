@@ -8,6 +8,7 @@ Sources
     literal {value}           a scalar fixed at trace time
     constant                  an array fixed at trace time, held in `Graph.constants`
     scalar {function}         host arithmetic on parameters, literals and other scalars
+    empty                     memory with any contents, for one launch to write to
 
 Views, which cost nothing
     reshape                   the same elements in C order
@@ -31,6 +32,19 @@ Reductions; the node's shape says whether the reduced axes are kept
     sum, prod, min, max, any, all, mean, norm (Euclidean) {axes}
     var, std {axes, ddof}
     argmin, argmax {axes}           the position in C order within the reduced axes
+
+Users' kernels
+    launch(*operands) {call, segment, problem}
+                                    runs a `Call`, and has no value of its own. An operand is a host node, or
+                                    memory: an input, a constant, `empty`, a result or an array kernel, perhaps
+                                    behind reshapes. No two operands are the same memory. The host took a hand
+                                    between launches whose `segment` differs. `problem` says why it cannot be
+                                    analysed, and is empty if it can.
+    result(launch) {operand}        that operand after the launch; there is one for each that it may write. It
+                                    takes the operand's memory: that is no constant, does not leave the graph,
+                                    is an input only if the last result in it is that input's final value, and
+                                    has no reader after the launch.
+    With {image}, an input or a result is an image of that `ImageFormat`. With {observed}, the host read a result.
 """
 
 from __future__ import annotations

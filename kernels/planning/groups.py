@@ -47,7 +47,7 @@ class GroupGraph:
         self.before: list[set[int]] = [set() for _ in groups]
         self.after: list[set[int]] = [set() for _ in groups]
         for name, place in self.home.items():
-            for reader in graph.readers[name]:
+            for reader in graph.successors[name]:
                 if self.home[reader] != place:
                     self.after[place].add(self.home[reader])
                     self.before[self.home[reader]].add(place)

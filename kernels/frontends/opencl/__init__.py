@@ -1,0 +1,1 @@
+"""Users' own kernels: their syntax, their launches, and what each work-item touches."""

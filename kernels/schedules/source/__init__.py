@@ -1,0 +1,1 @@
+"""The `source` schedule: users' kernels in one launch, alone or with array nodes."""
