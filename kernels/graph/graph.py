@@ -14,6 +14,7 @@ from .kinds import SOURCES, VIEWS
 from .node import Node
 
 if TYPE_CHECKING:
+    from .recorded import RecordedSignature
     from .signature import Signature
 
 
@@ -36,7 +37,7 @@ class Graph:
     """The read-only, C-contiguous value of each `constant` node."""
     examples: tuple[Any, ...]
     """Read-only copies of the traced values of `inputs`."""
-    signature: Signature
+    signature: Signature | RecordedSignature
     temporaries: frozenset[str] = frozenset()
     """The written inputs whose final contents nobody needs, unless a plan says otherwise."""
     device: DeviceSpec | None = None
