@@ -1,10 +1,13 @@
-"""The gallery: ordinary NumPy functions to explore and to benchmark, one module each."""
+"""The gallery: ordinary NumPy functions and PyOpenCL programs to explore and benchmark, one module each."""
 
 from . import (
     adam,
     black_scholes,
     calibration,
+    cnn,
+    conjugate_gradient,
     gelu_layer_norm,
+    image_pipeline,
     in_place_pair,
     jacobi,
     masked_softmax,
@@ -25,6 +28,12 @@ GALLERY: dict[str, Workload] = {
         calibration.WORKLOAD,
     )
 }
-"""The workloads by name. The app opens on the first."""
+"""The NumPy functions by name. The app opens on the first."""
 
-__all__ = ["GALLERY", "Workload"]
+OPENCL_GALLERY: dict[str, Workload] = {
+    workload.name: workload
+    for workload in (image_pipeline.WORKLOAD, conjugate_gradient.WORKLOAD, cnn.WORKLOAD)
+}
+"""The PyOpenCL programs by name."""
+
+__all__ = ["GALLERY", "OPENCL_GALLERY", "Workload"]
