@@ -11,63 +11,12 @@ import numpy as np
 from ..graph.node import DType
 from ..schedules.ir import Buffer, Kernel
 from .indices import NarrowIndexError
+from .macros import definitions
 from .printer import Printer
 from .text import identifier
 from .values import ValuePrinter
 
 _HEAD = "#pragma OPENCL FP_CONTRACT OFF\n"
-
-# Each is included if the kernel mentions it.
-_EXTRAS = {
-    "FK_STREAM": """\
-#ifndef FK_STREAM
-#if defined(__clang__) && defined(__x86_64__)
-#define FK_STREAM(T, N, value, p) \\
-    if ((size_t)(p) % sizeof(T)) vstore##N(value, 0, p); \\
-    else __builtin_nontemporal_store(value, (__global T *)(p))
-#define FK_FENCE() __asm__ volatile("sfence" ::: "memory")
-#else
-#define FK_STREAM(T, N, value, p) vstore##N(value, 0, p)
-#define FK_FENCE()
-#endif
-#endif
-""",
-    "FK_PREFETCH": """\
-#ifndef FK_PREFETCH
-#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
-#define FK_PREFETCH(p) __builtin_prefetch((const void *)(size_t)(p))
-#else
-#define FK_PREFETCH(p)
-#endif
-#endif
-""",
-    "FK_CAREFUL_BARRIERS": """\
-#ifndef FK_CAREFUL_BARRIERS
-#ifdef POCL_DEVICE_ADDRESS_BITS
-// PoCL's default handling of barriers miscompiles these kernels. A barrier in a loop with two exits makes it
-// choose its other method, which does not. The loop turns once.
-#define FK_CAREFUL_BARRIERS() \\
-    for (size_t turn = 1; turn <= get_num_groups(1); turn += get_num_groups(1)) { \\
-        barrier(CLK_LOCAL_MEM_FENCE); \\
-        if (turn == get_num_groups(2)) break; \\
-        barrier(CLK_LOCAL_MEM_FENCE); \\
-    }
-#else
-#define FK_CAREFUL_BARRIERS()
-#endif
-#endif
-""",
-    "fk_swap": """\
-#ifndef FK_SWAP
-#define FK_SWAP
-static inline int fk_swap(int value, int reach) {
-    int other;
-    asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, 0xffffffff;" : "=r"(other) : "r"(value), "r"(reach));
-    return other;
-}
-#endif
-""",
-}
 
 
 @dataclass(frozen=True)
@@ -120,8 +69,7 @@ def _emit(kernel: Kernel, name: str, values: ValuePrinter) -> Source:
     parameters += [
         f"const {speller.storage(_passed_as(dtype))} {own}" for own, dtype in values.scalars.values()
     ]
-    extras = [extra for word, extra in _EXTRAS.items() if word in body]
-    head = "\n".join(part for part in (_HEAD, speller.preamble(), *extras) if part)
+    head = "\n".join(part for part in (_HEAD, speller.preamble(), *definitions(body)) if part)
     head += f"\n__kernel __attribute__((reqd_work_group_size({kernel.local_size}, 1, 1)))\nvoid "
     rest = "(\n    " + ",\n    ".join(parameters) + f")\n{{\n{body}\n}}\n"
 

@@ -1,0 +1,260 @@
+"""From an arrangement to one kernel that calls each stage in turn."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from ...frontends.opencl import syntax
+from ...frontends.opencl.calls import LocalArgument, Range
+from ...frontends.opencl.syntax import (
+    Assign,
+    Binary,
+    Block,
+    Builtin,
+    Declare,
+    Evaluate,
+    Expression,
+    Function,
+    If,
+    Literal,
+    Predefined,
+    Return,
+    Statement,
+    Variable,
+)
+from ...frontends.opencl.types import INT, UINT, ULONG, VOID, Array, Pointer, Scalar, Space, Special
+from ..machine import ceil_div
+from . import sets
+from .arrangement import Arrangement
+from .array_body import identifier
+from .formulas import Formulas, cast, integer_type
+from .layouts import Layout
+from .parameters import BYTE, Parameter, Parameters
+from .recipes import Maker, Recipe
+from .rewriting import Detour, Rewriter
+from .stages import Cell, Stage, Touch
+from .unit import Unit, converted, decayed, element_at, mentioned, named
+from .work_items import WORK_ITEM_FUNCTIONS, WorkItem, real_coordinate
+
+
+@dataclass(frozen=True)
+class FusedKernel:
+    tables: tuple[Declare, ...]
+    functions: tuple[Function, ...]
+    body: Block
+    parameters: tuple[Parameter, ...]
+    restrict: frozenset[Variable]
+    extensions: tuple[str, ...]
+    range: Range
+
+
+def assemble(arrangement: Arrangement, specialise: bool) -> FusedKernel:
+    return _Assembly(arrangement, specialise).kernel()
+
+
+class _Assembly:
+    def __init__(self, arrangement: Arrangement, specialise: bool) -> None:
+        self.arrangement, self.frame, self.unit = arrangement, arrangement.frame, Unit()
+        self.written = {cell for stage in arrangement.stages for cell in stage.touched(writes=True)}
+        self.written -= arrangement.homes.keys()
+        self.parameters = Parameters(self.unit, self.written, specialise)
+        self.declared: list[Variable] = []
+        self.called: list[Stage] = []
+        self._functions: dict[Recipe | Maker, str] = {}
+
+    def kernel(self) -> FusedKernel:
+        arrangement, launched = self.arrangement, self.frame.range
+        bindings: dict[Variable, Expression] = {}
+        homes = {
+            cell: self._storage(cell, home.layout, home.space, self.declared, bindings)
+            for cell, home in arrangement.homes.items()
+        }
+        ids = [
+            Variable(name, integer_type(n), const=True) for name, n in zip("xyz", launched.size, strict=True)
+        ]
+        formulas = Formulas([named(variable) for variable in ids], sets.box(launched.size))
+        retyped = {cell for cell in self.written if len(set(map(_type_of, cell.touches))) > 1}
+
+        steps: list[Statement] = []
+        for stage in arrangement.stages:
+            if stage in arrangement.barriers:
+                steps.append(self._barrier())
+            elif steps and any(touch.cell in retyped for touch in stage.touches):
+                steps.append(Evaluate(Builtin(VOID, "FK_RETYPE", ())))
+            detours = {touch: homes[touch.cell] for touch in stage.touches if touch.cell in homes}
+            for touch in (touch for touch in stage.touches if touch in arrangement.recipes):
+                detours[touch] = self._recomputed(arrangement.recipes[touch])
+            seat = self.frame.seat(stage).intersect_domain(sets.box(stage.range.size))
+            coordinates = None if self.frame.is_native(stage) else formulas.values(seat.reverse())
+            call = Evaluate(self._call(stage, stage.name, coordinates, detours, bindings))
+            guard = formulas.test(seat.range())
+            steps.append(call if guard is None else If(guard, Block((call,))))
+
+        used = mentioned(Block(tuple(steps)))
+        head: list[Statement] = [Declare(variable) for variable in self.declared]
+        waits = bool(arrangement.barriers) or any(stage.analysis.cooperates for stage in arrangement.stages)
+        if waits:
+            head.append(Evaluate(Builtin(VOID, "FK_CAREFUL_BARRIERS", ())))
+        for axis, variable in enumerate(ids):
+            if variable in used:
+                head.append(Declare(variable, converted(real_coordinate(launched, axis), variable.type)))
+        parameters = self.parameters.among(used)
+
+        # A compiler moves accesses through a `restrict` pointer past barriers and fences.
+        shared = self.written if waits or any(s.analysis.has_effects for s in arrangement.stages) else retyped
+        cells = [parameter.cell for parameter in parameters]
+        restrict = frozenset(
+            each.variable
+            for each in parameters
+            if isinstance(each.variable.type, Pointer)
+            and each.cell not in shared
+            and cells.count(each.cell) == 1
+        )
+        routines = dict.fromkeys(stage.analysis.routine for stage in self.called)
+        return FusedKernel(
+            tables=tuple({table.variable: table for own in routines for table in own.tables}.values()),
+            functions=tuple(self.unit.functions.values()),
+            body=Block((*head, *steps)),
+            parameters=tuple(parameters),
+            restrict=restrict,
+            extensions=tuple(dict.fromkeys(name for own in routines for name in own.extensions)),
+            range=launched,
+        )
+
+    def _barrier(self) -> Statement:
+        fences = (Predefined(UINT, f"CLK_{space}_MEM_FENCE") for space in ("LOCAL", "GLOBAL"))
+        return Evaluate(Builtin(VOID, "barrier", (Binary(UINT, "|", *fences),)))
+
+    def _storage(
+        self,
+        cell: Cell,
+        layout: Layout,
+        space: Space,
+        declared: list[Variable],
+        bindings: dict[Variable, Expression],
+    ) -> Detour:
+        array = Variable(identifier(f"{cell.name}_{space}"), Array(layout.element, layout.length), space)
+        pointer = self.unit.shared(array.name, Pointer(layout.element, space))
+        declared.append(array)
+        bindings[pointer] = decayed(array)
+        return Detour(cell, layout.element, lambda number: element_at(named(pointer), _slot(layout, number)))
+
+    def _call(
+        self,
+        stage: Stage,
+        name: str,
+        coordinates: Sequence[Expression] | None,
+        detours: Mapping[Touch, Detour],
+        bindings: Mapping[Variable, Expression],
+    ) -> Expression:
+        self.called.append(stage)
+        given = {
+            self.unit.shared(f"item_{axis}", integer_type(extent)): value
+            for axis, extent, value in zip("xyz", stage.range.size, coordinates or (), strict=False)
+        }
+        same_groups = stage.range.local == self.frame.range.local
+        item = WorkItem(stage.range, [named(variable) for variable in given] or None, same_groups)
+        rewriter = Rewriter(self.unit, stage, item, detours, self.parameters.memory)
+        function, kept = rewriter.define(name)
+        self.declared += rewriter.declared
+        given = {variable: converted(value, variable.type) for variable, value in given.items()}
+        arguments = [self._argument(stage, place) for place in kept]
+        return self.unit.invoke(function, arguments, {**bindings, **given, **rewriter.bindings})
+
+    def _argument(self, stage: Stage, place: int) -> Expression:
+        parameter, argument = stage.analysis.routine.kernel.parameters[place], stage.arguments[place]
+        if not isinstance(argument, LocalArgument):
+            return self.parameters.passed(stage, place)
+        assert isinstance(parameter.type, Pointer)
+        target = BYTE if isinstance(parameter.type.target, Special) else parameter.type.target
+        kind = Array(target, max(ceil_div(argument.nbytes, target.size), 1))
+        alignment = 32 if isinstance(target, Scalar) else None  # It may be cast to vectors.
+        self.declared.append(Variable(parameter.name, kind, "local", alignment=alignment))
+        return converted(decayed(self.declared[-1]), parameter.type)
+
+    def _recomputed(self, recipe: Recipe) -> Detour:
+        if recipe not in self._functions:
+            is_plain = len(recipe.makers) == 1 and not recipe.from_memory
+            self._functions[recipe] = self._maker(recipe.makers[0]) if is_plain else self._choice(recipe)
+        name = self._functions[recipe]
+        return Detour(recipe.cell, recipe.element, lambda number: self.unit.invoke(name, [number]))
+
+    def _choice(self, recipe: Recipe) -> str:
+        number = _number_of(recipe.cell, recipe.element.size)
+
+        def alternatives() -> Iterator[Statement]:
+            left = recipe.wanted
+            for maker in recipe.makers:
+                made = maker.owners.domain()
+                answer = Return(self.unit.invoke(self._maker(maker), [named(number)]))
+                test = Formulas([named(number)], left).test(made)
+                yield answer if test is None else If(test, Block((answer,)))
+                left = left.subtract(made)
+            if recipe.from_memory:
+                start = named(self.parameters.memory(recipe.cell, "global", recipe.element))
+                pointer = converted(start, Pointer(recipe.element, "global", const=True))
+                yield Return(element_at(pointer, named(number)))
+
+        body = Block(tuple(alternatives()))
+        return self.unit.define(Function(f"{recipe.cell.name}_at", recipe.element, (number,), body))
+
+    def _maker(self, maker: Maker) -> str:
+        if maker in self._functions:
+            return self._functions[maker]
+        stage, element = maker.stage, maker.layouts[maker.cell].element
+        number = _number_of(maker.cell, element.size)
+        declared: list[Variable] = []
+        bindings: dict[Variable, Expression] = {}
+        own = {
+            cell: self._storage(cell, layout, "private", declared, bindings)
+            for cell, layout in maker.layouts.items()
+        }
+        detours = {touch: own[touch.cell] for touch in maker.private}
+        for touch in stage.touches:
+            if touch not in detours and touch.cell in maker.inputs:
+                detours[touch] = self._recomputed(maker.inputs[touch.cell])
+        array = declared[list(own).index(maker.cell)]
+        result = element_at(decayed(array), _slot(maker.layouts[maker.cell], named(number)))
+        body: list[Statement] = [Declare(variable) for variable in declared]
+        if maker.start:
+            body.append(
+                Evaluate(Assign(element, "", result, self._recomputed(maker.start).place(named(number))))
+            )
+        coordinates = Formulas([named(number)], maker.owners.domain()).values(maker.owners)
+        body += [
+            Evaluate(self._call(stage, f"{stage.name}_again", coordinates, detours, bindings)),
+            Return(result),
+        ]
+        function = Function(f"{maker.cell.name}_from_{stage.name}", element, (number,), Block(tuple(body)))
+        self._functions[maker] = self.unit.define(function)
+        return self._functions[maker]
+
+
+def _number_of(cell: Cell, size: int) -> Variable:
+    return Variable("element", integer_type(2 * cell.node.nbytes // size))
+
+
+def _slot(layout: Layout, number: Expression) -> Expression:
+    if layout.length == 1 and not any(map(_has_effect, syntax.walk(number))):
+        return Literal(INT, 0)
+    kind = UINT if number.type == INT else ULONG
+    slot = cast(number, kind)
+    if layout.stride > 1:
+        slot = Binary(kind, "/", slot, Literal(kind, layout.stride))
+    return Binary(kind, "%", slot, Literal(kind, layout.length))
+
+
+def _has_effect(node: syntax.Syntax) -> bool:
+    if isinstance(node, Builtin):
+        return node.name not in WORK_ITEM_FUNCTIONS
+    return isinstance(node, Assign | syntax.Increment | syntax.Invoke)
+
+
+def _type_of(touch: Touch) -> object:
+    """Compilers take accesses of different types for accesses to different memory."""
+    site = touch.access.site
+    kernel = touch.stage.analysis.routine.kernel
+    declared = kernel.parameters[touch.access.parameter].type
+    target = declared.target if isinstance(declared, Pointer) else declared
+    return target, site.type if isinstance(site, syntax.Element) else target

@@ -1,0 +1,62 @@
+"""The few shapes of integer set that the proofs are made of."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache, reduce
+
+import islpy as isl
+
+
+@lru_cache(maxsize=1024)
+def relation(text: str) -> isl.Map:
+    return isl.Map(f"{{ {text} }}")
+
+
+def box(extents: Sequence[int]) -> isl.Set:
+    names = [f"i{axis}" for axis in range(len(extents))]
+    bounds = " and ".join(f"0 <= {name} < {extent}" for name, extent in zip(names, extents, strict=True))
+    return isl.Set(f"{{ [{', '.join(names)}] : {bounds} }}")
+
+
+def nothing() -> isl.Set:
+    """No address."""
+    return box([0])
+
+
+def united(sets: Iterable[isl.Set]) -> isl.Set:
+    return reduce(isl.Set.union, sets, nothing()).coalesce()
+
+
+def joined(maps: Iterable[isl.Map]) -> isl.Map:
+    """The union of maps from work-items to addresses."""
+    return reduce(isl.Map.union, maps, relation("[x, y, z] -> [a] : 0 = 1")).coalesce()
+
+
+def pieces(starts: isl.Map, offset: int, nbytes: int, size: int) -> isl.Map:
+    """The numbers of the pieces of `size` bytes that accesses overlap."""
+    return starts.apply_range(
+        relation(f"[a] -> [e] : {size}e < a + {offset + nbytes} and a + {offset} < {size}e + {size}")
+    )
+
+
+def rescaled(numbers: isl.Set, size: int, new_size: int) -> isl.Set:
+    """The pieces of a new size that some pieces overlap."""
+    if size == new_size:
+        return numbers
+    overlap = f"{new_size}b < {size}a + {size} and {size}a < {new_size}b + {new_size}"
+    return numbers.apply(relation(f"[a] -> [b] : {overlap}")).coalesce()
+
+
+def is_aligned(starts: isl.Map, offset: int, size: int) -> bool:
+    return size == 1 or starts.apply_range(relation(f"[a] -> [] : (a + {offset}) mod {size} > 0")).is_empty()
+
+
+def stays_put(pairs: isl.Map) -> bool:
+    """Whether a map takes every point to itself. Unlike a test for a subset, this eliminates no variable."""
+    return pairs.intersect(_different()).is_empty()
+
+
+@cache
+def _different() -> isl.Map:
+    return relation("[x, y, z] -> [u, v, w] : x != u or (x = u and y != v) or (x = u and y = v and z != w)")

@@ -1,0 +1,68 @@
+"""The functions of a fused kernel as they are defined, each taking as parameters what it uses of its callers."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from ...frontends.opencl import syntax
+from ...frontends.opencl.syntax import Cast, Element, Expression, Function, Invoke, Literal, Name, Variable
+from ...frontends.opencl.types import INT, Array, Pointer, Type
+from .array_body import identifier
+
+Bindings = Mapping[Variable, Expression]
+
+
+class Unit:
+    def __init__(self) -> None:
+        self.functions: dict[str, Function] = {}
+        self._shared: set[Variable] = set()
+        self._borrowed: dict[str, tuple[Variable, ...]] = {}
+        self._taken: Counter[str] = Counter()
+
+    def shared(self, name: str, kind: Type) -> Variable:
+        """A variable that any function may use without declaring it."""
+        variable = Variable(identifier(name), kind)
+        self._shared.add(variable)
+        return variable
+
+    def define(self, function: Function) -> str:
+        """Returns the name that it gets."""
+        name = stem = identifier(function.name)
+        while name in self.functions:
+            self._taken[stem] += 1
+            name = f"{stem}_{self._taken[stem] + 1}"
+        borrowed = self._borrowed[name] = tuple(v for v in mentioned(function) if v in self._shared)
+        self.functions[name] = replace(function, name=name, parameters=(*function.parameters, *borrowed))
+        return name
+
+    def invoke(self, name: str, arguments: Sequence[Expression], bindings: Bindings | None = None) -> Invoke:
+        """`bindings` gives shared variables their values; the others are passed on."""
+        passed = ((bindings or {}).get(variable) or named(variable) for variable in self._borrowed[name])
+        return Invoke(self.functions[name].result, name, (*arguments, *passed))
+
+
+def mentioned(node: syntax.Syntax) -> dict[Variable, None]:
+    return dict.fromkeys(each.variable for each in syntax.walk(node) if isinstance(each, Name))
+
+
+def named(variable: Variable) -> Name:
+    return Name(variable.type, variable)
+
+
+def decayed(array: Variable) -> Expression:
+    """A pointer to its first element."""
+    assert isinstance(array.type, Array)
+    return Cast(
+        Pointer(array.type.element, array.space, volatile=array.volatile), named(array), implicit=True
+    )
+
+
+def element_at(pointer: Expression, index: Expression | None = None) -> Element:
+    assert isinstance(pointer.type, Pointer)
+    return Element(pointer.type.target, pointer, index or Literal(INT, 0))
+
+
+def converted(expression: Expression, kind: Type) -> Expression:
+    return expression if expression.type == kind else Cast(kind, expression)
