@@ -13,12 +13,13 @@ from ...graph.signature import Memory, Signature, Structure
 from .inputs import Inputs
 from .naming import named_nodes
 from .outputs import Outputs
-from .recorder import Recorder, ancestors, refusal
+from .ownership import drop_copies, live_values
+from .recorder import Recorder, Value, ancestors, refusal
 
 
 def assemble(name: str, recorder: Recorder, inputs: Inputs, outputs: Outputs) -> Graph:
     paths = {leaf.value: leaf.path for leaf in inputs.leaves if leaf.value is not None}
-    live = ancestors([*paths, *outputs.values, *outputs.writes.values(), *recorder.guards])
+    live = _live(recorder, inputs, outputs, [*paths, *recorder.guards])
     nodes = named_nodes(live, paths)
     names = tuple(nodes[value].name for value in paths)
     guards = None
@@ -46,6 +47,20 @@ def assemble(name: str, recorder: Recorder, inputs: Inputs, outputs: Outputs) ->
         inputs.examples(),
         signature,
     )
+
+
+def _live(recorder: Recorder, inputs: Inputs, outputs: Outputs, kept: list[Value]) -> list[Value]:
+    leaving = [*outputs.values, *outputs.writes.values()]
+    live = live_values([*kept, *leaving], recorder.values)
+    if not any(value.op == "launch" for value in live):
+        return live
+    finals = {
+        argument: final
+        for place, final in outputs.writes.items()
+        if (argument := inputs.leaves[place].value) and not inputs.storages[place].aliases
+    }
+    drop_copies(live, leaving, finals)
+    return live_values([*kept, *leaving], recorder.values)
 
 
 def _memory(recorder: Recorder, inputs: Inputs, outputs: Outputs) -> Memory:

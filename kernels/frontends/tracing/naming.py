@@ -35,7 +35,9 @@ def _names(live: Sequence[Value], paths: Mapping[Value, str]) -> dict[Value, str
     counts: Counter[str] = Counter()
     names = {}
     for value in live:
-        if value not in paths:
+        if value.op == "result":
+            names[value] = f"{names[value.inputs[0]]}.{value.stem}"
+        elif value not in paths:
             stem = prefixes[value.scope] + value.stem
             counts[stem] += 1
             names[value] = f"{stem}_{counts[stem]}"

@@ -46,7 +46,7 @@ class Value:
     number: int
     """Its place in the record."""
     from_arrays: bool
-    """Whether it depends on the contents of an array argument."""
+    """Whether it depends on the contents of an array argument, or on a hand-written kernel."""
     example: Any = None
     """The value, for a host scalar or a constant."""
 
@@ -97,7 +97,7 @@ class Recorder:
         if self.call_depth:
             self.place = place
         inputs = tuple(inputs)
-        from_arrays = op == "input" or any(value.from_arrays for value in inputs)
+        from_arrays = op in ("input", "launch") or any(value.from_arrays for value in inputs)
         call = self.call if self.call_depth else 0
         value = Value(
             op,

@@ -160,7 +160,7 @@ def equivalent(first: Value, second: Value) -> bool:
         elif one.op == "literal":
             alike = host.same_scalar(one.example, other.example)
         else:
-            alike = one.op not in ("input", "parameter") and one.attrs == other.attrs
+            alike = one.op not in ("input", "parameter", "launch") and one.attrs == other.attrs
         if not alike:
             return False
         pending.extend(zip(one.inputs, other.inputs, strict=True))

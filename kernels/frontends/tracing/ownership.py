@@ -1,0 +1,95 @@
+"""Lets a launch write over the value itself, and not over a copy, where nothing else needs that value."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from ...graph.kinds import SOURCES, VIEWS
+from .recorder import Value, ancestors
+
+
+def behind_reshapes(value: Value) -> Value:
+    while value.op == "reshape":
+        value = value.inputs[0]
+    return value
+
+
+def _behind_views(value: Value) -> Value:
+    while value.op in VIEWS:
+        value = value.inputs[0]
+    return value
+
+
+def live_values(roots: Sequence[Value], record: Sequence[Value]) -> list[Value]:
+    """The roots, all that they read, and every result of the launches among those."""
+    live = set(ancestors(roots))
+    return [value for value in record if value in live or (value.op == "result" and value.inputs[0] in live)]
+
+
+def drop_copies(live: Sequence[Value], leaving: Iterable[Value], finals: Mapping[Value, Value]) -> None:
+    """Changes the operands of launches.
+
+    `leaving` are the outputs and the final values of arguments. `finals` has the latter by `input`, for those
+    arguments that may be overwritten.
+    """
+    owners = _Owners(live, leaving)
+    on_inputs: dict[Value, list[Value]] = defaultdict(list)
+    for result in (value for value in live if value.op == "result"):
+        if (own := _operand(result)).op != "copy":
+            continue
+        old = behind_reshapes(own.inputs[0])
+        if old.op not in VIEWS and owners.is_free(old, result):
+            if old.op == "input":
+                on_inputs[old].append(result)
+            elif old.op not in SOURCES:
+                owners.give(own.inputs[0], result)
+    for argument, final in finals.items():
+        owners.lead_to(argument, behind_reshapes(final), on_inputs[argument])
+
+
+class _Owners:
+    def __init__(self, live: Sequence[Value], leaving: Iterable[Value]) -> None:
+        self._leaving = set(map(_behind_views, leaving))
+        self._last_read: dict[Value, int] = {}
+        for value in live:
+            if value.op not in VIEWS:
+                self._last_read.update(dict.fromkeys(map(_behind_views, value.inputs), value.number))
+        self._next: dict[Value, Value] = {}
+        """The result that overwrites each value."""
+
+    def is_free(self, old: Value, result: Value) -> bool:
+        """Whether a value is made, and read for the last time, before the launch that makes `result`."""
+        return old not in self._leaving and self._last_read.get(old, old.number) < result.inputs[0].number
+
+    def give(self, operand: Value, result: Value) -> None:
+        launch, slot, old = result.inputs[0], result.attrs["operand"], behind_reshapes(operand)
+        launch.inputs = (*launch.inputs[:slot], operand, *launch.inputs[slot + 1 :])
+        self._last_read[old], self._next[old] = launch.number, result
+
+    def lead_to(self, argument: Value, final: Value, takers: Sequence[Value]) -> None:
+        """An argument's memory can only serve launches that leave its final value there.
+
+        `takers` are the results that start from a copy of it, after which it is not read.
+        """
+        first = final
+        while first.op == "result" and (earlier := behind_reshapes(_operand(first))).op == "result":
+            first = earlier
+        if first in takers:
+            self.give(_operand(first).inputs[0], first)
+        elif first.op == "result" and _operand(first).op == "empty":
+            for taker in takers:
+                last = taker
+                while last in self._next:
+                    last = self._next[last]
+                if self.is_free(last, first):
+                    self.give(_operand(taker).inputs[0], taker)
+                    self.give(last, first)
+                    return
+            if self.is_free(argument, first):
+                self.give(argument, first)
+
+
+def _operand(result: Value) -> Value:
+    operand: Value = result.inputs[0].inputs[result.attrs["operand"]]
+    return operand
