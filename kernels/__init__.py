@@ -22,7 +22,7 @@ from .runtime.devices import devices
 from .runtime.measure import LaunchTiming, Measurement, TransferTiming
 from .runtime.memory import to_device
 from .runtime.program import Program
-from .runtime.replay import Launch, Transfer
+from .runtime.reports import Launch, Transfer
 from .runtime.roofs import Roofs, roofs
 from .runtime.verify import Verification
 

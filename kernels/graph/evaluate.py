@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import OutOfRangeError
+from ..errors import DeviceError, OutOfRangeError
 from .kinds import HOST, REDUCTIONS
 from .node import DType, Node
 from .ops import ELEMENTWISE
 
 if TYPE_CHECKING:
     from .graph import Graph
+
+Launcher: TypeAlias = Callable[[Node, Sequence[Any]], Mapping[int, NDArray[Any]]]
+"""From a launch and its operands to what it leaves in those that it may write, by their places."""
+
+OF_LAUNCHES = frozenset({"launch", "result", "empty"})
 
 _ABOUT_THE_FORMAT = frozenset({"nextafter", "spacing"})
 """These ask about a float type itself, so a wider one gives another answer, not a more exact one."""
@@ -25,10 +30,18 @@ def host_values(graph: Graph, values: Sequence[Any]) -> dict[str, Any]:
     return graph.signature.scalars(values)
 
 
-def evaluate(graph: Graph, values: Sequence[Any], *, widen: bool = False) -> dict[str, Any]:
+def evaluate(
+    graph: Graph,
+    values: Sequence[Any],
+    *,
+    widen: bool = False,
+    launch: Launcher | None = None,
+    blank: int = 0,
+) -> dict[str, Any]:
     """The values of the outputs and the writes, by node name, given one value per input.
 
-    With `widen`, all float arithmetic is done in float64, and float results have that dtype.
+    With `widen`, all of NumPy's float arithmetic is done in float64, and its float results have that dtype.
+    `launch` runs users' kernels, and `empty` nodes are filled with `blank`.
     """
     known = {**dict(zip(graph.inputs, values, strict=True)), **graph.constants, **host_values(graph, values)}
     wanted = {*graph.outputs, *(final for _, final in graph.writes)}
@@ -36,11 +49,26 @@ def evaluate(graph: Graph, values: Sequence[Any], *, widen: bool = False) -> dic
     for node in graph.nodes:
         if node.name in known or node.op in HOST:
             continue
-        known[node.name] = evaluate_node(node, [known[name] for name in node.inputs], widen=widen)
+        operands = [known[name] for name in node.inputs]
+        if node.op in OF_LAUNCHES:
+            known[node.name] = evaluate_launch(node, operands, launch, blank)
+        else:
+            known[node.name] = evaluate_node(node, operands, widen=widen)
         for name in set(node.inputs) - wanted:
             if last_reader[name] == node.name:
                 del known[name]
     return {name: known[name] for name in wanted}
+
+
+def evaluate_launch(node: Node, operands: Sequence[Any], launch: Launcher | None, blank: int = 0) -> Any:
+    """The value of a node in `OF_LAUNCHES`. That of a launch holds all its results."""
+    if node.op == "empty":
+        return np.full(node.shape, blank, node.dtype)
+    if node.op == "result":
+        return operands[0][node.attrs["operand"]]
+    if launch is None:
+        raise DeviceError(f"{node.name} is an OpenCL kernel, which NumPy cannot evaluate. It needs a device.")
+    return launch(node, operands)
 
 
 @np.errstate(all="ignore")

@@ -4,26 +4,32 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
+from ..errors import FusionError
 from ..graph.graph import Graph
 from ..graph.ops import ELEMENTWISE
 from ..schedules.group import Schedule
 from ..schedules.sections import UnschedulableError
+from .estimates import estimate_s
 from .groups import Group, GroupGraph, merged
 from .legality import device_refusals
 from .plan import Plan
+from .scheduling import holds_launch
 
 _MAX_NODES = 256
 """Build time grows with a kernel's length, and past this there is little left to save."""
 _LARGE_NODES = 24
 """A larger group grows once a sweep. Estimating it again for every small addition takes quadratic time."""
+_MAX_RECOMPUTED = 1.25
+"""A run of launches is not joined at once if that multiplies its operations by more: a part may do better."""
 
 
 def auto_plan(start: Graph | Plan) -> Plan:
-    """Fuse what looks profitable. A given plan keeps its placements and options, and no group is split."""
+    """Fuse what looks profitable. A given plan keeps all its choices, and no group is split."""
     plan = start if isinstance(start, Plan) else Plan(start)
     search = _Search(plan)
-    groups = search.join_elementwise(plan.groups)
+    groups = search.join_elementwise(search.join_launches(plan.groups))
     for side_by_side in (False, True):
         while len(fewer := search.sweep(groups, side_by_side)) < len(groups):
             groups = fewer
@@ -33,17 +39,57 @@ def auto_plan(start: Graph | Plan) -> Plan:
 class _Search:
     def __init__(self, plan: Plan) -> None:
         self.graph, self.options = plan.graph, plan.options
+        self._scheduler, self._choices = plan._scheduler, plan._choices
         self._estimates: dict[Group, float] = {}
+        self._operations: dict[Group, int] = {}
+
+    def _schedule(self, group: Group) -> Schedule | SourceSchedule | None:
+        try:
+            schedule = self._scheduler.schedule(
+                group.nodes, self.options.machine(group.device), self._choices
+            )
+        except (UnschedulableError, FusionError):
+            return None
+        return None if isinstance(schedule, Schedule) and any(device_refusals(schedule)) else schedule
 
     def estimate_s(self, group: Group) -> float:
         """From nominal rates, which are good enough to rank groupings. Infinite for an illegal group."""
         if group not in self._estimates:
-            try:
-                schedule = Schedule(self.graph, group.nodes, self.options.machine(group.device))
-                self._estimates[group] = math.inf if any(device_refusals(schedule)) else _time_s(schedule)
-            except UnschedulableError:
-                self._estimates[group] = math.inf
+            schedule = self._schedule(group)
+            self._estimates[group] = estimate_s(schedule) if schedule else math.inf
+            self._operations[group] = schedule.operations if schedule else 0
         return self._estimates[group]
+
+    def join_launches(self, groups: Sequence[Group]) -> list[Group]:
+        """Join launches that follow each other, trying long runs first: each attempt costs a proof."""
+        joined: list[Group] = []
+        for key, neighbours in groupby(groups, self._run_key):
+            if key is None:
+                joined += neighbours
+                continue
+            pending = [list(neighbours)]
+            while pending:
+                run = pending.pop()
+                if len(run) == 1 or self._plainly_pays(run):
+                    joined.append(merged(self.graph, run))
+                else:
+                    pending += [run[len(run) // 2 :], run[: len(run) // 2]]
+        return joined
+
+    def _run_key(self, group: Group) -> tuple[object, ...] | None:
+        """What the groups of a run have in common; None for a group that is in none."""
+        launches = [self.graph[name] for name in group.nodes if holds_launch(self.graph, [name])]
+        if not launches or launches[0].attrs["problem"]:
+            return None
+        return group.device, launches[0].attrs["segment"]
+
+    def _plainly_pays(self, run: Sequence[Group]) -> bool:
+        whole = merged(self.graph, run)
+        return (
+            len(whole.nodes) <= _MAX_NODES
+            and self.estimate_s(whole) < sum(map(self.estimate_s, run))
+            and self._operations[whole] <= _MAX_RECOMPUTED * sum(self._operations[part] for part in run)
+        )
 
     def join_elementwise(self, groups: Sequence[Group]) -> list[Group]:
         """Join runs of elementwise nodes of one shape, which always pays, without estimating every step.
@@ -159,16 +205,3 @@ def _direct(graph: Graph, first: Group, second: Group) -> bool:
     alike = all(node.op in ELEMENTWISE and node.shape == nodes[0].shape for node in nodes)
     reads = (read for node in nodes for read in node.inputs if graph.storage[read] in first.nodes)
     return alike and first.device == second.device and all(graph.storage[read] == read for read in reads)
-
-
-def _time_s(schedule: Schedule) -> float:
-    device = schedule.subgraph.machine.device
-    units = device.compute_units
-    if device.kind == "cpu":
-        bytes_per_s, operations_per_s = 15e9 * min(units, 8), 1.5e9 * device.vector_bytes * units
-    else:
-        bytes_per_s, operations_per_s = 20e9 * units, 200e9 * units
-    if schedule.moved_bytes < device.cache_bytes // 2:
-        bytes_per_s *= 3
-    memory_s, compute_s = schedule.moved_bytes / bytes_per_s, schedule.operations / operations_per_s
-    return 6e-6 + max(memory_s, compute_s) + 0.25 * min(memory_s, compute_s)

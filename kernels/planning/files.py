@@ -15,43 +15,69 @@ from ..errors import DeviceError, PlanError
 from ..graph.device import DeviceSpec
 from ..graph.graph import Graph
 from ..graph.kinds import HOST
+from ..graph.node import Node
+from ..schedules.source.choices import Choices
 from .groups import Group
+from .names import listing
 from .options import Options
 
 FORMAT = "fusion-explorer plan"
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 64 << 20
 
 T = TypeVar("T")
 
 
 def fingerprint(graph: Graph) -> dict[str, str]:
-    """Each kernel's operation, operands, dtype and rank. Sizes, views and scalars' values are left out."""
+    """Each kernel's operation, operands, dtype and rank; of a launch, its kernel's name and dimensions.
+
+    Sizes, views and scalars' values are left out.
+    """
     found = {}
     for name in graph.kernels:
         node = graph[name]
+        if node.op == "launch":
+            call = node.attrs["call"]
+            found[name] = f"launch of {call.kernel}, rank {call.range.dimensions}"
+            continue
         sources = (graph[graph.storage[operand]] for operand in node.inputs)
         operands = [
-            source.name if source.name in graph.operands else "scalar" if source.op in HOST else source.op
-            for source in sources
+            graph.maker.get(source.name, "scalar" if source.op in HOST else source.op) for source in sources
         ]
         found[name] = f"{node.op}({', '.join(operands)}) -> {node.dtype.name}, rank {len(node.shape)}"
     return found
 
 
-def write(graph: Graph, device: DeviceSpec, options: Options, groups: Sequence[Group]) -> str:
+def _digest(node: Node) -> str | None:
+    return node.attrs["call"].code.digest if node.op == "launch" else None
+
+
+def write(
+    graph: Graph, device: DeviceSpec, options: Options, choices: Choices, groups: Sequence[Group]
+) -> str:
+    """In the oldest version that can hold the plan."""
     listed = [group for group in groups if len(group.nodes) > 1 or group.device != device]
-    document = {
+    document: dict[str, Any] = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": 1,
         "graph": {"name": graph.name, "kernels": fingerprint(graph)},
         "device": device.id,
-        "options": asdict(options),
+        "options": {"strict": options.strict, "target": options.target},
         "groups": [
             {"nodes": list(group.nodes), **({} if group.device == device else {"device": group.device.id})}
             for group in sorted(listed, key=lambda group: graph.position[group.nodes[0]])
         ],
     }
+    if choices.temporaries or graph.temporaries or choices.independent or not options.specialise:
+        document |= {
+            "version": 2,
+            "options": asdict(options),
+            "temporaries": sorted(choices.temporaries),
+            "assumptions": [
+                {"independent": list(pair), "sources": [_digest(graph[name]) for name in pair]}
+                for pair in sorted(choices.independent)
+            ],
+        }
     return json.dumps(document, indent=2, sort_keys=True) + "\n"
 
 
@@ -93,11 +119,28 @@ def load(path: str | os.PathLike[str]) -> bytes:
 
 
 @dataclass(frozen=True)
+class Assumption:
+    nodes: tuple[str, ...]
+    digests: tuple[str | None, ...]
+
+    def changed(self, graph: Graph) -> list[str]:
+        """The nodes that are no longer what the assertion was made about."""
+        return [
+            name
+            for name, digest in zip(self.nodes, self.digests, strict=True)
+            if name not in graph.operands or _digest(graph[name]) != digest
+        ]
+
+
+@dataclass(frozen=True)
 class StoredPlan:
     kernels: Mapping[str, str]
     device: str
     options: Mapping[str, Any]
     groups: tuple[tuple[tuple[str, ...], str], ...]
+    temporaries: tuple[str, ...] | None
+    """None leaves them to the graph."""
+    assumptions: tuple[Assumption, ...]
 
     @property
     def device_names(self) -> tuple[str, ...]:
@@ -112,6 +155,26 @@ class StoredPlan:
             if now.get(name) != was
         }
         return found | {name: f"{name} is new" for name in now if name not in self.kernels}
+
+    def require_match(self, graph: Graph) -> None:
+        hint = "In a script, load it with partial=True to keep the groups that still match."
+        if changed := self.changes(graph):
+            raise PlanError(
+                f"The plan was made for another graph: {listing(list(changed.values()), 4)}. {hint}"
+            )
+        for assumption in self.assumptions:
+            if edited := assumption.changed(graph):
+                raise PlanError(
+                    f"The plan asserts that {' and '.join(assumption.nodes)} are independent, but the source or "
+                    f"the build options of {' and '.join(edited)} changed since. Load it with partial=True to "
+                    "drop the assertion and the groups that need it, and assert it again if it still holds."
+                )
+        written = [name for name, _ in graph.writes]
+        if gone := [name for name in self.temporaries or () if name not in written]:
+            raise PlanError(
+                f"The plan has {listing(gone)} among its temporaries, but the inputs that {graph.name} writes "
+                f"are {listing(written)}. {hint}"
+            )
 
 
 def read(text: str | bytes) -> StoredPlan:
@@ -136,11 +199,12 @@ def read(text: str | bytes) -> StoredPlan:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise PlanError(f'This is not a plan: it lacks "format": "{FORMAT}".')
     version = _field(document, "version", int)
-    if version != VERSION:
+    if not 1 <= version <= VERSION:
         raise PlanError(
-            f"The plan has format version {version}, and this release reads {VERSION}. Upgrade to open it."
+            f"The plan has format version {version}, and this release reads 1 to {VERSION}. Upgrade to open it."
         )
-    _only(document, "format", "version", "graph", "device", "options", "groups")
+    added = ("temporaries", "assumptions") if version >= 2 else ()
+    _only(document, "format", "version", "graph", "device", "options", "groups", *added)
 
     kernels = _field(_field(document, "graph", dict), "kernels", dict)
     default, groups, seen = _field(document, "device", str), [], set()
@@ -157,9 +221,31 @@ def read(text: str | bytes) -> StoredPlan:
             seen.add(name)
         if nodes:
             groups.append((tuple(nodes), _field({"device": default, **entry}, "device", str)))
-    return StoredPlan(
-        kernels, default, asdict(Options().changed(_field(document, "options", dict))), tuple(groups)
+    options = asdict(Options().changed(_field(document, "options", dict)))
+    temporaries = _names(document, "temporaries") if added else None
+    assumptions = (
+        [_assumption(entry, kernels) for entry in _field(document, "assumptions", list)] if added else []
     )
+    return StoredPlan(kernels, default, options, tuple(groups), temporaries, tuple(assumptions))
+
+
+def _assumption(entry: Any, kernels: Mapping[str, str]) -> Assumption:
+    nodes, digests = _names(entry, "independent"), _field(entry, "sources", list)
+    _only(entry, "independent", "sources")
+    if len(nodes) != 2 or nodes[0] == nodes[1] or not all(name in kernels for name in nodes):
+        raise PlanError(
+            f"An assumption of the plan names {reprlib.repr(list(nodes))}, not two of its kernels."
+        )
+    if len(digests) != 2 or not all(isinstance(digest, str | None) for digest in digests):
+        raise PlanError('The plan is damaged: "sources" must hold a digest for each of the two kernels.')
+    return Assumption(nodes, tuple(digests))
+
+
+def _names(holder: object, key: str) -> tuple[str, ...]:
+    names = _field(holder, key, list)
+    if not all(isinstance(name, str) for name in names):
+        raise PlanError(f'The plan is damaged: "{key}" must be a list of names.')
+    return tuple(names)
 
 
 def device(

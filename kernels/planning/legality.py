@@ -7,28 +7,35 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..errors import Refusal
+from ..errors import FusionError, Refusal
 from ..graph.graph import Graph
 from ..graph.kinds import REDUCTIONS
 from ..schedules.group import Schedule
 from ..schedules.sections import UnschedulableError
+from ..schedules.source.choices import Choices
 from .groups import Group, GroupGraph, merged
 from .names import listing
 from .options import Options
+from .scheduling import holds_launch, scheduler_of
 
 _SPLIT_FIX = "Fuse it as two or more groups."
+_NO_CHOICES = Choices()
 
 
-def selection_refusals(groups: GroupGraph, places: Collection[int], options: Options) -> tuple[Refusal, ...]:
+def selection_refusals(
+    groups: GroupGraph, places: Collection[int], options: Options, choices: Choices
+) -> tuple[Refusal, ...]:
     """The refusals of merging some of a plan's groups, each with the nearest selection that is legal."""
-    refusals = _refusals(groups, places, options)
+    refusals = _refusals(groups, places, options, choices)
     if not refusals:
         return ()
-    nearest = _nearest(groups, places, options)
+    nearest = _nearest(groups, places, options, choices)
     return tuple(replace(refusal, nearest=nearest) for refusal in refusals)
 
 
-def _refusals(groups: GroupGraph, places: Collection[int], options: Options) -> list[Refusal]:
+def _refusals(
+    groups: GroupGraph, places: Collection[int], options: Options, choices: Choices
+) -> list[Refusal]:
     graph, chosen = groups.graph, [groups.groups[place] for place in sorted(places)]
     refusals = []
     if between := groups.between(places):
@@ -42,29 +49,38 @@ def _refusals(groups: GroupGraph, places: Collection[int], options: Options) -> 
         refusals.append(
             Refusal("device", merged(graph, strays).nodes, reason, "Place it on one device first.")
         )
-    return [*refusals, *group_refusals(graph, merged(graph, chosen), options)]
+    whole = merged(graph, chosen)
+    if between and holds_launch(graph, whole.nodes):
+        return refusals  # The proofs about users' kernels take it that nothing runs between the members.
+    return [*refusals, *group_refusals(graph, whole, options, choices)]
 
 
-def _nearest(groups: GroupGraph, places: Collection[int], options: Options) -> tuple[str, ...]:
+def _nearest(
+    groups: GroupGraph, places: Collection[int], options: Options, choices: Choices
+) -> tuple[str, ...]:
     """The selection with its gaps filled, or else the longest legal run from its start or its end."""
     filled = sorted({*places, *groups.between(places)})
-    best: Sequence[int] = () if _refusals(groups, filled, options) else filled
+    best: Sequence[int] = () if _refusals(groups, filled, options, choices) else filled
     for order in () if best else (filled, filled[::-1]):
         legal, illegal = 1, len(order)
         while illegal - legal > 1:
             middle = (legal + illegal) // 2
             legal, illegal = (
-                (legal, middle) if _refusals(groups, order[:middle], options) else (middle, illegal)
+                (legal, middle) if _refusals(groups, order[:middle], options, choices) else (middle, illegal)
             )
         if legal > max(len(best), 1):
             best = order[:legal]
     return merged(groups.graph, [groups.groups[place] for place in best]).nodes if best else ()
 
 
-def group_refusals(graph: Graph, group: Group, options: Options) -> list[Refusal]:
+def group_refusals(
+    graph: Graph, group: Group, options: Options, choices: Choices = _NO_CHOICES
+) -> list[Refusal]:
     """Whether a group has a schedule, and fits its device."""
     try:
-        schedule = Schedule(graph, group.nodes, options.machine(group.device))
+        schedule = scheduler_of(graph).schedule(group.nodes, options.machine(group.device), choices)
+    except FusionError as error:
+        return list(error.refusals)
     except UnschedulableError as error:
         fix = (
             _SPLIT_FIX
@@ -72,7 +88,7 @@ def group_refusals(graph: Graph, group: Group, options: Options) -> list[Refusal
             else f"End one group at {error.nodes[0]}, and start another after it."
         )
         return [Refusal(error.rule, error.nodes, error.reason, fix)]
-    return list(device_refusals(schedule))
+    return list(device_refusals(schedule)) if isinstance(schedule, Schedule) else []
 
 
 def device_refusals(schedule: Schedule) -> Iterator[Refusal]:

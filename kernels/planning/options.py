@@ -17,6 +17,8 @@ class Options:
     """Round every product, as NumPy does, instead of fusing multiplications into additions."""
     target: str | None = None
     """`cpu` or `gpu` generates that style of code for every device. By default each device gets its own."""
+    specialise: bool = True
+    """Build the integers that the analysis of users' kernels relied on into the fused kernel."""
 
     def changed(self, changes: Mapping[str, Any]) -> Options:
         known = [field.name for field in fields(self)]
@@ -24,8 +26,9 @@ class Options:
             if name not in known:
                 raise PlanError(f"There is no option {name!r}. The options are {', '.join(known)}.")
         options = replace(self, **changes)
-        if not isinstance(options.strict, bool):
-            raise PlanError(f"The option strict is true or false, not {options.strict!r}.")
+        for name in ("strict", "specialise"):
+            if not isinstance(value := getattr(options, name), bool):
+                raise PlanError(f"The option {name} is true or false, not {value!r}.")
         if not isinstance(options.target, str | None) or options.target not in (None, "cpu", "gpu"):
             raise PlanError(f"The option target is 'cpu', 'gpu' or None, not {options.target!r}.")
         return options

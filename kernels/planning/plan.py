@@ -6,16 +6,19 @@ import copy
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
-from ..errors import FusionError, PlanError, Refusal
+from ..errors import DeviceError, FusionError, PlanError, Refusal
 from ..graph.device import DeviceSpec
 from ..graph.graph import Graph
+from ..schedules.source.choices import Choices
 from . import files
 from .groups import Group, GroupGraph, merged, operations
 from .legality import group_refusals, selection_refusals
-from .names import listing, resolve
+from .names import listing, resolve, written_inputs
 from .options import Options
+from .scheduling import holds_launch, scheduler_of
 
 if TYPE_CHECKING:
     from ..runtime.program import Program
@@ -27,15 +30,26 @@ def _find_device(device: str | DeviceSpec | None) -> DeviceSpec:
     return find_device(device)
 
 
+def _default_device(graph: Graph) -> DeviceSpec:
+    """Where the graph was recorded, if this machine has that device."""
+    try:
+        return _find_device(graph.device)
+    except DeviceError:
+        return _find_device(None)
+
+
 class Plan:
     """Immutable: every edit returns a new plan. A new one has one kernel for each operation."""
 
     def __init__(self, graph: Graph, device: str | DeviceSpec | None = None) -> None:
         if not isinstance(graph, Graph):
             raise PlanError(
-                f"A plan is made for a graph, not for {type(graph).__name__}. Get one from fk.trace."
+                f"A plan is made for a graph, not for {type(graph).__name__}. Get one from fk.trace or fk.capture."
             )
-        self._graph, self._device, self._options = graph, _find_device(device), Options()
+        self._graph, self._options, self._scheduler = graph, Options(), scheduler_of(graph)
+        self._device = _default_device(graph) if device is None else _find_device(device)
+        self._temporaries = graph.temporaries
+        self._independent: frozenset[tuple[str, str]] = frozenset()
         self._groups = _in_order(graph, operations(graph, graph.kernels, self._device))
 
     @property
@@ -56,14 +70,25 @@ class Plan:
         """In the order in which they run. Every kernel node is in exactly one."""
         return self._groups
 
+    @property
+    def temporaries(self) -> frozenset[str]:
+        """The written inputs whose final contents nobody needs."""
+        return self._temporaries
+
+    @property
+    def assumptions(self) -> tuple[tuple[str, str], ...]:
+        """The pairs of nodes that `assume_independent` was told of, in the graph's order."""
+        position = self._graph.position
+        return tuple(sorted(self._independent, key=lambda pair: (position[pair[0]], position[pair[1]])))
+
     def check(self, *nodes: str | Iterable[str]) -> tuple[Refusal, ...]:
         """Why `fuse` would refuse these nodes; empty if it would not."""
-        return selection_refusals(self._links, self._places(nodes), self._options)
+        return selection_refusals(self._links, self._places(nodes), self._options, self._choices)
 
     def fuse(self, *nodes: str | Iterable[str]) -> Plan:
         """Merge the groups that hold these nodes."""
         places = self._places(nodes)
-        if refusals := selection_refusals(self._links, places, self._options):
+        if refusals := selection_refusals(self._links, places, self._options, self._choices):
             raise FusionError(refusals)
         return self._replacing(places, [merged(self._graph, [self._groups[place] for place in places])])
 
@@ -83,19 +108,47 @@ class Plan:
         return self._replacing(places, moved)
 
     def with_options(self, **options: Any) -> Plan:
-        """Set `strict` or `target`."""
+        """Set `strict`, `target` or `specialise`."""
         plan = copy.copy(self)
         plan._options = self._options.changed(options)
-        return plan
+        return plan._if_still_legal()
 
-    def compile(self) -> Program:
-        """Generate and build the kernels."""
+    def with_temporaries(self, *inputs: str | Iterable[str]) -> Plan:
+        """Replace the set of written inputs whose final contents nobody needs."""
+        plan = copy.copy(self)
+        plan._temporaries = written_inputs(self._graph, inputs)
+        return plan._if_still_legal()
+
+    def assume_independent(self, *nodes: str | Iterable[str]) -> Plan:
+        """Assert of each two of these nodes that, where their addresses are unknown, no work-item of one
+        touches what another work-item of the other writes. `verify` tests it."""
+        names = resolve(self._graph, nodes)
+        pairs = {pair for pair in combinations(names, 2) if holds_launch(self._graph, pair)}
+        if not pairs:
+            raise PlanError(
+                "Independence is asserted between two or more nodes, of which one launches a kernel of yours, "
+                f"and not for {listing(names)}."
+            )
+        plan = copy.copy(self)
+        plan._independent = self._independent | pairs
+        return plan._if_still_legal()
+
+    def without_assumptions(self, *nodes: str | Iterable[str]) -> Plan:
+        """Withdraw the assertions that name any of these nodes; with no nodes, all."""
+        names = set(resolve(self._graph, nodes) if nodes else self._graph.kernels)
+        plan = copy.copy(self)
+        plan._independent = frozenset(pair for pair in self._independent if names.isdisjoint(pair))
+        return plan._if_still_legal()
+
+    def compile(self, *, queue: Any = None) -> Program:
+        """Generate and build the kernels. Those on the device of `queue`, a `pyopencl.CommandQueue`, run in
+        its context and in order with its commands. A captured graph defaults to the recorded queue."""
         from ..runtime.program import Program
 
-        return Program(self)
+        return Program(self, queue)
 
     def to_json(self) -> str:
-        return files.write(self._graph, self._device, self._options, self._groups)
+        return files.write(self._graph, self._device, self._options, self._choices, self._groups)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         files.save(path, self.to_json())
@@ -112,28 +165,32 @@ class Plan:
         """Apply a saved plan to a graph, which may have other sizes.
 
         `devices` maps devices that the plan names to ones that are here. With `partial`, groups that no
-        longer fit the graph are left unfused instead of raising.
+        longer fit the graph are left unfused, and assertions about a changed source are dropped, instead of
+        raising.
         """
         stored = files.read(text)
         found = {name: files.device(name, devices or {}, _find_device) for name in stored.device_names}
         plan = cls(graph, found[stored.device]).with_options(**stored.options)
+        if not partial:
+            stored.require_match(graph)
         changed = stored.changes(graph)
-        if changed and not partial:
-            raise PlanError(
-                f"The plan was made for another graph: {listing(list(changed.values()), 4)}. "
-                "In a script, load it with partial=True to keep the groups that still match."
-            )
+        if stored.temporaries is not None:
+            plan._temporaries = frozenset(stored.temporaries).intersection(dict(graph.writes))
+        for assumption in stored.assumptions:
+            if changed.keys().isdisjoint(assumption.nodes) and not assumption.changed(graph):
+                plan = plan.assume_independent(assumption.nodes)
         groups = [
             merged(graph, [Group(nodes, found[device])])
             for nodes, device in stored.groups
             if changed.keys().isdisjoint(nodes)
         ]
         if partial:
-            groups = [group for group in groups if not group_refusals(graph, group, plan._options)]
+            groups = [g for g in groups if not (plan._is_gapped(g) or plan._refusals(g))]
             while (cyclic := plan._cyclic(groups)) is not None:
                 groups.remove(cyclic)
+        plan = plan._with_groups(plan._completed(groups))
         plan._require_legal(groups)
-        return plan._with_groups(plan._completed(groups))
+        return plan
 
     @classmethod
     def load(
@@ -147,6 +204,16 @@ class Plan:
         """`from_json` for a file."""
         return cls.from_json(files.load(path), graph, devices=devices, partial=partial)
 
+    @property
+    def _choices(self) -> Choices:
+        return Choices(self._temporaries, self._independent, self._options.specialise)
+
+    def _if_still_legal(self) -> Plan:
+        """What a fusion of users' kernels was proven from may just have changed."""
+        fused = (group for group in self._groups if len(group.nodes) > 1)
+        self._require_legal(group for group in fused if holds_launch(self._graph, group.nodes))
+        return self
+
     @cached_property
     def _links(self) -> GroupGraph:
         return GroupGraph(self._graph, self._groups)
@@ -154,11 +221,15 @@ class Plan:
     def _places(self, nodes: Iterable[str | Iterable[str]]) -> list[int]:
         return sorted({self._links.home[name] for name in resolve(self._graph, nodes)})
 
+    def _refusals(self, group: Group) -> list[Refusal]:
+        return group_refusals(self._graph, group, self._options, self._choices)
+
     def _require_legal(self, groups: Iterable[Group]) -> None:
-        if refusals := tuple(
-            r for group in groups for r in group_refusals(self._graph, group, self._options)
-        ):
+        if refusals := tuple(refusal for group in groups for refusal in self._refusals(group)):
             raise FusionError(refusals)
+
+    def _is_gapped(self, group: Group) -> bool:
+        return self._cyclic([group]) is not None
 
     def _completed(self, groups: Sequence[Group]) -> list[Group]:
         taken = {name for group in groups for name in group.nodes}
@@ -187,7 +258,7 @@ class Plan:
         return hash(self._identity())
 
     def _identity(self) -> tuple[object, ...]:
-        return self._graph, self._device, self._options, self._groups
+        return self._graph, self._device, self._options, self._choices, self._groups
 
     def __repr__(self) -> str:
         devices = listing(list(dict.fromkeys(group.device.id for group in self._groups)) or [self._device.id])

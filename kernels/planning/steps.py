@@ -8,6 +8,7 @@ from typing import Literal
 
 from ..errors import FusionError
 from ..graph.device import DeviceSpec
+from ..graph.images import ImageFormat
 from ..graph.kinds import HOST
 from ..schedules.group import Schedule, stored_nodes
 from ..schedules.in_place import update_chain
@@ -17,6 +18,7 @@ from ..schedules.sections import UnschedulableError
 from .groups import Group
 from .legality import device_refusals, group_refusals
 from .plan import Plan
+from .scheduling import holds_launch
 
 
 @dataclass(eq=False)
@@ -28,6 +30,7 @@ class Slot:
     kind: Literal["argument", "constant", "output", "temporary", "status"]
     node: str
     """The first value that it holds."""
+    image: ImageFormat | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,16 @@ class Run:
 
 
 @dataclass(frozen=True)
+class SourceRun:
+    """The one launch of a group that holds users' kernels."""
+
+    group: Group
+    schedule: SourceSchedule
+    slots: dict[str, Slot]
+    """By the first value in each memory. One that the kernel does not take is never allocated."""
+
+
+@dataclass(frozen=True)
 class Move:
     node: str
     source: Slot
@@ -62,13 +75,16 @@ class Steps:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.graph = plan, plan.graph
         graph = plan.graph
-        self.steps: list[Run | Move] = []
+        self.steps: list[Run | SourceRun | Move] = []
         self._slots: dict[tuple[str, DeviceSpec], Slot] = {}
         self._last_read: dict[str, dict[DeviceSpec, int]] = {node.name: {} for node in graph.nodes}
         for turn, group in enumerate(plan.groups):
             for operand in (operand for name in group.nodes for operand in graph.operands[name]):
                 self._last_read[operand][group.device] = turn
-        self._made_on = {name: group.device for group in plan.groups for name in group.nodes}
+        self._made_on = {
+            value: group.device for group in plan.groups for name in group.nodes for value in graph.made[name]
+        }
+        self._overwritten = set(graph.overwritten.values())
         self._finals = {argument: graph.storage[final] for argument, final in graph.writes}
         self._destined = self._destined_for_arguments()
         self._occupants = {argument: argument for argument in self._finals}
@@ -81,41 +97,94 @@ class Steps:
             for device in self._last_read.get(name, ()):
                 self._slots[name, device] = Slot(device, graph[name].nbytes, "constant", name)
         for turn, group in enumerate(plan.groups):
-            self._run(turn, group)
+            if holds_launch(graph, group.nodes):
+                self._run_source(group)
+            else:
+                self._run(turn, group)
         for argument, final in self._finals.items():
-            if (source := self._slots[final, self._made_on[final]]) is not self.arguments[argument]:
-                self.steps.append(Move(final, source, self.arguments[argument]))
+            slot = self.arguments[argument]
+            if self.is_returned(argument) and self._slots.get((final, slot.device)) is not slot:
+                self.steps.append(Move(final, self._slots[final, self._made_on[final]], slot))
         self.outputs: dict[str, Slot] = {}
         for name in (name for name in graph.outputs if graph[name].op not in HOST):
             stored = graph.storage[name]
             self.outputs[name] = self._slots[stored, self._made_on[stored]]
             self.outputs[name].kind = "output"
 
+    def is_needed(self, value: str) -> bool:
+        return self.plan._scheduler.is_needed(value, self.plan.temporaries)
+
+    def is_returned(self, argument: str) -> bool:
+        """Whether an argument gets a new value that matters. A temporary's does if the next run reads it."""
+        return argument in self._finals and (
+            argument not in self.plan.temporaries or self.is_needed(argument)
+        )
+
     def _destined_for_arguments(self) -> dict[str, str]:
-        """The nodes that are best computed into an argument: its final value, and what that updates."""
+        """The nodes that are best computed into an argument: its final value, and what leads to that in
+        place."""
         destined: dict[str, str] = {}
         for argument, name in self._finals.items():
             while name in self._made_on and self.graph[name].shape == self.graph[argument].shape:
                 destined.setdefault(name, argument)
                 node = self.graph[name]
-                if node.op != "update" or node.inputs[0] in self.graph.results:
+                if node.op == "result":
+                    name = self.graph.overwritten[name]
+                    continue
+                if node.op != "update":
                     break
                 name = node.inputs[0]
+                if name in self.graph.results or name in self._overwritten:
+                    break
         return destined
 
+    def _new_slot(self, name: str, device: DeviceSpec) -> Slot:
+        node = self.graph[name]
+        slot = self._slots[name, device] = Slot(
+            device, node.nbytes, "temporary", name, node.attrs.get("image")
+        )
+        return slot
+
     def _argument(self, name: str) -> Slot:
-        """An argument lives where it is first read."""
+        """An argument lives where it was recorded if it is read there, and else where it is first read."""
+        read_on, recorded_on = self._last_read[name], self.graph.device
         written_on = self._made_on.get(self._finals.get(name, ""), self.plan.device)
-        device = next(iter(self._last_read[name]), written_on)
-        slot = self._slots[name, device] = Slot(device, self.graph[name].nbytes, "argument", name)
+        slot = self._new_slot(
+            name, recorded_on if recorded_on in read_on else next(iter(read_on), written_on)
+        )
+        slot.kind = "argument"
         self._send(name, slot)
         return slot
 
     def _send(self, name: str, source: Slot) -> None:
+        # What a launch has overwritten has no reader left, so its result can return to the argument.
+        home = self.arguments.get(self.graph.memory[name]) if name in self.graph.overwritten else None
         for device in self._last_read[name]:
             if device != source.device:
-                self._slots[name, device] = Slot(device, source.nbytes, "temporary", name)
-                self.steps.append(Move(name, source, self._slots[name, device]))
+                if home and home.device == device:
+                    self._slots[name, device] = home
+                else:
+                    self._new_slot(name, device)
+                if self.is_needed(name):
+                    self.steps.append(Move(name, source, self._slots[name, device]))
+
+    def _run_source(self, group: Group) -> None:
+        graph, device, plan = self.graph, group.device, self.plan
+        schedule = plan._scheduler.source_schedule(group.nodes, plan.options.machine(device), plan._choices)
+        slots: dict[str, Slot] = {}
+        for name in group.nodes:
+            for value in (*graph.operands[name], *graph.made[name]):
+                if graph[value].op in HOST:
+                    continue
+                if (memory := graph.memory[value]) not in slots:
+                    slots[memory] = self._slots.get((value, device)) or self._new_slot(value, device)
+                slot = self._slots[value, device] = slots[memory]
+                if slot.kind == "argument" and value in graph.made[name]:
+                    self._occupants[slot.node] = value
+        self.steps.append(SourceRun(group, schedule, slots))
+        for name in group.nodes:
+            for value in graph.made[name]:
+                self._send(value, self._slots[value, device])
 
     def _run(self, turn: int, group: Group) -> None:
         graph, device = self.graph, group.device
@@ -138,7 +207,7 @@ class Steps:
                 if slot.kind == "argument":
                     self._occupants[slot.node] = name
             else:
-                self._slots[name, device] = Slot(device, graph[name].nbytes, "temporary", name)
+                self._new_slot(name, device)
         used = {
             *schedule.stored,
             *schedule.in_place.values(),

@@ -120,6 +120,25 @@ def queue_of(device: DeviceSpec) -> cl.CommandQueue:
         return _queues[device]
 
 
+def spec_of(handle: cl.Device) -> DeviceSpec:
+    """Of any of PyOpenCL's devices. A sub-device counts as the device that it is a part of."""
+    while (parent := _parent(handle)) is not None:
+        handle = parent
+    same = (device for device, known in _handles().items() if known == handle)
+    names = handle.name.strip(), handle.platform.name.strip()  # A platform can be listed twice.
+    alike = (device for device in _handles() if (device.name, device.platform) == names)
+    if (found := next(same, None) or next(alike, None)) is None:
+        raise DeviceError(f"{names[0]} is not available, or has no compiler.")
+    return found
+
+
+def _parent(handle: cl.Device) -> cl.Device | None:
+    try:
+        return handle.parent_device
+    except cl.Error:  # before OpenCL 1.2
+        return None
+
+
 def device_of(queue: object) -> DeviceSpec | None:
     """The device whose queue this is, if it is one of ours."""
     return next((device for device, own in list(_queues.items()) if own is queue), None)

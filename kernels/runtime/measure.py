@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,9 +16,9 @@ from numpy.typing import NDArray
 from ..errors import ArgumentError
 from ..graph.device import DeviceSpec
 from ..planning.steps import Slot
-from .devices import queue_of
-from .memory import allocate, upload
-from .replay import Buffers, KernelStep, Replay
+from .calls import Buffers
+from .memory import allocate_slot, copy, upload_slot
+from .replay import MoveStep, Replay, repeat
 
 T = TypeVar("T")
 
@@ -32,7 +33,7 @@ class LaunchTiming:
     device: DeviceSpec
     median_s: float
     spread_s: float
-    flops: int
+    flops: int | None
     moved_bytes: int
 
 
@@ -58,8 +59,10 @@ class Measurement:
     transfers: tuple[TransferTiming, ...]
 
     @property
-    def flops(self) -> int:
-        return sum(launch.flops for launch in self.launches)
+    def flops(self) -> int | None:
+        """None if those of a launch are unknown."""
+        known = [launch.flops for launch in self.launches if launch.flops is not None]
+        return sum(known) if len(known) == len(self.launches) else None
 
     @property
     def moved_bytes(self) -> int:
@@ -72,37 +75,48 @@ def measure(
     outputs: Sequence[Slot],
     scalars: Mapping[str, Any],
     budget_s: float,
+    can_repeat: bool,
 ) -> Measurement:
-    """`arguments` gives each one's value, and whether the program changes it."""
+    """`arguments` gives each one's value, and whether the program changes it. Unless it `can_repeat`, those
+    are restored before every run."""
     if not (isinstance(budget_s, int | float | np.integer | np.floating) and 0 <= budget_s < math.inf):
         raise ArgumentError(f"budget_s is a number of seconds, not {budget_s!r}.")
-    buffers = {slot: upload(slot.device, value) for slot, (value, _) in arguments.items()}
-    buffers |= {slot: allocate(slot.device, slot.nbytes) for slot in outputs}
-    originals = {slot: upload(slot.device, value) for slot, (value, written) in arguments.items() if written}
+    queue_on = replay.queues.of
+
+    def uploaded(slot: Slot) -> Any:
+        return upload_slot(slot, queue_on(slot.device), arguments[slot][0])
+
+    buffers = {slot: uploaded(slot) for slot in arguments}
+    buffers |= {slot: allocate_slot(slot, queue_on(slot.device)) for slot in outputs}
+    originals = {slot: uploaded(slot) for slot, (_, written) in arguments.items() if written}
 
     def restore() -> None:
         """Else a program that changes its arguments would drift away from the data that it was given."""
         for slot, original in originals.items():
-            cl.enqueue_copy(queue_of(slot.device), buffers[slot], original)
+            copy(queue_on(slot.device), buffers[slot], original, slot)
         replay.finish()
 
     def whole(runs: int) -> float:
         restore()
         started = time.perf_counter()
         for _ in range(runs):
-            replay.run(buffers, scalars)
+            run()
         replay.finish()
         return (time.perf_counter() - started) / runs
 
-    first_s, warm_s = whole(1), whole(1)  # Drivers leave part of a build to the first launch.
+    run: Callable[[], object] = partial(replay.run, buffers, scalars)
+    first_s = whole(1)  # Drivers leave part of a build to the first launch.
+    if not outputs and (commands := replay.commands()):  # as a captured program repeats itself
+        run = partial(repeat, commands)
+    warm_s = whole(1)
     # Runs that change what is checked cannot follow each other: the second could be out of range.
     checked = any(slot.kind == "status" for step in replay.steps for slot in step.slots)
-    runs = 1 if originals and checked else max(1, min(64, round(_SAMPLE_S / warm_s)))
+    runs = 1 if originals and (checked or not can_repeat) else max(1, min(64, round(_SAMPLE_S / warm_s)))
     samples = _collect(lambda: whole(runs), 0.6 * budget_s)
 
     profiling = {
         step.device: cl.CommandQueue(
-            step.queue.context, properties=cl.command_queue_properties.PROFILING_ENABLE
+            step.queue.context, step.queue.device, properties=cl.command_queue_properties.PROFILING_ENABLE
         )
         for step in {step.device: step for step in replay.steps}.values()
     }
@@ -114,7 +128,7 @@ def measure(
     launches, transfers = [], []
     for step, times in zip(replay.steps, zip(*_collect(each, 0.4 * budget_s), strict=True), strict=True):
         median_s, spread_s = _summary(times)
-        if isinstance(step, KernelStep):
+        if not isinstance(step, MoveStep):
             it = step.info
             launches.append(
                 LaunchTiming(it.name, it.nodes, it.device, median_s, spread_s, it.flops, it.moved_bytes)
@@ -134,13 +148,14 @@ def _time_steps(
     """Kernels by the device's clock; transfers, which involve the host, by the host's."""
 
     def settle() -> float:
-        for queue in (*queues.values(), *replay.queues):
+        for queue in queues.values():
             queue.finish()
+        replay.finish()
         return time.perf_counter()
 
     timed: list[cl.Event | float] = []
     for step in replay.steps:
-        if isinstance(step, KernelStep):
+        if not isinstance(step, MoveStep):
             timed.append(step(buffers, scalars, queues[step.device]))
         else:
             started = settle()

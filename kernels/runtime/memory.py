@@ -19,11 +19,16 @@ from pyopencl.tools import ImmediateAllocator, MemoryPool
 
 from ..errors import ArgumentError, DeviceError
 from ..graph.device import DeviceSpec
+from ..graph.images import ImageFormat
 from ..graph.node import DType, Shape
+from ..planning.steps import Slot
 from .devices import find_device, queue_of
+from .images import allocate_image, whole
 
 ALIGNMENT = 128
 _FLAGS = cl.mem_flags
+_NO_HOST_READS = _FLAGS.HOST_NO_ACCESS | _FLAGS.HOST_WRITE_ONLY
+_NO_HOST_WRITES = _FLAGS.HOST_NO_ACCESS | _FLAGS.HOST_READ_ONLY
 
 
 def host_empty(shape: Shape, dtype: DType) -> NDArray[Any]:
@@ -33,27 +38,48 @@ def host_empty(shape: Shape, dtype: DType) -> NDArray[Any]:
     return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % ALIGNMENT)
 
 
-def allocate(device: DeviceSpec, nbytes: int) -> cl.Buffer:
+def allocate(device: DeviceSpec, nbytes: int, queue: cl.CommandQueue | None = None) -> cl.Buffer:
     require_room(device, nbytes)
-    buffer = cl.Buffer(queue_of(device).context, _FLAGS.READ_WRITE, max(nbytes, 1))
+    queue = queue or queue_of(device)
+    buffer = cl.Buffer(queue.context, _FLAGS.READ_WRITE, max(nbytes, 1))
     if _wants_huge_pages(device, nbytes):
-        _advise_huge_pages(device, buffer, nbytes)
+        _advise_huge_pages(queue, buffer, nbytes)
     return buffer
 
 
-def pool(device: DeviceSpec, nbytes: int) -> Callable[[], Any]:
+def allocate_slot(slot: Slot, queue: cl.CommandQueue) -> Any:
+    if slot.image:
+        return allocate_image(queue, slot.image, slot.nbytes)
+    return allocate(slot.device, slot.nbytes, queue)
+
+
+def sub_buffer(memory: Any, offset: int, nbytes: int) -> cl.Buffer:
+    """A part of any buffer, though OpenCL cannot divide a sub-buffer again."""
+    if (parent := memory.associated_memobject) is not None:
+        memory, offset = parent, memory.offset + offset
+    try:
+        return cl.Buffer.from_int_ptr(memory.int_ptr).get_sub_region(offset, nbytes)
+    except cl.Error as error:
+        alignment = min(device.mem_base_addr_align for device in memory.context.devices) // 8
+        raise DeviceError(
+            f"A kernel takes {nbytes:,} bytes from byte {offset:,} of a buffer, on a device whose sub-buffers "
+            f"start at multiples of {alignment}: {error}"
+        ) from error
+
+
+def pool(device: DeviceSpec, nbytes: int, queue: cl.CommandQueue) -> Callable[[], Any]:
     """A source of buffers of one size, which takes back those that are dropped.
 
     Work that is still queued on a dropped buffer comes before that of its next user, in the same queue.
     """
-    buffers = MemoryPool(ImmediateAllocator(queue_of(device)), leading_bits_in_bin_id=8)
+    buffers = MemoryPool(ImmediateAllocator(queue), leading_bits_in_bin_id=8)
     if not _wants_huge_pages(device, nbytes):
         return partial(buffers.allocate, max(nbytes, 1))
 
     def take() -> Any:
         is_new, buffer = not buffers.held_blocks, buffers.allocate(nbytes)
         if is_new:
-            _advise_huge_pages(device, buffer, nbytes)
+            _advise_huge_pages(queue, buffer, nbytes)
         return buffer
 
     return take
@@ -63,9 +89,9 @@ def _wants_huge_pages(device: DeviceSpec, nbytes: int) -> bool:
     return device.kind == "cpu" and sys.platform == "linux" and nbytes >= 4 << 20
 
 
-def _advise_huge_pages(device: DeviceSpec, buffer: Any, nbytes: int) -> None:
+def _advise_huge_pages(queue: cl.CommandQueue, buffer: Any, nbytes: int) -> None:
     """NumPy does this for its large arrays, and CPU drivers do not. It saves page faults and TLB misses."""
-    with mapped(queue_of(device), buffer, nbytes, cl.map_flags.READ) as host:
+    with mapped(queue, buffer, nbytes, cl.map_flags.READ) as host:
         skip = -host.ctypes.data % mmap.PAGESIZE
         address, length = ctypes.c_void_p(host.ctypes.data + skip), ctypes.c_size_t(nbytes - skip)
         ctypes.CDLL(None).madvise(address, length, mmap.MADV_HUGEPAGE)
@@ -79,6 +105,10 @@ def mapped(queue: cl.CommandQueue, buffer: Any, nbytes: int, flags: cl.map_flags
         yield host
     finally:
         host.base.release(queue)
+
+
+def allows_mapping(buffer: Any) -> bool:
+    return not buffer.flags & (_NO_HOST_READS | _NO_HOST_WRITES)
 
 
 def require_room(device: DeviceSpec, nbytes: int) -> None:
@@ -98,6 +128,51 @@ def upload(device: DeviceSpec, array: NDArray[Any]) -> cl.Buffer:
     if array.size:
         cl.enqueue_copy(queue_of(device), buffer, np.ascontiguousarray(array))
     return buffer
+
+
+def upload_slot(slot: Slot, queue: cl.CommandQueue, array: NDArray[Any]) -> Any:
+    memory = allocate_slot(slot, queue)
+    write(queue, memory, np.ascontiguousarray(array), slot.image)
+    return memory
+
+
+def read(
+    queue: cl.CommandQueue, memory: Any, host: NDArray[Any], image: ImageFormat | None, offset: int = 0
+) -> None:
+    """Fill a contiguous array from a buffer or an image, and wait for it."""
+    if not host.size:
+        return
+    if memory.flags & _NO_HOST_READS:
+        relay = cl.Buffer(queue.context, _FLAGS.READ_WRITE, host.nbytes)
+        where = {"offset": 0, **whole(image)} if image else {"src_offset": offset, "byte_count": host.nbytes}
+        cl.enqueue_copy(queue, relay, memory, **where).wait()
+        cl.enqueue_copy(queue, host, relay)
+    else:
+        cl.enqueue_copy(queue, host, memory, **(whole(image) or {"src_offset": offset}))
+
+
+def write(
+    queue: cl.CommandQueue, memory: Any, host: NDArray[Any], image: ImageFormat | None, offset: int = 0
+) -> None:
+    """The reverse of `read`."""
+    if not host.size:
+        return
+    if memory.flags & _NO_HOST_WRITES:
+        relay = cl.Buffer(queue.context, _FLAGS.READ_WRITE | _FLAGS.COPY_HOST_PTR, hostbuf=host)
+        where = {"offset": 0, **whole(image)} if image else {"dst_offset": offset, "byte_count": host.nbytes}
+        cl.enqueue_copy(queue, memory, relay, **where).wait()
+    else:
+        cl.enqueue_copy(queue, memory, host, **(whole(image) or {"dst_offset": offset}))
+
+
+def copy(queue: cl.CommandQueue, destination: Any, source: Any, slot: Slot) -> cl.Event:
+    """Within one context."""
+    if slot.image:
+        origin, region = whole(slot.image).values()
+        return cl.enqueue_copy(
+            queue, destination, source, src_origin=origin, dest_origin=origin, region=region
+        )
+    return cl.enqueue_copy(queue, destination, source, byte_count=max(slot.nbytes, 1))
 
 
 def to_device(array: ArrayLike | cl_array.Array, device: str | DeviceSpec | None = None) -> cl_array.Array:
@@ -132,9 +207,9 @@ def download(array: cl_array.Array) -> NDArray[Any]:
 
 def write_back(array: Any, host: NDArray[Any]) -> None:
     if host.size:
-        queue, whole, view, first = _mirror(array)
+        queue, span, view, first = _mirror(array)
         view[...] = host
-        cl.enqueue_copy(queue, array.base_data, whole, dst_offset=first)
+        cl.enqueue_copy(queue, array.base_data, span, dst_offset=first)
 
 
 def _mirror(array: Any) -> tuple[cl.CommandQueue, NDArray[Any], NDArray[Any], int]:
@@ -143,6 +218,6 @@ def _mirror(array: Any) -> tuple[cl.CommandQueue, NDArray[Any], NDArray[Any], in
     array.finish()
     reach = [(extent - 1) * stride for extent, stride in zip(array.shape, array.strides, strict=True)]
     low, high = sum(r for r in reach if r < 0), sum(r for r in reach if r > 0) + array.dtype.itemsize
-    whole = np.empty(high - low, np.uint8)
-    cl.enqueue_copy(queue, whole, array.base_data, src_offset=array.offset + low)
-    return queue, whole, np.ndarray(array.shape, array.dtype, whole, -low, array.strides), array.offset + low
+    span = np.empty(high - low, np.uint8)
+    cl.enqueue_copy(queue, span, array.base_data, src_offset=array.offset + low)
+    return queue, span, np.ndarray(array.shape, array.dtype, span, -low, array.strides), array.offset + low

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,48 +13,69 @@ from pyopencl.array import Array
 
 from ..errors import DeviceError
 from ..graph.evaluate import host_values
+from ..graph.recorded import RecordedSignature
 from ..planning.plan import Plan
-from ..planning.steps import Slot, Steps
+from ..planning.scheduling import holds_launch
+from ..planning.steps import Steps
+from .calls import Buffers, CallStep
+from .examples import host_inputs
 from .measure import Measurement, measure
-from .memory import download
-from .ports import Afterwards, Argument, Output
-from .replay import KernelStep, Launch, MoveStep, Replay, Transfer
+from .ports import Afterwards, Argument, Output, Use
+from .queues import Queues, follow
+from .repeats import can_repeat
+from .replay import MoveStep, Replay, repeat
+from .reports import Launch, Transfer
 from .verify import Verification, verify
+from .verify_launches import verify_launches
 
 
 class Program:
     """NumPy arrays in, NumPy arrays out. If any argument is a device array, so are the results, and the call
-    may return before they are computed."""
+    may return before they are computed. A captured program works on the recorded buffers, and does not wait."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, queue: cl.CommandQueue | None = None) -> None:
         self.plan = plan
         self._graph = graph = plan.graph
-        steps = Steps(plan)
-        try:
-            self._replay = Replay(graph, steps)
-        except cl.Error as error:
-            raise DeviceError(f"Cannot prepare {graph.name}: {error}") from error
-
-        def aligned(slot: Slot) -> bool:
-            return plan.options.machine(slot.device).target != "cpu"
-
-        written = dict(graph.writes)
+        self._is_captured = isinstance(graph.signature, RecordedSignature)
+        self._steps = steps = Steps(plan)
+        with self._reporting("prepare"):
+            self._queues = queues = Queues(plan, queue)
+            self._replay = Replay(steps, queues)
         self._arguments = [
-            (place, Argument(graph[name], slot, aligned(slot), name in written))
+            (place, Argument(graph[name], slot, queues, self._use(name)))
             for place, name in enumerate(graph.inputs)
             if (slot := steps.arguments.get(name))
         ]
         self._outputs = [
-            (name, Output(graph[name], steps.outputs[name]) if name in steps.outputs else None)
+            (name, Output(graph[name], steps.outputs[name], queues) if name in steps.outputs else None)
             for name in graph.outputs
         ]
         has_parameters = len(self._arguments) < len(graph.inputs)
         self._fixed_scalars = None if has_parameters else host_values(graph, graph.examples)
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        in_place = self._is_captured and not queues.stand_in and all(p.is_home for _, p in self._arguments)
+        self._commands = self._replay.commands() if in_place else None
+        self._standing: Buffers | None = None
+        """The recorded buffers and their parts, for as long as they are the kernels' arguments."""
+
+    def _use(self, name: str) -> Use:
+        plan, slot = self.plan, self._steps.arguments[name]
+        written = any(name == argument for argument, _ in self._graph.writes)
+        in_users_kernel = any(
+            isinstance(step, CallStep) and slot in step.slots for step in self._replay.steps
+        )
+        return Use(
+            touched=slot in self._replay.slots,
+            aligned=in_users_kernel or plan.options.machine(slot.device).target != "cpu",
+            needed=self._steps.is_needed(name),
+            written=written,
+            returned=self._steps.is_returned(name),
+            as_bytes=self._is_captured,
+        )
 
     @property
     def launches(self) -> tuple[Launch, ...]:
-        return tuple(step.info for step in self._replay.steps if isinstance(step, KernelStep))
+        return tuple(step.info for step in self._replay.steps if not isinstance(step, MoveStep))
 
     @property
     def transfers(self) -> tuple[Transfer, ...]:
@@ -65,45 +87,81 @@ class Program:
         return self._replay.built
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self._commands and not args and not kwargs:
+            return self._run_as_recorded(self._commands)
         signature = self._graph.signature
-        return signature.results(self._run(signature.bind(args, kwargs)), args, kwargs)
+        return signature.results(self._enqueue(signature.bind(args, kwargs))[0], args, kwargs)
 
     def finish(self) -> None:
         """Wait for calls on device arrays."""
         self._replay.finish()
 
     def verify(self, /, *args: Any, **kwargs: Any) -> Verification:
-        """Compare with NumPy, on copies of these arguments, or of the graph's examples."""
-        return verify(self._graph, self._run, self._host_inputs(args, kwargs))
+        """Compare with NumPy, and with the unfused run of users' kernels, on copies of these arguments or of
+        the graph's examples."""
+        with self._lock, self._reporting("run"):
+            values, self._standing = host_inputs(self._graph, self._queues, args, kwargs), None
+            if holds_launch(self._graph, self._graph.kernels):
+                return verify_launches(self._steps, self._replay, values)
+        return verify(self._graph, self._run, values, self.plan.temporaries)
 
     def measure(self, /, *args: Any, budget_s: float = 0.2, **kwargs: Any) -> Measurement:
         """Time it for about `budget_s`, with copies of these arguments, or of the examples, on the device."""
-        values = self._host_inputs(args, kwargs)
-        arguments = {port.slot: (values[place], port.written) for place, port in self._arguments}
         outputs = [port.slot for _, port in self._outputs if port]
+        with self._lock, self._reporting("run"):
+            values, self._standing = host_inputs(self._graph, self._queues, args, kwargs), None
+            arguments = {
+                p.slot: (values[place], p.use.written) for place, p in self._arguments if p.use.touched
+            }
+            scalars = host_values(self._graph, values)
+            return measure(self._replay, arguments, outputs, scalars, budget_s, can_repeat(self._steps))
+
+    @contextmanager
+    def _reporting(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except cl.Error as error:
+            raise DeviceError(f"Cannot {verb} {self._graph.name}: {error}") from error
+
+    def _run_as_recorded(self, commands: list[tuple[Any, ...]]) -> None:
+        """After the first time, the kernels still have their arguments."""
         with self._lock:
             try:
-                return measure(self._replay, arguments, outputs, host_values(self._graph, values), budget_s)
+                if self._standing is not None:
+                    return repeat(commands)
+                values = self._graph.signature.bind((), {})
+                buffers = {port.slot: values[place] for place, port in self._arguments}
+                self._replay.run(buffers, host_values(self._graph, values))
+                self._standing = buffers
             except cl.Error as error:
                 raise DeviceError(f"Cannot run {self._graph.name}: {error}") from error
 
-    def _host_inputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-        values = self._graph.signature.bind(args, kwargs) if args or kwargs else self._graph.examples
-        return [download(value) if isinstance(value, Array) else value for value in values]
-
     def _run(self, values: Sequence[Any]) -> list[Any]:
         """The graph's outputs for its inputs."""
+        return self._enqueue(values)[0]
+
+    def _enqueue(self, values: Sequence[Any]) -> tuple[list[Any], cl.Event | None]:
+        """`_run`, and an event that follows the work if the program has a caller's queue, in whose context it
+        then is. No reference to a value is kept."""
         scalars = self._fixed_scalars
         if scalars is None:
             scalars = host_values(self._graph, values)
-        buffers: dict[Slot, Any] = {}
+        buffers: Buffers = {}
         afterwards: Afterwards = []
         results, on_device = [], False
+        caller, stand_in = self._queues.caller, self._queues.stand_in
         with self._lock:
+            self._standing = None
             try:
+                if stand_in and caller:
+                    follow(stand_in, caller)
                 for place, argument in self._arguments:
-                    buffers[argument.slot] = argument.enter(values[place], afterwards)
-                    on_device = on_device or not isinstance(values[place], np.ndarray)
+                    value = values[place]
+                    if argument.is_home and type(value) is cl.Buffer:
+                        buffers[argument.slot] = value
+                    else:
+                        buffers[argument.slot] = argument.enter(value, afterwards)
+                        on_device = on_device or not isinstance(value, np.ndarray)
                 for name, output in self._outputs:
                     if output is None:
                         result = scalars[name]
@@ -112,15 +170,29 @@ class Program:
                             output.on_device() if on_device else output.on_host(afterwards)
                         )
                     results.append(result)
-                self._replay.run(buffers, scalars)
+                event = self._replay.run(buffers, scalars)
                 for action in afterwards:
                     action()
+                if caller:
+                    if stand_in:
+                        event = follow(caller, stand_in)
+                    elif event is None or self._replay.steps[-1].queue is not caller:
+                        event = cl.enqueue_marker(caller)
+                    if on_device:
+                        self._announce(event, values, results)
             except BaseException as error:
                 self._replay.finish()  # Queued kernels may be using arrays that are about to go.
                 if isinstance(error, cl.Error):
                     raise DeviceError(f"Cannot run {self._graph.name}: {error}") from error
                 raise
-        return results
+        return results, event
+
+    def _announce(self, event: cl.Event, values: Sequence[Any], results: Sequence[Any]) -> None:
+        """Tell the caller's arrays what they wait for, as PyOpenCL's own operations do."""
+        written = (values[place] for place, port in self._arguments if port.use.written)
+        for array in (*written, *results):
+            if isinstance(array, Array) and array.context == event.context:
+                array.add_event(event)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Program, (self.plan,)

@@ -5,49 +5,27 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyopencl as cl
 
 from ..errors import ArgumentError, DeviceError, OutOfRangeError
-from ..graph.device import DeviceSpec
 from ..graph.graph import Graph
-from ..planning.steps import Move, Run, Slot, Steps
+from ..graph.kinds import HOST
+from ..planning.steps import Move, Run, SourceRun, Steps
 from ..targets.emit import Source, emit
 from .builds import build
-from .devices import queue_of
-from .memory import allocate, mapped, require_room, upload
-
-Buffers = Mapping[Slot, Any]
-"""The memory of the arguments and outputs of one call."""
-
-
-@dataclass(frozen=True)
-class Launch:
-    name: str
-    nodes: tuple[str, ...]
-    device: DeviceSpec
-    source: str
-    flops: int
-    moved_bytes: int
-
-
-@dataclass(frozen=True)
-class Transfer:
-    """A copy between devices; or within one, where an argument's new value could not be computed in place."""
-
-    node: str
-    source: DeviceSpec
-    destination: DeviceSpec
-    moved_bytes: int
+from .calls import Buffers, CallStep
+from .memory import allocate_slot, allows_mapping, copy, mapped, read, require_room, upload_slot, write
+from .queues import Queues
+from .reports import Launch, Transfer
 
 
 class KernelStep:
-    def __init__(self, info: Launch, run: Run, source: Source) -> None:
+    def __init__(self, info: Launch, run: Run, source: Source, queue: cl.CommandQueue) -> None:
         self.info, self.group, self.source = info, run, source
-        self.device, self.queue = info.device, queue_of(info.device)
+        self.device, self.queue = info.device, queue
         self.slots = [run.slot(buffer) for buffer in source.buffers]
         self._sizes = (source.global_size,), (source.local_size,)
         self._scalars = [
@@ -90,14 +68,16 @@ class KernelStep:
 
 
 class MoveStep:
-    def __init__(self, move: Move) -> None:
+    def __init__(self, move: Move, queues: Queues) -> None:
         self.slots = [move.source, move.destination]
         self.info = Transfer(move.node, move.source.device, move.destination.device, move.source.nbytes)
-        self.device, self.queue = move.destination.device, queue_of(move.destination.device)
-        self._source_queue = queue_of(move.source.device)
+        self.device, self.queue = move.destination.device, queues.of(move.destination.device)
+        self._source_queue = queues.of(move.source.device)
 
-    def prepare(self, fixed: Buffers) -> None:
+    def prepare(self, fixed: Buffers) -> bool:
+        """Whether anything had to be built."""
         self._fixed = fixed
+        return False
 
     def __call__(self, buffers: Buffers, scalars: Mapping[str, Any], queue: cl.CommandQueue) -> None:
         source, destination = (
@@ -105,7 +85,11 @@ class MoveStep:
         )
         nbytes = self.info.moved_bytes
         if self.info.source == self.info.destination:
-            cl.enqueue_copy(queue, destination, source, byte_count=nbytes)
+            copy(queue, destination, source, self.slots[0])
+        elif self.slots[0].image or not (allows_mapping(source) and allows_mapping(destination)):
+            host = np.empty(nbytes, np.uint8)
+            read(self._source_queue, source, host, self.slots[0].image)
+            write(queue, destination, host, self.slots[0].image)
         elif self.info.destination.kind == "cpu":  # Devices have contexts of their own.
             with mapped(queue, destination, nbytes, cl.map_flags.WRITE_INVALIDATE_REGION) as host:
                 cl.enqueue_copy(self._source_queue, host, source)
@@ -114,42 +98,96 @@ class MoveStep:
                 cl.enqueue_copy(queue, destination, host)
 
 
+Step: TypeAlias = KernelStep | CallStep | MoveStep
+
+
 class Replay:
-    def __init__(self, graph: Graph, steps: Steps) -> None:
+    def __init__(self, steps: Steps, queues: Queues) -> None:
         started = time.perf_counter()
-        self.steps: list[KernelStep | MoveStep] = []
+        self.queues = queues
+        self.steps: list[Step] = []
         for step in steps.steps:
             if isinstance(step, Run):
-                self.steps += _kernel_steps(step)
+                self.steps += _kernel_steps(step, queues.of(step.group.device))
+            elif isinstance(step, SourceRun):
+                self.steps.append(_call_step(steps.graph, step, queues.of(step.group.device)))
             elif step.source.nbytes:
-                self.steps.append(MoveStep(step))
-        kernels = [step for step in self.steps if isinstance(step, KernelStep)]
-        devices = list(dict.fromkeys(slot.device for step in self.steps for slot in step.slots))
-        self.queues = [queue_of(device) for device in devices]
-        self._fixed = _fixed_buffers(graph, self.steps)
+                self.steps.append(MoveStep(step, queues))
+        self.slots = {slot for step in self.steps for slot in step.slots}
+        devices = {step.device for step in self.steps} | {slot.device for slot in self.slots}
+        self._busy = [queues.of(device) for device in devices]
+        self.fixed = _fixed_buffers(steps.graph, self.steps, queues)
 
-        built: list[str] = []
+        new: set[Step] = set()
         for device in devices:
-            own = [step for step in kernels if step.device == device]
-            programs, new = build(device, {step.source.entry: step.source.built_text for step in own})
-            built += [step.info.name for step in own if step.source.entry in new]
+            own = [step for step in self.steps if isinstance(step, KernelStep) and step.device == device]
+            sources = {step.source.entry: step.source.built_text for step in own}
+            programs, entries = build(device, queues.of(device), sources)
+            new.update(step for step in own if step.source.entry in entries)
             for kernel in own:
-                kernel.prepare(programs[kernel.source.entry], self._fixed)
-        for move in self.steps:
-            if isinstance(move, MoveStep):
-                move.prepare(self._fixed)
-        self.built, self.build_s = tuple(built), time.perf_counter() - started
+                kernel.prepare(programs[kernel.source.entry], self.fixed)
+        for other in self.steps:
+            if not isinstance(other, KernelStep) and other.prepare(self.fixed):
+                new.add(other)
+        self.built = tuple(
+            step.info.name for step in self.steps if step in new and not isinstance(step, MoveStep)
+        )
+        self.build_s = time.perf_counter() - started
 
-    def run(self, buffers: Buffers, scalars: Mapping[str, Any]) -> None:
+    def run(self, buffers: Buffers, scalars: Mapping[str, Any]) -> cl.Event | None:
+        """The event of the last step, if that is a launch."""
+        event = None
         for step in self.steps:
-            step(buffers, scalars, step.queue)
+            event = step(buffers, scalars, step.queue)
+        return event
+
+    def commands(self) -> list[tuple[Any, ...]] | None:
+        """What to pass `enqueue_nd_range_kernel` to repeat the last run, if nothing else has to be done."""
+        calls = [step for step in self.steps if isinstance(step, CallStep) and step.call.range.items]
+        return [step.command for step in calls] if len(calls) == len(self.steps) else None
+
+    def clear(self) -> None:
+        """Forget what earlier runs left in the temporaries."""
+        for slot in self.slots:
+            if slot.kind == "temporary":
+                write(
+                    self.queues.of(slot.device), self.fixed[slot], np.zeros(slot.nbytes, np.uint8), slot.image
+                )
 
     def finish(self) -> None:
-        for queue in self.queues:
+        for queue in self._busy:
             queue.finish()
 
 
-def _kernel_steps(run: Run) -> list[KernelStep]:
+def repeat(commands: Sequence[tuple[Any, ...]]) -> None:
+    enqueue = cl.enqueue_nd_range_kernel
+    for command in commands:
+        enqueue(*command)
+
+
+def _call_step(graph: Graph, run: SourceRun, queue: cl.CommandQueue) -> CallStep:
+    schedule, device, nodes = run.schedule, run.group.device, run.group.nodes
+    from ..targets.source import emit_call
+
+    call, names = emit_call(schedule, nodes[-1])
+    if (
+        call.code.binary
+        and graph.device
+        and (graph.device.name, graph.device.driver) != (device.name, device.driver)
+    ):
+        raise DeviceError(
+            f"{nodes[-1]} comes from a binary that was built for {graph.device}, so it cannot run on {device}. "
+            "Place it there, or build its program from source."
+        )
+    operands = [graph[name] if graph[name].op in HOST else run.slots[graph.memory[name]] for name in names]
+    counts = schedule.flops, schedule.moved_bytes
+    findings = schedule.notes, dict(schedule.residence), schedule.assumed
+    return CallStep(
+        Launch(nodes[-1], nodes, device, call.code.source, *counts, *findings), call, operands, queue
+    )
+
+
+def _kernel_steps(run: Run, queue: cl.CommandQueue) -> list[KernelStep]:
     schedule, device, nodes = run.schedule, run.group.device, run.group.nodes
     count = len(schedule.kernels)
     names = [nodes[-1] if count == 1 else f"{nodes[-1]} ({number + 1} of {count})" for number in range(count)]
@@ -166,26 +204,29 @@ def _kernel_steps(run: Run) -> list[KernelStep]:
                 f"{device.local_memory_bytes:,}. Split its group."
             )
         flops = schedule.flops * moved_bytes // max(sum(moved), 1)
-        steps.append(KernelStep(Launch(name, nodes, device, source.text, flops, moved_bytes), run, source))
+        steps.append(
+            KernelStep(Launch(name, nodes, device, source.text, flops, moved_bytes), run, source, queue)
+        )
     return steps
 
 
-def _fixed_buffers(graph: Graph, steps: Sequence[KernelStep | MoveStep]) -> dict[Slot, cl.Buffer]:
+def _fixed_buffers(graph: Graph, steps: Sequence[Step], queues: Queues) -> Buffers:
     """Memory for all but arguments and outputs. Temporaries of one size take turns in the same buffers."""
     last_use = {slot: turn for turn, step in enumerate(steps) for slot in step.slots}
-    fixed: dict[Slot, cl.Buffer] = {}
-    free: dict[tuple[DeviceSpec, int], list[cl.Buffer]] = defaultdict(list)
+    fixed: Buffers = {}
+    free: dict[tuple[object, ...], list[Any]] = defaultdict(list)
     for turn, step in enumerate(steps):
         for slot in (slot for slot in step.slots if slot not in fixed):
             require_room(slot.device, slot.nbytes)
+            queue = queues.of(slot.device)
             if slot.kind == "constant":
-                fixed[slot] = upload(slot.device, graph.constants[slot.node])
+                fixed[slot] = upload_slot(slot, queue, graph.constants[slot.node])
             elif slot.kind == "status":
-                fixed[slot] = upload(slot.device, np.zeros(1, np.int32))
+                fixed[slot] = upload_slot(slot, queue, np.zeros(1, np.int32))
             elif slot.kind == "temporary":
-                spare = free[slot.device, slot.nbytes]
-                fixed[slot] = spare.pop() if spare else allocate(slot.device, slot.nbytes)
+                spare = free[slot.device, slot.nbytes, slot.image]
+                fixed[slot] = spare.pop() if spare else allocate_slot(slot, queue)
         for slot in dict.fromkeys(step.slots):
             if slot.kind == "temporary" and last_use[slot] == turn:
-                free[slot.device, slot.nbytes].append(fixed[slot])
+                free[slot.device, slot.nbytes, slot.image].append(fixed[slot])
     return fixed

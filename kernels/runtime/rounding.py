@@ -15,9 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import OutOfRangeError
-from ..graph.evaluate import evaluate, evaluate_node, host_values
+from ..graph.evaluate import OF_LAUNCHES, Launcher, evaluate, evaluate_launch, evaluate_node, host_values
 from ..graph.graph import Graph
-from ..graph.kinds import REDUCTIONS, SOURCES
+from ..graph.kinds import HOST, REDUCTIONS
 from ..graph.node import Node
 from ..graph.ops import ELEMENTWISE
 
@@ -31,15 +31,16 @@ _ROUNDING = {*ELEMENTWISE, *REDUCTIONS} - _EXACT
 
 
 class Rounding:
-    def __init__(self, graph: Graph, values: Sequence[Any]) -> None:
-        self._graph, self._values = graph, values
+    def __init__(self, graph: Graph, values: Sequence[Any], launch: Launcher | None = None) -> None:
+        """Users' kernels run as they are, on operands that are rounded to their own types."""
+        self._graph, self._values, self._launch = graph, values, launch
 
     @cached_property
     def exact(self) -> dict[str, Any]:
         """The results in float64; or NumPy's own, if an index is only in range thanks to rounding."""
         with suppress(OutOfRangeError):
-            return evaluate(self._graph, self._values, widen=True)
-        return evaluate(self._graph, self._values)
+            return evaluate(self._graph, self._values, widen=True, launch=self._launch)
+        return evaluate(self._graph, self._values, launch=self._launch)
 
     def trials(self) -> Iterator[dict[str, Any]]:
         """Evaluations in which every operation that rounds errs at random. They are the same each time."""
@@ -52,8 +53,12 @@ class Rounding:
         known = dict(zip(graph.inputs, self._values, strict=True))
         known |= {**graph.constants, **host_values(graph, self._values)}
         last_reader = {name: node.name for node in graph.nodes for name in node.inputs}
-        for node in (node for node in graph.nodes if node.op not in SOURCES):
-            known[node.name] = _disturbed(graph, node, [known[name] for name in node.inputs], random)
+        for node in (node for node in graph.nodes if node.name not in known and node.op not in HOST):
+            operands = [known[name] for name in node.inputs]
+            if node.op in OF_LAUNCHES:
+                known[node.name] = evaluate_launch(node, operands, self._launch)
+            else:
+                known[node.name] = _disturbed(graph, node, operands, random)
             for name in {name for name in node.inputs if name not in self.exact}:
                 if last_reader[name] == node.name:
                     del known[name]

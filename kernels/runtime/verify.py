@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -31,7 +31,12 @@ class Verification:
         return self.ok
 
 
-def verify(graph: Graph, run: Callable[[Sequence[Any]], list[Any]], values: Sequence[Any]) -> Verification:
+def verify(
+    graph: Graph,
+    run: Callable[[Sequence[Any]], list[Any]],
+    values: Sequence[Any],
+    temporaries: Collection[str] = (),
+) -> Verification:
     written = dict(graph.writes)
     copies = [
         np.array(value) if name in written else value
@@ -41,11 +46,19 @@ def verify(graph: Graph, run: Callable[[Sequence[Any]], list[Any]], values: Sequ
     results += [
         (name, written[name], copy)
         for name, copy in zip(graph.inputs, copies, strict=True)
-        if name in written
+        if name in written and name not in temporaries
     ]
-    expected = evaluate(graph, values)
-    rounding = Rounding(graph, values)
+    return compare(graph, results, evaluate(graph, values), Rounding(graph, values), "NumPy")
 
+
+def compare(
+    graph: Graph,
+    results: Sequence[tuple[str, str, Any]],
+    expected: Mapping[str, Any],
+    rounding: Rounding | None,
+    reference: str,
+) -> Verification:
+    """Each result has a label, a node and a value."""
     failures, abs_errors, rel_errors = [], [0.0], [0.0]
     for label, name, result in results:
         ours, theirs = np.ravel(result), np.ravel(expected[name])
@@ -55,7 +68,7 @@ def verify(graph: Graph, run: Callable[[Sequence[Any]], list[Any]], values: Sequ
         relative = error / scale
         tolerance = TOLERANCES[_coarsest_float(graph, name)] if ours.dtype.kind == "f" else 0.0
         wrong = relative > tolerance
-        if wrong.any() and ours.dtype.kind == "f":
+        if rounding and wrong.any() and ours.dtype.kind == "f":
             # It is no fault to be about as near to the exact result as NumPy is, or as it could have been.
             exact = np.ravel(rounding.exact[name])
             excess = _distance(ours, exact) - tolerance * scale
@@ -69,7 +82,7 @@ def verify(graph: Graph, run: Callable[[Sequence[Any]], list[Any]], values: Sequ
             place = [int(index) for index in np.unravel_index(at, np.shape(result))]
             failures.append(
                 f"{label}: {int(wrong.sum()):,} of {ours.size:,} values differ; "
-                f"{label}{place or ''} is {ours[at]}, and NumPy gives {theirs[at]}."
+                f"{label}{place or ''} is {ours[at]}, and {reference} gives {theirs[at]}."
             )
         abs_errors.append(float(error.max()))
         rel_errors.append(float(relative.max()))
@@ -101,7 +114,7 @@ def _coarsest_float(graph: Graph, name: str) -> int:
     """The bytes of the narrowest float that is computed on the way to a node: no result is better."""
     needed, sizes = {graph.storage[name]}, [graph[name].dtype.itemsize]
     for kernel in reversed(graph.kernels):
-        if kernel in needed:
+        if made := [graph[value].dtype for value in graph.made[kernel] if value in needed]:
             needed.update(graph.operands[kernel])
-            sizes += [graph[kernel].dtype.itemsize] if graph[kernel].dtype.kind == "f" else []
+            sizes += [dtype.itemsize for dtype in made if dtype.kind == "f"]
     return min(sizes)

@@ -60,7 +60,7 @@ def test_files_saved_by_windows_editors_open(plan, encoding):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "version 2"),
+        ({"version": 3}, "version 3"),
         ({"format": "other"}, "not a plan"),
         ({"groups": {}}, '"groups" must be a list'),
         ({"groups": [{"nodes": ["add_9"]}]}, "add_9"),

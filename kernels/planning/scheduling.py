@@ -1,0 +1,90 @@
+"""Which schedule a group gets, and the proofs about users' kernels that a graph's plans share."""
+
+from __future__ import annotations
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+from weakref import WeakValueDictionary
+
+from ..errors import FusionError, Refusal
+from ..graph.graph import Graph
+from ..schedules.group import Schedule
+from ..schedules.machine import Machine
+from ..schedules.source.choices import Choices
+
+_MAX_SCHEDULES = 4096
+_MAX_LIVENESSES = 8
+
+_Key = tuple[tuple[str, ...], Machine, Choices]
+
+
+def holds_launch(graph: Graph, nodes: Iterable[str]) -> bool:
+    return any(graph[name].op == "launch" for name in nodes)
+
+
+class Scheduler:
+    """There is one for a graph for as long as one of its plans lives."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self._has_launches = holds_launch(graph, graph.kernels)
+        self._outcomes: OrderedDict[_Key, SourceSchedule | tuple[Refusal, ...]] = OrderedDict()
+        self._livenesses: dict[frozenset[str], Liveness] = {}
+        self._lock = threading.RLock()
+
+    def schedule(
+        self, nodes: tuple[str, ...], machine: Machine, choices: Choices
+    ) -> Schedule | SourceSchedule:
+        """Raises UnschedulableError for array nodes, and FusionError for a group with a launch."""
+        if holds_launch(self.graph, nodes):
+            return self.source_schedule(nodes, machine, choices)
+        return Schedule(self.graph, nodes, machine)
+
+    def source_schedule(self, nodes: tuple[str, ...], machine: Machine, choices: Choices) -> SourceSchedule:
+        from ..schedules.source.schedule import SourceSchedule
+
+        members = set(nodes)
+        inside = frozenset(pair for pair in choices.independent if members.issuperset(pair))
+        key = nodes, machine, replace(choices, independent=inside)
+        with self._lock:
+            if key not in self._outcomes:
+                try:
+                    self._outcomes[key] = SourceSchedule(self.graph, *key)
+                except FusionError as error:
+                    self._outcomes[key] = error.refusals
+            self._outcomes.move_to_end(key)
+            outcome = self._outcomes[key]
+            if len(self._outcomes) > _MAX_SCHEDULES:
+                self._outcomes.popitem(last=False)
+        if isinstance(outcome, tuple):
+            raise FusionError(outcome)
+        return outcome
+
+    def is_needed(self, value: str, temporaries: frozenset[str]) -> bool:
+        """Whether any byte of a value can still matter."""
+        if not self._has_launches:
+            return bool(self.graph.readers[value]) or value in self.graph.results
+        from ..schedules.source.liveness import Liveness
+
+        with self._lock:
+            if temporaries not in self._livenesses:
+                if len(self._livenesses) >= _MAX_LIVENESSES:
+                    del self._livenesses[next(iter(self._livenesses))]
+                self._livenesses[temporaries] = Liveness(self.graph, temporaries)
+            return self._livenesses[temporaries].is_needed(value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return scheduler_of, (self.graph,)
+
+
+_schedulers: WeakValueDictionary[int, Scheduler] = WeakValueDictionary()
+
+
+def scheduler_of(graph: Graph) -> Scheduler:
+    # A scheduler holds its graph, so the identity cannot pass to another while the entry lasts.
+    if (scheduler := _schedulers.get(id(graph))) is None:
+        scheduler = _schedulers[id(graph)] = Scheduler(graph)
+    return scheduler

@@ -1,0 +1,155 @@
+"""The step that launches a `Call`: a user's own kernel, or a fusion of several."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyopencl as cl
+
+from ..errors import ArgumentError, DeviceError
+from ..frontends.opencl.calls import Call, LocalArgument, MemoryArgument, SamplerArgument, ValueArgument
+from ..graph.node import Node
+from ..planning.steps import Slot
+from .builds import build_code
+from .memory import sub_buffer
+from .reports import Launch
+
+Buffers: TypeAlias = dict[Any, Any]
+"""The memory of the arguments and outputs of one call, by slot. Steps add the sub-buffers that they make of it,
+which must live as long."""
+
+_WARP = 32
+
+
+class CallStep:
+    def __init__(
+        self, info: Launch, call: Call, operands: Sequence[Slot | Node], queue: cl.CommandQueue
+    ) -> None:
+        """An operand is the slot of some memory, or a host node."""
+        self.info, self.call, self.operands = info, call, operands
+        self.device, self.queue = info.device, queue
+        self._memories: list[tuple[int, Slot, int, int]] = []
+        self._scalars: list[tuple[int, str, Callable[[Any], Any]]] = []
+        for at, argument in enumerate(call.arguments):
+            if isinstance(argument, MemoryArgument | ValueArgument) and argument.operand is not None:
+                operand = operands[argument.operand]
+                if isinstance(operand, Node):
+                    self._scalars.append((at, operand.name, _converter(operand)))
+                elif isinstance(argument, MemoryArgument):
+                    self._memories.append((at, operand, argument.offset, argument.nbytes))
+        self.slots = [slot for _, slot, _, _ in self._memories]
+
+    def prepare(self, fixed: Buffers) -> bool:
+        """Whether the kernel had to be built."""
+        program, is_new = build_code(self.device, self.queue, self.call.code)
+        try:
+            self._kernel = kernel = cl.Kernel(program, self.call.kernel)
+            # `set_arg` finds out that it was given a scalar by catching exceptions, which takes 10 us.
+            self._set_scalar = getattr(kernel, "_set_arg_buf", kernel.set_arg)
+            self._set_constants()
+            for at, slot, offset, nbytes in self._memories:
+                if slot in fixed:
+                    kernel.set_arg(at, self._part(fixed, slot, offset, nbytes))
+            self.command = (self.queue, kernel, *self._range())
+        except cl.Error as error:
+            raise DeviceError(f"Cannot prepare {self.info.name} on {self.device}: {error}") from error
+        changing = [memory for memory in self._memories if memory[1] not in fixed]
+        self._wholes = [(at, slot) for at, slot, offset, _ in changing if not offset]
+        self._parts = [memory for memory in changing if memory[2]]
+        return is_new
+
+    def __call__(self, buffers: Buffers, scalars: Mapping[str, Any], queue: cl.CommandQueue) -> cl.Event:
+        _, kernel, size, local, offset = self.command
+        try:
+            for at, slot in self._wholes:
+                kernel.set_arg(at, buffers[slot])
+            for at, slot, start, nbytes in self._parts:
+                kernel.set_arg(at, self._part(buffers, slot, start, nbytes))
+            for at, node, convert in self._scalars:
+                self._set_scalar(at, convert(scalars[node]))
+            if 0 in size:
+                return cl.enqueue_marker(queue)
+            return cl.enqueue_nd_range_kernel(queue, kernel, size, local, offset)
+        except cl.Error as error:
+            groups = f" in work-groups of {local}" if local else ""
+            raise DeviceError(
+                f"{self.device} cannot run {self.info.name} over {size}{groups}: {error}"
+            ) from error
+
+    def _part(self, buffers: Buffers, slot: Slot, offset: int, nbytes: int) -> Any:
+        """A kernel sees only where its memory starts, so an argument with no offset needs no sub-buffer."""
+        if not offset:
+            return buffers[slot]
+        if (key := (slot, offset, nbytes)) not in buffers:
+            buffers[key] = sub_buffer(buffers[slot], offset, nbytes)
+        return buffers[key]
+
+    def _set_constants(self) -> None:
+        self._samplers = []
+        for at, argument in enumerate(self.call.arguments):
+            match argument:
+                case None:
+                    self._kernel.set_arg(at, None)
+                case ValueArgument(operand=None):
+                    self._set_scalar(at, argument.example)
+                case LocalArgument(nbytes):
+                    self._kernel.set_arg(at, cl.LocalMemory(nbytes))
+                case SamplerArgument(normalized, addressing, filtering):
+                    modes = cl.addressing_mode(addressing), cl.filter_mode(filtering)
+                    self._samplers.append(cl.Sampler(self.queue.context, normalized, *modes))
+                    self._kernel.set_arg(at, self._samplers[-1])
+
+    def _range(self) -> tuple[tuple[int, ...], tuple[int, ...] | None, tuple[int, ...] | None]:
+        """The global size, the local size and the offset, once they are known to fit the device."""
+        extent, handle, name = self.call.range, self.queue.device, self.info.name
+        size, offset = extent.size[: extent.dimensions], extent.offset[: extent.dimensions]
+        local = extent.local[: extent.dimensions] if extent.local else None
+        ask: Any = self._kernel.get_work_group_info
+
+        given = sum(each.nbytes for each in self.call.arguments if isinstance(each, LocalArgument))
+        if (
+            nbytes := max(given, ask(cl.kernel_work_group_info.LOCAL_MEM_SIZE, handle))
+        ) > handle.local_mem_size:
+            raise DeviceError(
+                f"{name} needs {nbytes:,} bytes of local memory, and {self.device} has "
+                f"{handle.local_mem_size:,}. Split its group, or place it on another device."
+            )
+        most, limits = handle.max_work_group_size, handle.max_work_item_sizes
+        if local and (math.prod(local) > most or any(n > m for n, m in zip(local, limits, strict=False))):
+            raise DeviceError(
+                f"{name} has work-groups of {local}, and {self.device} allows {most:,} work-items, within "
+                f"{tuple(limits)}. Place it on another device."
+            )
+        # A fusion can need more registers than any of its parts, which not every driver's own choice allows for.
+        own = ask(cl.kernel_work_group_info.WORK_GROUP_SIZE, handle)
+        if local is None and len(self.info.nodes) > 1 and own < most and extent.items:
+            local = local_size(size, own, limits)
+        return size, local, offset if any(offset) else None
+
+
+def local_size(size: Sequence[int], most: int, limits: Sequence[int]) -> tuple[int, ...]:
+    """A large work-group that divides a range, of whole warps where it can be."""
+    local: list[int] = []
+    for extent, limit in zip(size, limits, strict=False):
+        taken = math.prod(local)
+        divisors = [n for n in range(1, min(most // taken, limit, extent) + 1) if extent % n == 0]
+        local.append(max([n for n in divisors if n * taken % (2 * _WARP) == 0] or divisors))
+    return tuple(local)
+
+
+def _converter(node: Node) -> Callable[[Any], Any]:
+    """From a host node's value to something with its bytes."""
+    dtype, kind = node.dtype, node.dtype.type
+
+    def convert(value: Any) -> Any:
+        if dtype.kind == "V":
+            return value.tobytes()
+        try:
+            return value if type(value) is kind else kind(value)
+        except OverflowError:
+            raise ArgumentError(f"`{node.name}` is {value}, which does not fit {np.dtype(dtype)}.") from None
+
+    return convert

@@ -1,0 +1,44 @@
+"""The inputs of `verify` and `measure`, on the host."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from pyopencl.array import Array
+
+from ..graph.graph import Graph
+from ..graph.node import Node
+from ..graph.recorded import RecordedSignature
+from .memory import download, read
+from .queues import Queues
+
+
+def host_inputs(graph: Graph, queues: Queues, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+    """A captured input that no keyword replaces is its example, not what its buffer holds by now."""
+    signature = graph.signature
+    if not args and not kwargs:
+        return list(graph.examples)
+    if not isinstance(signature, RecordedSignature):
+        return [
+            download(value) if isinstance(value, Array) else value for value in signature.bind(args, kwargs)
+        ]
+    values = replace(signature, defaults=graph.examples, written=frozenset()).bind(args, kwargs)
+    return [_on_host(node, value, queues) for node, value in zip(signature.inputs, values, strict=True)]
+
+
+def _on_host(node: Node, value: Any, queues: Queues) -> Any:
+    offset = 0
+    if isinstance(value, Array):
+        if value.queue is not None:
+            value.queue.finish()
+        value.finish()
+        value, offset = value.base_data, value.offset
+    if not isinstance(value, cl.MemoryObjectHolder):
+        return value
+    host = np.empty(node.shape, node.dtype)
+    read(queues.settled(value.context), value, host, node.attrs.get("image"), offset)
+    return host

@@ -1,0 +1,38 @@
+"""Images on a device."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pyopencl as cl
+
+from ..errors import DeviceError
+from ..graph.images import ImageFormat
+
+_KINDS = cl.mem_object_type
+
+
+def allocate_image(queue: cl.CommandQueue, image: ImageFormat, nbytes: int) -> cl.Image:
+    context, flags = queue.context, cl.mem_flags.READ_WRITE
+    layered = image.kind in (_KINDS.IMAGE1D_ARRAY, _KINDS.IMAGE2D_ARRAY)
+    description: Any = cl.ImageDescriptor()
+    description.image_type = image.kind
+    description.shape = image.extents[:-1] if layered else image.extents
+    description.array_size = image.extents[-1] if layered else 0
+    description.pitches = (0, 0)
+    description.num_mip_levels = description.num_samples = 0
+    backing = cl.Buffer(context, flags, nbytes) if image.kind == _KINDS.IMAGE1D_BUFFER else None
+    description.buffer = backing
+    try:
+        channels = cl.ImageFormat(cl.channel_order(image.channel_order), cl.channel_type(image.channel_type))
+        return cl.Image(context, flags, channels, desc=description, _through_create_image=True)
+    except cl.Error as error:
+        extents = " x ".join(map(str, image.extents))
+        raise DeviceError(
+            f"{queue.device.name.strip()} cannot make an image of {extents}: {error}"
+        ) from error
+
+
+def whole(image: ImageFormat | None) -> dict[str, Any]:
+    """The keywords with which `enqueue_copy` moves all of an image, or of a buffer, to or from the host."""
+    return {"origin": (0,) * len(image.extents), "region": image.extents} if image else {}
