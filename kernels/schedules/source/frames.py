@@ -177,4 +177,5 @@ def _position(size: Sequence[int], coordinates: Sequence[str] = "xyz") -> str:
 
 def _in_box(size: Sequence[int], box: Sequence[int]) -> str:
     position = f"({_position(size)})"
-    return f"{position} mod {box[0]}, floor({position} / {box[0]}) mod {box[1]}, floor({position} / {box[0] * box[1]})"
+    row, plane = (f"floor({position} / {extent})" for extent in (box[0], box[0] * box[1]))
+    return f"{position} mod {box[0]}, {row} mod {box[1]}, {plane}"

@@ -1,4 +1,4 @@
-"""A user's kernel as a function: its ids are given, its local memory is lent, and some accesses go elsewhere."""
+"""A kernel as a function: it is given its ids and its local memory, and some accesses go elsewhere."""
 
 from __future__ import annotations
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 
 import islpy as isl
 
@@ -176,7 +177,7 @@ class SourceSchedule:
 
     def _host_refusals(self) -> Iterator[Refusal]:
         launches = [self.graph[name] for name in self.nodes if self.graph[name].op == "launch"]
-        for first, second in zip(launches, launches[1:], strict=False):
+        for first, second in pairwise(launches):
             if first.attrs["segment"] != second.attrs["segment"]:
                 reason = f"The host reads or changes memory between {first.name} and {second.name}."
                 yield Refusal("host", (first.name, second.name), reason, "Fuse the two sides apart.")
@@ -194,22 +195,22 @@ class SourceSchedule:
 
     def _size_refusals(self, arrangement: Arrangement) -> Iterator[Refusal]:
         if sum(recipe.length for recipe in arrangement.recipes.values()) > _MOST_SYNTAX:
-            reason = "The kernel would be too long to build, since a value is computed at every place that reads it."
+            reason = "The kernel would be too long to build, since a value is computed wherever it is read."
             yield Refusal("size", self.nodes, reason, _SPLIT)
 
     def _device_refusals(self) -> Iterator[Refusal]:
         assert self.arrangement
         device, kernel = self.machine.device, self.kernel
         kinds = [parameter.variable.type for parameter in kernel.parameters]
-        if (size := sum(max(kind.size, 8) for kind in kinds)) > device.max_argument_bytes:
-            reason = f"The kernel needs {size:,} bytes of arguments; {device} allows {device.max_argument_bytes:,}."
+        if (size := sum(max(kind.size, 8) for kind in kinds)) > (limit := device.max_argument_bytes):
+            reason = f"The kernel needs {size:,} bytes of arguments; {device} allows {limit:,}."
             yield Refusal("arguments", self.nodes, reason, _SPLIT)
         constants = sum(isinstance(kind, Pointer) and kind.space == "constant" for kind in kinds)
         if constants > _MOST_CONSTANT_ARGUMENTS:
             reason = f"The kernel needs {constants} arguments in constant memory; a device need only allow 8."
             yield Refusal("arguments", self.nodes, reason, _SPLIT)
-        if (size := _local_bytes(self.arrangement.stages, 0)) > device.local_memory_bytes:
-            reason = f"The kernels need {size:,} bytes of local memory; {device} has {device.local_memory_bytes:,}."
+        if (size := _local_bytes(self.arrangement.stages, 0)) > (limit := device.local_memory_bytes):
+            reason = f"The kernels need {size:,} bytes of local memory; {device} has {limit:,}."
             yield Refusal("local-memory", self.nodes, reason, _SPLIT)
         x, y, z = kernel.range.local or (1, 1, 1)
         if x * y * z > device.max_work_group_size:

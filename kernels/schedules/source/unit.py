@@ -1,4 +1,4 @@
-"""The functions of a fused kernel as they are defined, each taking as parameters what it uses of its callers."""
+"""The functions of a fused kernel, each taking as parameters what it uses of its callers' variables."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Unit:
 
     def define(self, function: Function) -> str:
         """Returns the name that it gets."""
-        name = stem = identifier(function.name)
+        name = stem = function.name if function.name.isidentifier() else identifier(function.name)
         while name in self.functions:
             self._taken[stem] += 1
             name = f"{stem}_{self._taken[stem] + 1}"
