@@ -1,0 +1,120 @@
+"""From a user's program to the syntax tree of one of its kernels."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from .accesses import UnanalysableError
+from .calls import Code
+from .options import include_option, normalised
+from .reader.cursors import Cursor
+from .reader.libclang import LOCK, decoded
+from .reader.routines import Routines
+from .reader.sources import MAIN, PRELUDE, enabled_extensions, translate
+from .reader.types import Types
+from .reader.units import Unit
+from .syntax import Routine, Variable
+
+
+def describe_program(
+    source: str | bytes,
+    options: str | Sequence[str] | None = (),
+    macros: Iterable[tuple[str, str]] = (),
+    label: str = "<program>",
+) -> Code:
+    """The program with the files that it includes, as they are now. A faulty source is described too."""
+    text = decoded(source) if isinstance(source, bytes) else source
+    code = Code(text, normalised(options), macros=tuple(macros), label=label)
+    if "include" not in text:
+        return code
+    # Drivers also search the working directory. It is kept among the options only if that finds something.
+    searching = replace(code, options=(*code.options, include_option(".")))
+    headers, complete = _included(code)
+    if not complete and (more := _included(searching)[0]) != headers:
+        return replace(searching, headers=more)
+    return replace(code, headers=headers)
+
+
+def kernel_names(code: Code) -> tuple[str, ...]:
+    with _reading():
+        return tuple(_unit(code, "CL1.2").kernels)
+
+
+def parameters(code: Code, kernel: str) -> tuple[Variable, ...]:
+    """Of a kernel whose signature can be read, whatever its body holds."""
+    return _parameters(code, kernel)
+
+
+def parse(code: Code, kernel: str) -> Routine:
+    """Raises UnanalysableError for a kernel that cannot be converted with certainty."""
+    with LOCK:
+        result = _parsed(code, kernel)
+    if isinstance(result, UnanalysableError):
+        raise UnanalysableError(result.reason, result.origin)
+    return result
+
+
+def _included(code: Code) -> tuple[tuple[tuple[str, str], ...], bool]:
+    """The headers, and whether all were found."""
+    with LOCK:
+        try:
+            translation = translate(code, {MAIN: code.source})
+        except ValueError:
+            return (), False
+        found = {os.path.normpath(name): text for name, text in translation.files().values()}
+        complete = not any("file not found" in message for message, _, _ in translation.errors())
+    return tuple((name, text) for name, text in found.items() if name not in (MAIN, PRELUDE)), complete
+
+
+@contextlib.contextmanager
+def _reading() -> Iterator[None]:
+    with LOCK:
+        try:
+            yield
+        except RecursionError:
+            raise UnanalysableError("It is nested too deeply.") from None
+        except ValueError as error:
+            raise UnanalysableError(f"It cannot be read: {error}.") from error
+
+
+@functools.lru_cache(maxsize=16)
+def _unit(code: Code, standard: str) -> Unit:
+    if code.binary is not None and not code.source:
+        raise UnanalysableError("Its program was made from a binary, so there is no source to read.")
+    return Unit(code, standard)
+
+
+def _definition(unit: Unit, kernel: str) -> Cursor:
+    if kernel in unit.erased:
+        raise unit.erased[kernel]
+    if kernel in unit.kernels and kernel in unit.functions:
+        if definition := unit.functions[kernel][0].definition:
+            return definition
+    known = ", ".join(unit.kernels) or "none"
+    raise unit.fault or UnanalysableError(f"The program has no kernel {kernel!r}. Its kernels: {known}.")
+
+
+@functools.lru_cache(maxsize=1024)
+def _parameters(code: Code, kernel: str) -> tuple[Variable, ...]:
+    with _reading():
+        unit = _unit(code, "CL1.2")
+        types = Types(unit)
+        return tuple(
+            types.parameter(each, at) for at, each in enumerate(_definition(unit, kernel).parameters)
+        )
+
+
+@functools.lru_cache(maxsize=1024)
+def _parsed(code: Code, kernel: str) -> Routine | UnanalysableError:
+    try:
+        with _reading():
+            unit = _unit(code, "CL1.2")
+            if unit.fault:
+                raise unit.fault
+            return Routines(unit).routine(_definition(unit, kernel), enabled_extensions(code))
+    except UnanalysableError as error:
+        return UnanalysableError(error.reason, error.origin)

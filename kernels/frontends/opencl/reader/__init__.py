@@ -1,0 +1,1 @@
+"""From OpenCL C to the syntax tree, through libclang."""
