@@ -33,6 +33,14 @@ Reductions; the node's shape says whether the reduced axes are kept
     var, std {axes, ddof}
     argmin, argmax {axes}           the position in C order within the reduced axes
 
+Contractions, scans and scatters
+    matmul(a, b)                    `[..., M, K]` by `[..., K, N]`, with equal leading axes. The inputs have one
+                                    dtype. Sums are formed in the node's dtype, or in float32 for float16;
+                                    float16 inputs may give a float32 node.
+    cumsum, cumprod {axis}          the input has the node's dtype; float16 is carried in float32
+    scatter_add(base, values, *indices)    `np.add.at(base, (i0, i1, ...), values)` on a copy of base. The
+                                    indices are as for `gather`, and `values` has the shape that it would give.
+
 Users' kernels
     launch(*operands) {call, segment, problem}
                                     runs a `Call`, and has no value of its own. An operand is a host node, or
