@@ -1,0 +1,76 @@
+"""What the text of a kernel shows, whatever the launch."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from .. import syntax as s
+from ..types import Pointer
+from .library import GROUP_QUERIES, is_collective
+from .relevance import relevant_variables
+from .values import is_followed
+
+
+class Outline:
+    def __init__(self, routine: s.Routine) -> None:
+        self.routine = routine
+        self.helpers = {function.name: function for function in routine.helpers}
+        self.relevant, self.essential = relevant_variables(routine)
+        """The variables that may matter to the findings, and those of them that are likely to."""
+        self.has_barriers = False
+        self.cooperates = False
+        self.group_use: tuple[str, s.Syntax] | None = None
+        """The first thing that depends on the size of the work-groups: its name, and where it is."""
+        self.sub_group_use: s.Builtin | None = None
+        self._overwritten: dict[s.Loop, tuple[s.Variable, ...]] = {}
+        for function in (routine.kernel, *routine.helpers):
+            for node in s.walk(function.body):
+                self._see(node)
+        for parameter in routine.kernel.parameters:
+            if isinstance(parameter.type, Pointer) and parameter.type.space == "local":
+                self._see_local_memory(routine.kernel)
+
+    def _see(self, node: s.Syntax) -> None:
+        if isinstance(node, s.Declare) and node.variable.space == "local":
+            self._see_local_memory(node)
+        elif isinstance(node, s.Builtin):
+            if "sub_group" in node.name:
+                self.sub_group_use = self.sub_group_use or node
+            if is_collective(node.name):
+                self.has_barriers = self.cooperates = True
+            if is_collective(node.name) or node.name in GROUP_QUERIES:
+                self.group_use = self.group_use or (f"`{node.name}`", node)
+
+    def _see_local_memory(self, node: s.Syntax) -> None:
+        self.cooperates = True
+        self.group_use = self.group_use or ("local memory", node)
+
+    def overwritten(self, loop: s.Loop) -> tuple[s.Variable, ...]:
+        """Variables that a loop's body sets and that are not worth following from turn to turn."""
+        if loop not in self._overwritten:
+            found = []
+            for node in s.walk(loop.body):
+                if isinstance(node, s.Loop):
+                    found += [variable for start in node.start if (variable := sets_afresh(start))]
+                elif isinstance(node, s.Assign | s.Increment) and isinstance(node.target, s.Name):
+                    variable = node.target.variable
+                    if variable not in self.relevant or not is_followed(variable.type):
+                        found.append(variable)
+            self._overwritten[loop] = tuple(dict.fromkeys(found))
+        return self._overwritten[loop]
+
+
+def sets_afresh(node: s.Syntax) -> s.Variable | None:
+    """The variable that a statement sets before anything else, and without reading it."""
+    match node:
+        case s.Loop(start=(first, *_)):
+            return sets_afresh(first)
+        case s.Evaluate(expression=s.Assign(op="", target=s.Name(variable=variable), value=value)):
+            if not any(isinstance(each, s.Name) and each.variable is variable for each in s.walk(value)):
+                return variable
+    return None
+
+
+@lru_cache(maxsize=512)
+def outline_of(routine: s.Routine) -> Outline:
+    return Outline(routine)
