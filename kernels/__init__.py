@@ -1,8 +1,11 @@
 """Trace NumPy code, plan its fusion, and run it as generated OpenCL."""
 
+from .api.capturing import Recording, Region, capture, fusing
 from .api.jit import jit
+from .api.kernel import kernel
 from .errors import (
     ArgumentError,
+    CaptureError,
     DeviceError,
     Error,
     FusionError,
@@ -28,6 +31,7 @@ from .runtime.verify import Verification
 
 __all__ = [
     "ArgumentError",
+    "CaptureError",
     "DeviceError",
     "DeviceSpec",
     "Error",
@@ -42,15 +46,20 @@ __all__ = [
     "Plan",
     "PlanError",
     "Program",
+    "Recording",
     "Refusal",
+    "Region",
     "Roofs",
     "TraceError",
     "Transfer",
     "TransferTiming",
     "Verification",
     "auto_plan",
+    "capture",
     "devices",
+    "fusing",
     "jit",
+    "kernel",
     "roofs",
     "scope",
     "to_device",

@@ -13,6 +13,10 @@ class TraceError(Error):
     """A function does something that a graph cannot hold."""
 
 
+class CaptureError(Error):
+    """A recording does not hold what is asked of it."""
+
+
 class ArgumentError(Error, ValueError):
     """A call's arguments do not fit what was traced."""
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ArgumentError
+from ..errors import ArgumentError, CaptureError
 from .node import Node
 from .sharing import is_device_array
 
@@ -31,6 +31,8 @@ class RecordedSignature:
     written: frozenset[str]
     pinned: frozenset[str]
     """The parameters whose values the analysis relied on."""
+    obstacle: str = ""
+    """Why a call would not do what the host code did. Such a graph can still be verified and measured."""
     queue: Any = None
     """The recorded command queue, unless this was unpickled."""
     labels: tuple[str, ...] = ()
@@ -44,6 +46,8 @@ class RecordedSignature:
 
         A NumPy array has the input's shape and dtype, and is a view of the caller's if it is written.
         """
+        if self.obstacle:
+            raise CaptureError(self.obstacle)
         if args:
             raise ArgumentError(f"A captured program takes only keywords: {self._listed()}.")
         values = list(self.defaults)
@@ -58,7 +62,8 @@ class RecordedSignature:
                 rebound.append(place)
         if missing := [name for name in self._lost if name not in kwargs]:
             raise ArgumentError(
-                f"This graph was unpickled, so it has lost its buffers. Pass {', '.join(missing)} by keyword."
+                f"Pass {', '.join(missing)} by keyword: the recorded memory was released to its pool, or "
+                "lost when the graph was pickled."
             )
         if rebound:
             self._check_overlaps(values, rebound)
@@ -105,11 +110,14 @@ class RecordedSignature:
             if not value.flags.c_contiguous and not value.flags.f_contiguous:
                 raise ArgumentError(f"`{node.name}` must be contiguous: kernels do not see strides.")
             _check_dtype(node, value.dtype)
-            _check_size(node, value.nbytes)
+            if _fills_pooled_buffer(value, node):
+                value = handle
+            else:
+                _check_size(node, value.nbytes)
         if not hasattr(handle, "int_ptr") or not hasattr(handle, "associated_memobject"):
             raise ArgumentError(
-                f"`{node.name}` must be an OpenCL buffer or image, a PyOpenCL array over a buffer, or a NumPy "
-                f"array, not {type(handle).__name__}."
+                f"`{node.name}` must be an OpenCL buffer or image, a PyOpenCL array over a buffer, or a "
+                f"NumPy array, not {type(handle).__name__}."
             )
         if self.queue is not None and handle.context != self.queue.context:
             raise ArgumentError(f"`{node.name}` belongs to another context than the one that was recorded.")
@@ -119,7 +127,9 @@ class RecordedSignature:
             )
         if "image" in node.attrs:
             _check_image(node, handle)
-        elif handle is value:
+        elif handle is value and not (
+            _is_pooled(handle) and 0 <= handle.size - node.nbytes < node.dtype.itemsize
+        ):
             _check_size(node, handle.size)
         return value
 
@@ -155,7 +165,7 @@ class RecordedSignature:
             default if node.op == "parameter" else None
             for node, default in zip(self.inputs, self.defaults, strict=True)
         )
-        return RecordedSignature, (self.inputs, defaults, self.written, self.pinned)
+        return RecordedSignature, (self.inputs, defaults, self.written, self.pinned, self.obstacle)
 
 
 def extent(value: Any) -> Extent:
@@ -195,6 +205,19 @@ def _converted(value: Any, node: Node) -> Any:
     if dtype.kind != "f" and int(scalar) != int(given):
         raise ArgumentError(f"`{node.name}` is {value}, which does not fit {dtype}.")
     return scalar
+
+
+def _is_pooled(buffer: Any) -> bool:
+    return type(buffer).__name__ == "PooledBuffer"
+
+
+def _fills_pooled_buffer(array: Any, node: Node) -> bool:
+    """A pool rounds sizes up, so what was recorded is larger than the array that it held."""
+    return (
+        _is_pooled(array.base_data)
+        and not array.offset
+        and 0 < node.nbytes - array.nbytes <= node.nbytes // 8
+    )
 
 
 def _check_size(node: Node, nbytes: int) -> None:

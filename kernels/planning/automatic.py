@@ -11,6 +11,7 @@ from ..graph.graph import Graph
 from ..graph.ops import ELEMENTWISE
 from ..schedules.group import Schedule
 from ..schedules.sections import UnschedulableError
+from ..schedules.source.schedule import SourceSchedule
 from .estimates import estimate_s
 from .groups import Group, GroupGraph, merged
 from .legality import device_refusals
@@ -34,6 +35,15 @@ def auto_plan(start: Graph | Plan) -> Plan:
         while len(fewer := search.sweep(groups, side_by_side)) < len(groups):
             groups = fewer
     return plan._with_groups(groups)
+
+
+def is_ruinous(plan: Plan, nodes: Sequence[str]) -> bool:
+    """Whether a legal group would recompute so much that it is slower than its nodes apart."""
+    search = _Search(plan)
+    parts = [Group((name,), plan.device) for name in nodes]
+    whole = merged(plan.graph, parts)
+    is_slower = search.estimate_s(whole) > sum(map(search.estimate_s, parts))
+    return is_slower and search._operations[whole] > 2 * sum(search._operations[part] for part in parts)
 
 
 class _Search:

@@ -13,7 +13,8 @@ from pyopencl.array import Array
 from ..graph.graph import Graph
 from ..graph.node import Node
 from ..graph.recorded import RecordedSignature
-from .memory import download, read
+from .copies import read
+from .memory import download
 from .queues import Queues
 
 
@@ -26,7 +27,7 @@ def host_inputs(graph: Graph, queues: Queues, args: Sequence[Any], kwargs: Mappi
         return [
             download(value) if isinstance(value, Array) else value for value in signature.bind(args, kwargs)
         ]
-    values = replace(signature, defaults=graph.examples, written=frozenset()).bind(args, kwargs)
+    values = replace(signature, defaults=graph.examples, written=frozenset(), obstacle="").bind(args, kwargs)
     return [_on_host(node, value, queues) for node, value in zip(signature.inputs, values, strict=True)]
 
 

@@ -1,6 +1,6 @@
 """Tracing of unmodified NumPy code."""
 
 from .entry import trace
-from .recorder import NODE_LIMIT, is_tracing, scope
+from .recorder import NODE_LIMIT, is_tracing, scope, scope_prefix
 
-__all__ = ["NODE_LIMIT", "is_tracing", "scope", "trace"]
+__all__ = ["NODE_LIMIT", "is_tracing", "scope", "scope_prefix", "trace"]

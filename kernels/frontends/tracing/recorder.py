@@ -135,6 +135,7 @@ class Recorder:
 
 class _Thread(threading.local):
     recorder: Recorder | None = None
+    prefix = ""
 
 
 _thread = _Thread()
@@ -167,16 +168,25 @@ def recording(recorder: Recorder) -> Iterator[None]:
 
 @contextmanager
 def scope(name: str) -> Iterator[None]:
-    """Put `name/` before the names of the nodes made inside. Outside tracing it does nothing."""
+    """Put `name/` before the names of the nodes made inside. It serves tracing, `capture` and `fusing`."""
     recorder = active()
     if recorder is None:
-        yield
+        outer, _thread.prefix = _thread.prefix, f"{_thread.prefix}{name}/"
+        try:
+            yield
+        finally:
+            _thread.prefix = outer
         return
     recorder.scopes.enter(str(name))
     try:
         yield
     finally:
         recorder.scopes.leave()
+
+
+def scope_prefix() -> str:
+    """The scopes that this thread has opened outside tracing."""
+    return _thread.prefix
 
 
 def ancestors(roots: Iterable[Value]) -> list[Value]:

@@ -1,0 +1,107 @@
+"""Wrappers for the methods that set a kernel's arguments. Calls and `set_args` come down to these."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from .commands import raw_bytes
+from .patches import Hook, Target
+from .sources import UNKNOWN, state_of
+from .threads import open_blocks, thread
+
+_HANDLES = tuple(
+    getattr(cl._cl, name)
+    for name in ("MemoryObjectHolder", "LocalMemory", "Sampler", "CommandQueue", "SVMPointer")
+    if hasattr(cl._cl, name)
+)
+_NUMBERS = frozenset(np.dtype(code).type for code in "?bBhHiIlLqQefd")
+_SET_BYTES = vars(cl.Kernel).get("_set_arg_buf")
+
+
+def _kept(value: Any) -> Any:
+    """An argument that the driver has accepted. Values are copied, since the caller may change them."""
+    return value if value is None or isinstance(value, _HANDLES) else raw_bytes(value)
+
+
+def _packed(code: bytes, value: Any) -> bytes:
+    try:
+        return struct.pack(code, value)
+    except (struct.error, OverflowError):  # C converts more freely.
+        with np.errstate(all="ignore"):
+            return np.array(value).astype(code.decode()).tobytes()
+
+
+def _one(keep: Callable[..., Any]) -> Callable[[Hook], Callable[..., Any]]:
+    def wrap(hook: Hook) -> Callable[..., Any]:
+        def set_one(kernel: Any, *args: Any, **kwargs: Any) -> Any:
+            result = hook.native(kernel, *args, **kwargs)
+            if open_blocks and not thread.quiet:
+                place, *value = *args, *kwargs.values()
+                state_of(kernel).arguments[place] = keep(*value)
+            return result
+
+        return set_one
+
+    return wrap
+
+
+def _several(keep: Callable[..., Any], width: int) -> Callable[[Hook], Callable[..., Any]]:
+    """For the methods that take one flat tuple, with `width` entries for each argument."""
+
+    def wrap(hook: Hook) -> Callable[..., Any]:
+        def set_several(kernel: Any, entries: tuple[Any, ...]) -> None:
+            if thread.quiet or not open_blocks:
+                return hook.native(kernel, entries)  # type: ignore[no-any-return]
+            arguments = state_of(kernel).arguments
+            try:
+                hook.native(kernel, entries)
+            except BaseException:
+                arguments[:] = [UNKNOWN] * len(arguments)  # Some were set.
+                raise
+            for at in range(0, len(entries), width):
+                arguments[entries[at]] = keep(*entries[at + 1 : at + width])
+
+        return set_several
+
+    return wrap
+
+
+def _any_kind(hook: Hook) -> Callable[..., Any]:
+    """PyOpenCL finds out that an argument is a number by catching exceptions. Telling it saves that time."""
+    general = _several(_kept, 2)(hook)
+
+    def set_any(kernel: Any, entries: tuple[Any, ...]) -> None:
+        if not thread.holders or thread.quiet or _SET_BYTES is None:
+            return general(kernel, entries)  # type: ignore[no-any-return]
+        arguments, others, pairs = state_of(kernel).arguments, [], iter(entries)
+        try:
+            for place in pairs:
+                value = next(pairs)
+                if type(value) in _NUMBERS:
+                    _SET_BYTES(kernel, place, value)
+                    arguments[place] = bytes(value.data)
+                else:
+                    others += place, value
+                    arguments[place] = value if type(value) is cl.Buffer else _kept(value)
+            return hook.native(kernel, tuple(others))  # type: ignore[no-any-return]
+        except (cl.Error, TypeError, ValueError):
+            pass
+        general(kernel, entries)  # The error is to be in PyOpenCL's own words.
+
+    return set_any
+
+
+TARGETS: list[Target] = [
+    (cl.Kernel, "set_arg", _one(_kept)),
+    (cl.Kernel, "_set_arg_buf", _one(raw_bytes)),
+    (cl.Kernel, "_set_arg_svm", _one(_kept)),
+    (cl.Kernel, "_set_arg_null", _one(lambda: None)),
+    (cl.Kernel, "_set_arg_multi", _any_kind),
+    (cl.Kernel, "_set_arg_buf_multi", _several(raw_bytes, 2)),
+    (cl.Kernel, "_set_arg_buf_pack_multi", _several(_packed, 3)),
+]

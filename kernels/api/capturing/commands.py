@@ -1,0 +1,250 @@
+"""What the host enqueues, as data."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from operator import index
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from ...frontends.opencl.calls import LocalArgument, Range, SamplerArgument, Triple
+from .sources import UNKNOWN, Built, Source, state_of
+from .storages import root_of
+from .threads import quietly
+
+_MEMORY = (cl.Buffer, cl.Image, cl._cl.PooledBuffer)
+_MAX_RANGES = 64
+
+
+@dataclass(frozen=True)
+class Box:
+    """The bytes that a transfer moves: rows of `region[0]` bytes, each side with a start and two pitches."""
+
+    region: Triple
+    target: Triple
+    source: Triple = (0, 0, 0)
+
+    @staticmethod
+    def flat(nbytes: int, source: int, target: int) -> Box:
+        return Box((nbytes, 1, 1), (target, nbytes, nbytes), (source, nbytes, nbytes))
+
+    def end(self, side: Triple) -> int:
+        width, rows, slices = self.region
+        return side[0] + (slices - 1) * side[2] + (rows - 1) * side[1] + width
+
+
+class Command:
+    """A launch, a copy (source, target), a fill (target, pattern), or an upload (host's bytes, target)."""
+
+    __slots__ = ("arguments", "built", "file", "geometry", "kind", "line", "prefix")
+
+    file: str
+    line: int
+    prefix: str
+
+    def __init__(
+        self, kind: Source | str, geometry: Range | Box, arguments: list[Any], built: Built | None = None
+    ) -> None:
+        self.kind, self.geometry, self.built = kind, geometry, built
+        self.arguments = arguments
+        """Memory objects, bytes, `LocalArgument`, `SamplerArgument` and None."""
+
+    @property
+    def stem(self) -> str:
+        return self.prefix + (self.kind if isinstance(self.kind, str) else self.kind.name)
+
+    @property
+    def memories(self) -> list[Any]:
+        return [each for each in self.arguments if isinstance(each, _MEMORY)]
+
+    @property
+    def placed(self) -> list[tuple[int, Any]]:
+        """The memory objects, with their places among the arguments."""
+        return [(place, each) for place, each in enumerate(self.arguments) if isinstance(each, _MEMORY)]
+
+
+@dataclass(frozen=True)
+class Unmodelled:
+    """A command that changes memory, or may, and that a graph cannot hold. It runs as it is."""
+
+    reason: str
+    fix: str = ""
+    memories: tuple[Any, ...] | None = None
+    """All that it touches, if that is known."""
+
+
+def launch(queue: Any, kernel: Any, sizes: tuple[Any, Any, Any, bool]) -> Command | Unmodelled | None:
+    """`sizes` are the global size, the local size, the offset and `g_times_l`. None means no work.
+
+    Whatever the driver might reject is `Unmodelled`, so that it gets to say so at once.
+    """
+    state, device = state_of(kernel), queue.device
+    if (built := state.builds.get(device.int_ptr)) is None:
+        with quietly():
+            built = state.builds[device.int_ptr] = Built(kernel, device)
+    source, (size, local, offset, scaled) = built.source, sizes
+    key = _integers(size), _integers(local), _integers(offset), scaled
+    if (geometry := built.ranges.get(key)) is None:
+        if key[0] and 0 in key[0]:
+            return None
+        if (geometry := _range(built, *key)) is None:
+            return Unmodelled(
+                f"The work-groups of {source.name} do not divide its range, or exceed the device's limits.",
+                "Round the global size up to a multiple of the local size.",
+            )
+        if len(built.ranges) >= _MAX_RANGES:
+            built.ranges.clear()
+        built.ranges[key] = geometry
+    if built.has_state or built.context != queue.context.int_ptr:
+        return Unmodelled(
+            f"The program of {source.name} keeps variables between launches, or belongs to another context.",
+            "Keep such values in a buffer.",
+        )
+    arguments, local_bytes = state.arguments.copy(), 0
+    for place, argument in enumerate(arguments):
+        kind = type(argument)
+        if kind is bytes:
+            if place in source.handles:
+                return _unknown(source, place, "is a pointer that was given as plain bytes")
+        elif kind in _MEMORY or argument is None or isinstance(argument, _MEMORY):
+            continue
+        elif isinstance(argument, cl.LocalMemory):
+            arguments[place] = LocalArgument(argument.size)
+            local_bytes += argument.size
+        elif isinstance(argument, cl.Sampler):
+            modes = argument.addressing_mode, argument.filter_mode
+            arguments[place] = SamplerArgument(bool(argument.normalized_coords), *modes)
+        elif argument is UNKNOWN:
+            fix = "Set the arguments inside the block, or call the kernel with them."
+            return _unknown(source, place, "was set before the block, and OpenCL cannot be asked for it", fix)
+        else:
+            return _unknown(source, place, f"is a {kind.__name__}, which only the driver can look into")
+    if (
+        local_bytes
+        and local_bytes > built.spare_local_bytes
+        and _local_bytes(kernel, device) > device.local_mem_size
+    ):
+        return Unmodelled(f"{source.name} needs more local memory than the device has.")
+    return Command(source, geometry, arguments, built)
+
+
+def memories_of(kernel: Any) -> list[Any] | None:
+    """What a kernel would touch if it were launched now; None if that is not known."""
+    arguments = state_of(kernel).arguments if isinstance(kernel, cl.Kernel) else ()
+    return (
+        None
+        if any(each is UNKNOWN for each in arguments)
+        else [m for m in arguments if isinstance(m, _MEMORY)]
+    )
+
+
+def _local_bytes(kernel: Any, device: Any) -> int:
+    """With the arguments as they are now. PyOpenCL's own method remembers its first answer."""
+    kernel.__dict__.pop("_wg_info_cache", None)
+    return int(kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, device))
+
+
+def _unknown(source: Source, place: int, problem: str, fix: str = "Pass a buffer.") -> Unmodelled:
+    name = f"`{source.parameters[place].name}`" if source.parameters else place
+    return Unmodelled(f"Argument {name} of {source.name} {problem}.", fix)
+
+
+def _integers(values: Any) -> tuple[int, ...] | None:
+    if values is None:
+        return None
+    len(values)  # PyOpenCL takes no iterator, and must still get to see one whole.
+    return tuple(map(index, values))
+
+
+def _padded(values: tuple[int, ...], filler: int) -> Triple:
+    first, second, third = (*values, filler, filler, filler)[:3]
+    return first, second, third
+
+
+def _range(built: Built, size: Any, local: Any, offset: Any, scaled: bool) -> Range | None:
+    dimensions = max(len(size), len(local)) if scaled and local is not None else len(size)
+    if not 1 <= dimensions <= 3 or (offset is not None and len(offset) != dimensions):
+        return None
+    whole, start, group = _padded(size, 1), _padded(offset or (), 0), None
+    if local is not None:
+        group = _padded(local, 1)
+        if (len(local) != dimensions and not scaled) or min(group) < 1 or math.prod(group) > built.max_group:
+            return None
+        if scaled:
+            whole = _padded(tuple(count * each for count, each in zip(whole, group, strict=True)), 1)
+        if any(
+            n % each or each > most for n, each, most in zip(whole, group, built.max_extents, strict=False)
+        ):
+            return None
+    if any(built.required_group) and group != built.required_group:
+        return None
+    if min(whole) < 1 or min(start) < 0 or max(whole) + max(start) >= 1 << 62:
+        return None
+    return Range(whole, group, start, dimensions)
+
+
+def side(origin: Any, region: Triple, pitches: Any) -> Triple:
+    """One side of a rectangular transfer, from PyOpenCL's arguments."""
+    row, plane, _ = _padded(_integers(pitches) or (), 0)
+    row = row or region[0]
+    plane = plane or row * region[1]
+    x, y, z = _padded(_integers(origin) or (), 0)
+    return x + y * row + z * plane, row, plane
+
+
+def rectangle(region: Any) -> Triple:
+    return _padded(_integers(region) or (), 1)
+
+
+def copy(source: Any, target: Any, box: Box) -> Command | Unmodelled | None:
+    if 0 in box.region:
+        return None
+    if not (_fits(source, box, box.source) and _fits(target, box, box.target)):
+        return Unmodelled("A copy has pitches or offsets that do not fit its buffers.")
+    (first, start), (second, other_start) = root_of(source), root_of(target)
+    ends = start + box.end(box.source), other_start + box.end(box.target)
+    if first.int_ptr == second.int_ptr and max(start + box.source[0], other_start + box.target[0]) < min(
+        ends
+    ):
+        return Unmodelled("The two sides of a copy are interleaved in one buffer.", "", (source, target))
+    return Command("copy", box, [source, target])
+
+
+def fill(target: Any, pattern: Any, offset: int, size: int) -> Command | Unmodelled | None:
+    raw, box = raw_bytes(pattern), Box.flat(size, 0, offset)
+    if not size:
+        return None
+    if len(raw) not in (1, 2, 4, 8, 16, 32, 64, 128) or offset % len(raw) or size % len(raw):
+        return Unmodelled("The pattern of a fill does not divide its offset and its size.")
+    if not _fits(target, box, box.target):
+        return Unmodelled("A fill does not fit its buffer.")
+    return Command("fill", box, [target, raw])
+
+
+def _fits(memory: Any, box: Box, own: Triple) -> bool:
+    start, row, plane = own
+    return (
+        memory.type == cl.mem_object_type.BUFFER
+        and min(start, *box.region) >= 0
+        and row >= box.region[0]
+        and plane >= row * box.region[1]
+        and plane % row == 0
+        and box.end(own) <= memory.size
+    )
+
+
+def size_of(value: Any) -> int:
+    return value.nbytes if isinstance(value, np.ndarray | np.generic) else memoryview(value).nbytes
+
+
+def raw_bytes(value: Any) -> bytes:
+    """A value's bytes as they lie in memory."""
+    if isinstance(value, np.generic):
+        return value.tobytes()
+    view = value if isinstance(value, np.ndarray) else memoryview(value)
+    if not (view.flags.forc if isinstance(view, np.ndarray) else view.contiguous):
+        raise ValueError("it is not contiguous")
+    return view.tobytes("A")

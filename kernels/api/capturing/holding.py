@@ -1,0 +1,186 @@
+"""Holding commands back, and running them as one program when something could notice."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable
+from functools import cache
+from types import FrameType
+from typing import Any, NamedTuple
+from weakref import ref
+
+import pyopencl as cl
+
+from ...errors import PlanError, Refusal
+from .assembly import launch_names
+from .batches import Batch
+from .commands import Command, Unmodelled
+from .compiling import Compiled, compiled_for
+from .events import HeldEvent
+from .saved import Follower, SavedPlan
+from .storages import root_of, temporary_stretches
+from .threads import busy_holders, quietly, thread
+
+MAX_HELD = 128
+"""The time for proofs grows faster than the number of launches, and past this little is left to save."""
+
+_COMPLETE, _USER = cl.command_execution_status.COMPLETE, cl.command_type.USER
+_UNORDERED = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+_GATED = Unmodelled(
+    "A command on an out-of-order queue waits for a user event, and later ones must be free to overtake it.",
+    "Use an in-order queue.",
+)
+_CAPTURED = Unmodelled("Inside fk.capture, launches run as they are.", "Use one of the two blocks at a time.")
+
+
+class Flush(NamedTuple):
+    compiled: Compiled
+    names: list[str]
+    cause: str
+
+
+class Holder:
+    def __init__(self, block: FrameType, temporaries: list[Any], saved: SavedPlan | None) -> None:
+        self.flushes: list[Flush] = []
+        self.apart: dict[Refusal, None] = {}
+        """Why commands were not held."""
+        self._block: FrameType | None = block
+        self._temporaries, self._saved = temporaries, saved
+        self._follower = saved and Follower(saved, block)
+        self._batch: Batch | None = None
+        self._counts: dict[str, int] = {}
+        self._mismatch: PlanError | None = None
+        self._is_gated = False
+        self._lock = threading.RLock()
+
+    def hold(self, queue: Any, command: Command, wait_for: list[Any] | None) -> HeldEvent | Unmodelled:
+        with self._lock:
+            batch = self._batch
+            if batch is not None and queue is not batch.queue and queue != batch.queue:
+                self.flush("a change of queue")
+            if (wait_for is not None and (obstacle := self._await(queue, wait_for))) or self._is_gated:
+                return _GATED if self._is_gated else obstacle
+            batch = self._batch or Batch(queue)
+            shape, storages = batch.shape_of(command), batch.storages
+            if storages.has_shared and batch.is_tangled(command):
+                if not batch.commands:
+                    reason = f"Two arguments of {command.stem} are different objects over the same memory."
+                    return Unmodelled(reason, "Make them sub-buffers of one buffer.")
+                self.flush("the use of their memory through another object")
+            elif len(batch.commands) >= MAX_HELD or storages.nbytes > _room(queue.device):
+                self.flush("the limit on what is held at once")
+            if batch.commands and batch is not self._batch:  # A finaliser, too, may have flushed it.
+                return self.hold(queue, command, None)
+            if self._follower:
+                self._follower.hold(command, self._block)
+            event = HeldEvent.__new__(HeldEvent)
+            event.holder = self
+            batch.commands.append(command)
+            batch.shapes.append(shape)
+            batch.events.append(ref(event))
+            if self._batch is None:
+                self._batch = batch
+                busy_holders.add(self)
+            return event
+
+    def _await(self, queue: Any, events: Any) -> Unmodelled | None:
+        """Make the queue wait for the events that its own order does not cover."""
+        others, is_unordered = [], queue.properties & _UNORDERED
+        for event in events if type(events) is list else [None]:
+            if type(event) is HeldEvent and event.holder is self:
+                continue
+            if not isinstance(event, cl.Event):
+                return Unmodelled("A command waits for something that is no event.")
+            if is_unordered or event.command_queue != queue:
+                if (status := event.command_execution_status) < 0 or event.context != queue.context:
+                    return Unmodelled("A command waits for an event that failed, or is of another context.")
+                if status != _COMPLETE and (event.command_type == _USER or event.command_queue != queue):
+                    others.append(event)
+                    self._is_gated |= bool(is_unordered and event.command_type == _USER)
+        if others and not self._is_gated:
+            self.flush("a wait for an event from elsewhere")
+            with quietly():
+                cl.enqueue_barrier(queue, others)
+        return None
+
+    def yield_to(self, queue: Any, memories: Iterable[Any] | None) -> None:
+        """Run the held work if another thread's command depends on it. None stands for any memory."""
+        with self._lock:
+            if (batch := self._batch) is None:
+                return
+            is_near = isinstance(queue, cl.CommandQueue) and queue.context == batch.queue.context
+            if memories is None:
+                depends = is_near
+            elif memories:
+                depends = any(batch.storages.overlapping(memory) for memory in memories)
+            else:  # After a wait, the host may look at its own memory.
+                depends = is_near and queue == batch.queue and batch.storages.has_shared
+            if depends:
+                event = self.flush("another thread's use of their buffers")
+                if is_near and queue != batch.queue:
+                    with quietly():
+                        batch.queue.flush()
+                        cl.enqueue_barrier(queue, [event])
+
+    def ran_apart(self, work: Command | Unmodelled, where: str) -> None:
+        why = work if isinstance(work, Unmodelled) else _CAPTURED
+        self.apart[Refusal("opaque", (), f"{where}: {why.reason}", why.fix)] = None
+
+    def flush(self, cause: str, is_last: bool = False) -> Any:
+        """Only the last may leave temporaries unwritten. Returns the event that ends the work, if any."""
+        with self._lock:
+            if (batch := self._batch) is None:
+                return None
+            self._batch, event = None, None
+            was_quiet, thread.quiet = thread.quiet, True
+            try:
+                event = self._run(batch, cause, is_last)
+            finally:
+                try:
+                    for held in batch.events:
+                        if (alive := held()) is not None:
+                            alive.resolve(event := event or cl.enqueue_marker(batch.queue))
+                finally:
+                    thread.quiet = was_quiet
+                    busy_holders.discard(self)
+            return event
+
+    def close(self, is_complete: bool) -> None:
+        """After an exception, the host code may well look at its temporaries."""
+        try:
+            had_work = self._batch is not None
+            self.flush("the end of the block", is_complete)
+            if is_complete and self._mismatch:
+                raise self._mismatch
+            if is_complete and self._follower and not had_work and not self.apart:
+                self._follower.temporaries()
+        finally:
+            self._block, self._temporaries, self._follower, self._mismatch = None, [], None, None
+
+    def _run(self, batch: Batch, cause: str, is_last: bool) -> Any:
+        names = launch_names(batch.commands, self._counts)
+        try:
+            compiled = self._compiled(batch, names, is_last)
+        except PlanError as error:  # The block raises it, once it has done all that it was to do.
+            self._mismatch, self._follower, self._saved = error, None, None
+            return batch.run_as_given()
+        except BaseException:
+            batch.run_as_given()
+            raise
+        self.flushes.append(Flush(compiled, names, cause))
+        return compiled.run(batch)
+
+    def _compiled(self, batch: Batch, names: list[str], is_last: bool) -> Compiled:
+        named = self._temporaries if is_last else []
+        if follower := self._follower:
+            follower.flushed(batch.commands, names)
+            if is_last:
+                named = named + [(root_of(memory)[0], 0, None) for memory in follower.temporaries()]
+        temporaries = temporary_stretches(batch.storages, named) if named else ()
+        return compiled_for(batch, names, temporaries, self._saved, self._block)
+
+
+@cache
+def _room(device: Any) -> int:
+    """Held commands keep buffers alive that the host code has dropped."""
+    return int(device.global_mem_size) // 2
