@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import lru_cache, reduce
 
 import islpy as isl
@@ -11,6 +13,8 @@ from ...errors import OutOfRangeError
 from ..opencl.accesses import Access, Analysis, UnanalysableError
 from ..opencl.analysis import analyse_call, written_parameters
 from ..opencl.calls import Call, MemoryArgument
+from ..opencl.syntax import Element, Function, Name, walk
+from ..opencl.types import Pointer
 from .kernel_arguments import Prototype
 from .recorder import located
 
@@ -23,28 +27,23 @@ class Effects:
     """Why there is no analysis."""
     written: frozenset[int]
     """The operands that it may write."""
+    changed: frozenset[int]
+    """Those of them that must be writable. A kernel that cannot be analysed may write through a `const`
+    pointer, after a cast; it gets a copy of such an array if that cannot take the write."""
 
     @staticmethod
     def of(prototype: Prototype, call: Call) -> Effects:
         """Raises for an access that is certain to leave its array."""
-        arguments = [call.arguments[place] for place in written_parameters(call)]
-        written = frozenset(each.operand for each in arguments if isinstance(each, MemoryArgument))
+        places = written_parameters(call)
+        written = _operands(call, places)
         try:
             analysis = analyse_call(call)
         except UnanalysableError as error:
-            return Effects(call, None, str(error), written)
-        sizes = tuple(each.nbytes if isinstance(each, MemoryArgument) else 0 for each in call.arguments)
-        if stray := _stray_access(analysis, sizes):
-            access, address = stray
-            origin, size = access.site.origin, sizes[access.parameter]
-            raise located(
-                OutOfRangeError,
-                f"This launch {access.kind}s bytes {address} to {address + access.nbytes - 1} "
-                f"of argument {prototype.label(access.parameter)}, which has {size} bytes."
-                + (f"\n  at {origin}: {origin.text}" if origin else ""),
-                "Pass a smaller range or a larger array, or let the kernel test its index.",
-            )
-        return Effects(call, analysis, "", written)
+            kinds = {place: prototype.parameters[place].type for place in places}
+            changed = [place for place, kind in kinds.items() if isinstance(kind, Pointer) and not kind.const]
+            return Effects(call, None, str(error), written, _operands(call, changed))
+        _check_bounds(prototype, call, analysis)
+        return Effects(call, analysis, "", written, written)
 
     def places(self, operand: int) -> list[int]:
         arguments = enumerate(self.call.arguments)
@@ -55,15 +54,51 @@ class Effects:
         return self.analysis is not None and _replaces(self.analysis, tuple(self.places(operand)), nbytes)
 
 
+def _check_bounds(prototype: Prototype, call: Call, analysis: Analysis) -> None:
+    sizes = tuple(each.nbytes if isinstance(each, MemoryArgument) else 0 for each in call.arguments)
+    if None in call.arguments:
+        # The analysis leaves out accesses through null. A kernel that only indexes a pointer cannot tell null
+        # from an array with no elements.
+        arguments = tuple(
+            MemoryArgument(0, 0, 0)
+            if each is None and _only_indexes(analysis.routine.kernel, place)
+            else each
+            for place, each in enumerate(call.arguments)
+        )
+        with suppress(UnanalysableError):
+            analysis = analyse_call(replace(call, arguments=arguments))
+    if stray := _stray_access(analysis, sizes):
+        access, address = stray
+        origin, last = access.site.origin, address + access.nbytes - 1
+        raise located(
+            OutOfRangeError,
+            f"This launch {access.kind}s bytes {address} to {last} of argument "
+            f"{prototype.label(access.parameter)}, which has {sizes[access.parameter]} bytes."
+            + (f"\n  at {origin}: {origin.text}" if origin else ""),
+            "Pass a smaller range or a larger array, or let the kernel test its index.",
+        )
+
+
+def _only_indexes(kernel: Function, place: int) -> bool:
+    nodes = list(walk(kernel))
+    indexed = {node.pointer for node in nodes if isinstance(node, Element)}
+    parameter = kernel.parameters[place]
+    return all(node in indexed for node in nodes if isinstance(node, Name) and node.variable is parameter)
+
+
+def _operands(call: Call, places: Iterable[int]) -> frozenset[int]:
+    arguments = (call.arguments[place] for place in places)
+    return frozenset(each.operand for each in arguments if isinstance(each, MemoryArgument))
+
+
 @lru_cache(maxsize=256)
 def _stray_access(analysis: Analysis, sizes: tuple[int, ...]) -> tuple[Access, int] | None:
     for access in (access for access in analysis.accesses if access.certain):
         outside = isl.Set(f"{{ [a] : a < 0 or a > {sizes[access.parameter] - access.nbytes} }}")
         stray = access.starts.intersect_range(outside)
         if not stray.is_empty():
-            return access, stray.range().lexmin().sample_point().get_coordinate_val(
-                isl.dim_type.set, 0
-            ).to_python()
+            first = stray.range().lexmin().sample_point()
+            return access, first.get_coordinate_val(isl.dim_type.set, 0).to_python()
     return None
 
 

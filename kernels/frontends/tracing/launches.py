@@ -64,7 +64,13 @@ def record_launch(prototype: Prototype, launched: Range, items: Sequence[Any]) -
         attrs = {"operand": slots[number]}
         results[number] = recorder.add("result", [launch], array.shape, array.dtype, attrs, stem=stem)
     for number, result in results.items():
-        arrays[number].write(result)
+        if number in effects.changed or _takes_writes(arrays[number]):
+            arrays[number].write(result)
+
+
+def _takes_writes(array: Tracer) -> bool:
+    is_followed = array.steps is not None and not array.storage.maybe_shared
+    return is_followed and array.writable and not array.is_scalar and not array.storage.closed_over
 
 
 def _slot(operands: dict[Value, Value], value: Value) -> int:
@@ -129,7 +135,7 @@ def _memory(array: Tracer, number: int, effects: Effects) -> Value:
 
 
 def _check_writes(prototype: Prototype, arrays: list[Tracer], effects: Effects) -> None:
-    for number in effects.written:
+    for number in effects.changed:
         array, place = arrays[number], effects.places(number)[0]
         if array.is_scalar:
             raise prototype.read_only(place, "a scalar")
@@ -142,7 +148,7 @@ def _check_writes(prototype: Prototype, arrays: list[Tracer], effects: Effects) 
                 "Pass the array to the function, or declare the parameter const if it is only read.",
             )
     for first, second in itertools.combinations(range(len(arrays)), 2):
-        if effects.written & {first, second} and _may_overlap(arrays[first], arrays[second]):
+        if effects.changed & {first, second} and _may_overlap(arrays[first], arrays[second]):
             raise prototype.overlap(effects.places(first)[0], effects.places(second)[0])
 
 
