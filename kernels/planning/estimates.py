@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..graph.device import DeviceSpec
 from ..schedules.group import Schedule
+from ..schedules.source.schedule import SourceSchedule
 
 _LAUNCH_S = 6e-6
 _BARRIER_OPERATIONS = 4

@@ -165,15 +165,15 @@ class StoredPlan:
         for assumption in self.assumptions:
             if edited := assumption.changed(graph):
                 raise PlanError(
-                    f"The plan asserts that {' and '.join(assumption.nodes)} are independent, but the source or "
-                    f"the build options of {' and '.join(edited)} changed since. Load it with partial=True to "
-                    "drop the assertion and the groups that need it, and assert it again if it still holds."
+                    f"The plan asserts that {' and '.join(assumption.nodes)} are independent, but the source "
+                    f"or the options of {' and '.join(edited)} changed since. Load it with partial=True to "
+                    "drop the assertion and the groups that need it, then assert it again if it still holds."
                 )
         written = [name for name, _ in graph.writes]
         if gone := [name for name in self.temporaries or () if name not in written]:
             raise PlanError(
-                f"The plan has {listing(gone)} among its temporaries, but the inputs that {graph.name} writes "
-                f"are {listing(written)}. {hint}"
+                f"The plan has {listing(gone)} among its temporaries, but the inputs that {graph.name} "
+                f"writes are {listing(written)}. {hint}"
             )
 
 
@@ -201,7 +201,8 @@ def read(text: str | bytes) -> StoredPlan:
     version = _field(document, "version", int)
     if not 1 <= version <= VERSION:
         raise PlanError(
-            f"The plan has format version {version}, and this release reads 1 to {VERSION}. Upgrade to open it."
+            f"The plan has format version {version}, and this release reads 1 to {VERSION}. "
+            "Upgrade to open it."
         )
     added = ("temporaries", "assumptions") if version >= 2 else ()
     _only(document, "format", "version", "graph", "device", "options", "groups", *added)

@@ -44,7 +44,8 @@ class Plan:
     def __init__(self, graph: Graph, device: str | DeviceSpec | None = None) -> None:
         if not isinstance(graph, Graph):
             raise PlanError(
-                f"A plan is made for a graph, not for {type(graph).__name__}. Get one from fk.trace or fk.capture."
+                f"A plan is made for a graph, not for {type(graph).__name__}. "
+                "Get one from fk.trace or fk.capture."
             )
         self._graph, self._options, self._scheduler = graph, Options(), scheduler_of(graph)
         self._device = _default_device(graph) if device is None else _find_device(device)
@@ -126,8 +127,8 @@ class Plan:
         pairs = {pair for pair in combinations(names, 2) if holds_launch(self._graph, pair)}
         if not pairs:
             raise PlanError(
-                "Independence is asserted between two or more nodes, of which one launches a kernel of yours, "
-                f"and not for {listing(names)}."
+                "Independence is asserted between two or more nodes, of which one launches a kernel of "
+                f"yours, and not for {listing(names)}."
             )
         plan = copy.copy(self)
         plan._independent = self._independent | pairs

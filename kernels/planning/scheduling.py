@@ -14,6 +14,8 @@ from ..graph.graph import Graph
 from ..schedules.group import Schedule
 from ..schedules.machine import Machine
 from ..schedules.source.choices import Choices
+from ..schedules.source.liveness import Liveness
+from ..schedules.source.schedule import SourceSchedule
 
 _MAX_SCHEDULES = 4096
 _MAX_LIVENESSES = 8
@@ -44,8 +46,6 @@ class Scheduler:
         return Schedule(self.graph, nodes, machine)
 
     def source_schedule(self, nodes: tuple[str, ...], machine: Machine, choices: Choices) -> SourceSchedule:
-        from ..schedules.source.schedule import SourceSchedule
-
         members = set(nodes)
         inside = frozenset(pair for pair in choices.independent if members.issuperset(pair))
         key = nodes, machine, replace(choices, independent=inside)
@@ -67,8 +67,6 @@ class Scheduler:
         """Whether any byte of a value can still matter."""
         if not self._has_launches:
             return bool(self.graph.readers[value]) or value in self.graph.results
-        from ..schedules.source.liveness import Liveness
-
         with self._lock:
             if temporaries not in self._livenesses:
                 if len(self._livenesses) >= _MAX_LIVENESSES:

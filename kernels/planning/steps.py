@@ -15,6 +15,7 @@ from ..schedules.in_place import update_chain
 from ..schedules.ir import Buffer
 from ..schedules.roots import checks
 from ..schedules.sections import UnschedulableError
+from ..schedules.source.schedule import SourceSchedule
 from .groups import Group
 from .legality import device_refusals, group_refusals
 from .plan import Plan

@@ -18,8 +18,8 @@ from .memory import sub_buffer
 from .reports import Launch
 
 Buffers: TypeAlias = dict[Any, Any]
-"""The memory of the arguments and outputs of one call, by slot. Steps add the sub-buffers that they make of it,
-which must live as long."""
+"""The memory of the arguments and outputs of one call, by slot. Steps add the sub-buffers that they make
+of it, which must live as long."""
 
 _WARP = 32
 
@@ -92,13 +92,13 @@ class CallStep:
         for at, argument in enumerate(self.call.arguments):
             match argument:
                 case None:
-                    self._kernel.set_arg(at, None)
+                    self._kernel._set_arg_null(at)
                 case ValueArgument(operand=None):
                     self._set_scalar(at, argument.example)
                 case LocalArgument(nbytes):
                     self._kernel.set_arg(at, cl.LocalMemory(nbytes))
                 case SamplerArgument(normalized, addressing, filtering):
-                    modes = cl.addressing_mode(addressing), cl.filter_mode(filtering)
+                    modes: Any = addressing, filtering
                     self._samplers.append(cl.Sampler(self.queue.context, normalized, *modes))
                     self._kernel.set_arg(at, self._samplers[-1])
 
@@ -123,7 +123,7 @@ class CallStep:
                 f"{name} has work-groups of {local}, and {self.device} allows {most:,} work-items, within "
                 f"{tuple(limits)}. Place it on another device."
             )
-        # A fusion can need more registers than any of its parts, which not every driver's own choice allows for.
+        # A fusion can need more registers than its parts, which not every driver's own choice allows for.
         own = ask(cl.kernel_work_group_info.WORK_GROUP_SIZE, handle)
         if local is None and len(self.info.nodes) > 1 and own < most and extent.items:
             local = local_size(size, own, limits)

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from ..errors import DeviceError
 from ..frontends.opencl.calls import Code
+from ..frontends.opencl.options import include_option
+from ..frontends.opencl.parsing import describe_program
 
 
 @contextmanager
@@ -23,23 +25,23 @@ def build_options(code: Code) -> Iterator[list[str]]:
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.write_text(text, encoding="utf-8", errors="surrogateescape")
         options = list(_redirected(code.options, root))
-        # A header that was found in the working directory has no option that leads to it.
-        folders = (folder for path, _ in code.headers for folder in Path(path).parents)
-        options += [f"-I{_inside(root, str(folder))}" for folder in dict.fromkeys(folders)]
         if not _finds_headers(code, options):
             paths = ", ".join(path for path, _ in code.headers)
             raise DeviceError(
-                f"{code.label} included {paths}, and would now get other files. Restore them, leave the "
-                "directory that has others of their names, or capture again."
+                f"{code.label} included {paths}, and would now get other text: the working directory has a "
+                "file of the same name, or an #include with an absolute path finds its file changed. "
+                "Undo that, or capture again."
             )
         yield options
 
 
 def _finds_headers(code: Code, options: list[str]) -> bool:
-    from ..frontends.opencl.parsing import describe_program
-
-    found = describe_program(code.source, tuple(options), code.macros, code.label).headers
-    return [text for _, text in found] == [text for _, text in code.headers]
+    """Whether the driver searches the working directory first, as PoCL does, or not."""
+    for searched in (options, [include_option("."), *options]):
+        found = describe_program(code.source, tuple(searched), code.macros, code.label).headers
+        if [text for _, text in found] != [text for _, text in code.headers]:
+            return False
+    return True
 
 
 def _inside(root: str, path: str) -> Path:
@@ -47,11 +49,10 @@ def _inside(root: str, path: str) -> Path:
 
 
 def _redirected(options: tuple[str, ...], root: str) -> Iterator[str]:
-    remaining = iter(options)
-    for option in remaining:
+    for option in options:
         if option.startswith("-I"):
-            folder = _inside(root, (option[2:] or next(remaining, "")).strip('"'))
+            folder = _inside(root, option[2:].strip('"'))
             folder.mkdir(parents=True, exist_ok=True)
-            yield f"-I{folder}"
+            yield include_option(str(folder))
         else:
             yield option

@@ -23,16 +23,12 @@ def allocate_image(queue: cl.CommandQueue, image: ImageFormat, nbytes: int) -> c
     description.num_mip_levels = description.num_samples = 0
     backing = cl.Buffer(context, flags, nbytes) if image.kind == _KINDS.IMAGE1D_BUFFER else None
     description.buffer = backing
+    numbers: Any = image.channel_order, image.channel_type
     try:
-        channels = cl.ImageFormat(cl.channel_order(image.channel_order), cl.channel_type(image.channel_type))
+        channels = cl.ImageFormat(*numbers)
         return cl.Image(context, flags, channels, desc=description, _through_create_image=True)
     except cl.Error as error:
         extents = " x ".join(map(str, image.extents))
         raise DeviceError(
             f"{queue.device.name.strip()} cannot make an image of {extents}: {error}"
         ) from error
-
-
-def whole(image: ImageFormat | None) -> dict[str, Any]:
-    """The keywords with which `enqueue_copy` moves all of an image, or of a buffer, to or from the host."""
-    return {"origin": (0,) * len(image.extents), "region": image.extents} if image else {}

@@ -17,7 +17,8 @@ from ..errors import ArgumentError
 from ..graph.device import DeviceSpec
 from ..planning.steps import Slot
 from .calls import Buffers
-from .memory import allocate_slot, copy, upload_slot
+from .copies import copy, upload_slot
+from .memory import allocate_slot
 from .replay import MoveStep, Replay, repeat
 
 T = TypeVar("T")

@@ -19,16 +19,13 @@ from pyopencl.tools import ImmediateAllocator, MemoryPool
 
 from ..errors import ArgumentError, DeviceError
 from ..graph.device import DeviceSpec
-from ..graph.images import ImageFormat
 from ..graph.node import DType, Shape
 from ..planning.steps import Slot
 from .devices import find_device, queue_of
-from .images import allocate_image, whole
+from .images import allocate_image
 
 ALIGNMENT = 128
 _FLAGS = cl.mem_flags
-_NO_HOST_READS = _FLAGS.HOST_NO_ACCESS | _FLAGS.HOST_WRITE_ONLY
-_NO_HOST_WRITES = _FLAGS.HOST_NO_ACCESS | _FLAGS.HOST_READ_ONLY
 
 
 def host_empty(shape: Shape, dtype: DType) -> NDArray[Any]:
@@ -62,8 +59,8 @@ def sub_buffer(memory: Any, offset: int, nbytes: int) -> cl.Buffer:
     except cl.Error as error:
         alignment = min(device.mem_base_addr_align for device in memory.context.devices) // 8
         raise DeviceError(
-            f"A kernel takes {nbytes:,} bytes from byte {offset:,} of a buffer, on a device whose sub-buffers "
-            f"start at multiples of {alignment}: {error}"
+            f"A kernel takes {nbytes:,} bytes from byte {offset:,} of a buffer, on a device whose "
+            f"sub-buffers start at multiples of {alignment}: {error}"
         ) from error
 
 
@@ -107,10 +104,6 @@ def mapped(queue: cl.CommandQueue, buffer: Any, nbytes: int, flags: cl.map_flags
         host.base.release(queue)
 
 
-def allows_mapping(buffer: Any) -> bool:
-    return not buffer.flags & (_NO_HOST_READS | _NO_HOST_WRITES)
-
-
 def require_room(device: DeviceSpec, nbytes: int) -> None:
     if nbytes > (limit := device.max_allocation_bytes):
         raise DeviceError(f"An array of {nbytes:,} bytes is too large for {device}, which allows {limit:,}.")
@@ -128,51 +121,6 @@ def upload(device: DeviceSpec, array: NDArray[Any]) -> cl.Buffer:
     if array.size:
         cl.enqueue_copy(queue_of(device), buffer, np.ascontiguousarray(array))
     return buffer
-
-
-def upload_slot(slot: Slot, queue: cl.CommandQueue, array: NDArray[Any]) -> Any:
-    memory = allocate_slot(slot, queue)
-    write(queue, memory, np.ascontiguousarray(array), slot.image)
-    return memory
-
-
-def read(
-    queue: cl.CommandQueue, memory: Any, host: NDArray[Any], image: ImageFormat | None, offset: int = 0
-) -> None:
-    """Fill a contiguous array from a buffer or an image, and wait for it."""
-    if not host.size:
-        return
-    if memory.flags & _NO_HOST_READS:
-        relay = cl.Buffer(queue.context, _FLAGS.READ_WRITE, host.nbytes)
-        where = {"offset": 0, **whole(image)} if image else {"src_offset": offset, "byte_count": host.nbytes}
-        cl.enqueue_copy(queue, relay, memory, **where).wait()
-        cl.enqueue_copy(queue, host, relay)
-    else:
-        cl.enqueue_copy(queue, host, memory, **(whole(image) or {"src_offset": offset}))
-
-
-def write(
-    queue: cl.CommandQueue, memory: Any, host: NDArray[Any], image: ImageFormat | None, offset: int = 0
-) -> None:
-    """The reverse of `read`."""
-    if not host.size:
-        return
-    if memory.flags & _NO_HOST_WRITES:
-        relay = cl.Buffer(queue.context, _FLAGS.READ_WRITE | _FLAGS.COPY_HOST_PTR, hostbuf=host)
-        where = {"offset": 0, **whole(image)} if image else {"dst_offset": offset, "byte_count": host.nbytes}
-        cl.enqueue_copy(queue, memory, relay, **where).wait()
-    else:
-        cl.enqueue_copy(queue, memory, host, **(whole(image) or {"dst_offset": offset}))
-
-
-def copy(queue: cl.CommandQueue, destination: Any, source: Any, slot: Slot) -> cl.Event:
-    """Within one context."""
-    if slot.image:
-        origin, region = whole(slot.image).values()
-        return cl.enqueue_copy(
-            queue, destination, source, src_origin=origin, dest_origin=origin, region=region
-        )
-    return cl.enqueue_copy(queue, destination, source, byte_count=max(slot.nbytes, 1))
 
 
 def to_device(array: ArrayLike | cl_array.Array, device: str | DeviceSpec | None = None) -> cl_array.Array:

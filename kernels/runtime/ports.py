@@ -13,18 +13,8 @@ from numpy.typing import NDArray
 
 from ..graph.node import Node
 from ..planning.steps import Slot
-from .memory import (
-    ALIGNMENT,
-    allocate_slot,
-    download,
-    host_empty,
-    over,
-    pool,
-    read,
-    sub_buffer,
-    write,
-    write_back,
-)
+from .copies import read, write
+from .memory import ALIGNMENT, allocate_slot, download, host_empty, over, pool, sub_buffer, write_back
 from .queues import Queues, follow
 
 Afterwards = list[Callable[[], object]]

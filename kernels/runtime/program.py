@@ -31,7 +31,7 @@ from .verify_launches import verify_launches
 
 class Program:
     """NumPy arrays in, NumPy arrays out. If any argument is a device array, so are the results, and the call
-    may return before they are computed. A captured program works on the recorded buffers, and does not wait."""
+    may return before they are computed. A captured program uses the recorded buffers, and does not wait."""
 
     def __init__(self, plan: Plan, queue: cl.CommandQueue | None = None) -> None:
         self.plan = plan

@@ -13,7 +13,7 @@ from ..graph.node import Node
 from ..planning.plan import Plan
 from ..planning.steps import Slot
 from .calls import CallStep
-from .memory import read, upload_slot
+from .copies import read, upload_slot
 from .queues import Queues
 from .reports import Launch
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..frontends.opencl.accesses import UnanalysableError
+from ..frontends.opencl.analysis import analyse_call
 from ..graph.node import Node
 from ..planning.steps import Steps
 
@@ -21,8 +22,6 @@ def can_repeat(steps: Steps) -> bool:
 
 
 def _is_steered_by_data(launch: Node) -> bool:
-    from ..frontends.opencl.analysis import analyse_call
-
     if launch.attrs["problem"]:
         return True
     try:

@@ -15,9 +15,11 @@ from ..graph.graph import Graph
 from ..graph.kinds import HOST
 from ..planning.steps import Move, Run, SourceRun, Steps
 from ..targets.emit import Source, emit
+from ..targets.source import emit_call
 from .builds import build
 from .calls import Buffers, CallStep
-from .memory import allocate_slot, allows_mapping, copy, mapped, read, require_room, upload_slot, write
+from .copies import allows_mapping, copy, read, upload_slot, write
+from .memory import allocate_slot, mapped, require_room
 from .queues import Queues
 from .reports import Launch, Transfer
 
@@ -167,8 +169,6 @@ def repeat(commands: Sequence[tuple[Any, ...]]) -> None:
 
 def _call_step(graph: Graph, run: SourceRun, queue: cl.CommandQueue) -> CallStep:
     schedule, device, nodes = run.schedule, run.group.device, run.group.nodes
-    from ..targets.source import emit_call
-
     call, names = emit_call(schedule, nodes[-1])
     if (
         call.code.binary
@@ -176,8 +176,8 @@ def _call_step(graph: Graph, run: SourceRun, queue: cl.CommandQueue) -> CallStep
         and (graph.device.name, graph.device.driver) != (device.name, device.driver)
     ):
         raise DeviceError(
-            f"{nodes[-1]} comes from a binary that was built for {graph.device}, so it cannot run on {device}. "
-            "Place it there, or build its program from source."
+            f"{nodes[-1]} comes from a binary that was built for {graph.device}, so it cannot run on "
+            f"{device}. Place it there, or build its program from source."
         )
     operands = [graph[name] if graph[name].op in HOST else run.slots[graph.memory[name]] for name in names]
     counts = schedule.flops, schedule.moved_bytes

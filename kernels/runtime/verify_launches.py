@@ -14,7 +14,7 @@ from ..graph.graph import Graph
 from ..graph.kinds import HOST
 from ..planning.steps import Steps
 from .calls import CallStep
-from .memory import read, upload_slot
+from .copies import read, upload_slot
 from .reference import Unfused
 from .replay import Replay, Step
 from .rounding import Rounding
@@ -65,8 +65,8 @@ def verify_launches(steps: Steps, replay: Replay, values: Sequence[Any]) -> Veri
 
 
 def _stale(value: NDArray[Any]) -> NDArray[Any]:
-    """Other contents for a buffer that is about to be overwritten, and may already hold the right values from an
-    earlier run. Indices stay in range."""
+    """Other contents for a buffer that is about to be overwritten, and may already hold the right values
+    from an earlier run. Indices stay in range."""
     if value.dtype.kind not in "iuf":
         return value
     moved = np.roll(value, value.size // 2 | 1)

@@ -22,6 +22,7 @@ def plan():
 
 def test_a_file_of_version_1_opens_whole(plan):
     assert fk.Plan.load(Path(__file__).with_name("version_1.json"), plan.graph) == plan
+    assert plan.to_json() == Path(__file__).with_name("version_1.json").read_text()
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (300, 1001), (0, 3)])
