@@ -123,26 +123,26 @@ class LeNet:
 
     def enqueue(self) -> None:
         queue, batch = self.queue, self.batch
-        x, channels, side = self.image, self.channels, self.side
+        image, channels, side = self.image, self.channels, self.side
         for name, count in FILTERS.items():
-            filters, bias, *statistics = self.parameters[name]
-            y, out = self.features[name], side - WINDOW + 1
-            elements = (batch * count * out * out,)
-            self.conv(queue, (out, out, batch * count), None, x, filters, y, channels, side, count)
-            self.add_bias(queue, elements, None, y, bias, count, out * out)
-            self.batch_norm(queue, elements, None, y, *statistics, count, out * out)
-            self.relu(queue, elements, None, y)
-            x, channels, side = self.pooled[name], count, out // 2
-            self.max_pool(queue, (side, side, batch * count), None, y, x, out)
+            filters, bias, mean, variance, scale, shift = self.parameters[name]
+            features, pooled, out = self.features[name], self.pooled[name], side - WINDOW + 1
+            planes, area = batch * count, out * out
+            self.conv(queue, (out, out, planes), None, image, filters, features, channels, side, count)
+            self.add_bias(queue, (planes * area,), None, features, bias, count, area)
+            self.batch_norm(queue, (planes * area,), None, features, mean, variance, scale, shift, count, area)
+            self.relu(queue, (planes * area,), None, features)
+            self.max_pool(queue, (out // 2, out // 2, planes), None, features, pooled, out)
+            image, channels, side = pooled, count, out // 2
 
-        inputs = channels * side * side
+        x, inputs = image, channels * side * side
         for name, width in WIDTHS.items():
-            (weights, bias), y = self.parameters[name], self.hidden[name]
-            self.dense(queue, (width, batch), None, x, weights, y, inputs, width)
-            self.add_bias(queue, (batch * width,), None, y, bias, width, 1)
+            (weights, bias), hidden = self.parameters[name], self.hidden[name]
+            self.dense(queue, (width, batch), None, x, weights, hidden, inputs, width)
+            self.add_bias(queue, (batch * width,), None, hidden, bias, width, 1)
             if name != "dense3":
-                self.relu(queue, (batch * width,), None, y)
-            x, inputs = y, width
+                self.relu(queue, (batch * width,), None, hidden)
+            x, inputs = hidden, width
         self.softmax(queue, (batch,), None, x, self.result, inputs)
 
     def download(self) -> Array:

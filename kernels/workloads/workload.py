@@ -10,6 +10,7 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
+from ..api.capturing import capture
 from ..errors import ArgumentError
 from ..frontends.tracing import trace
 from ..graph.device import DeviceSpec
@@ -76,8 +77,6 @@ class Workload:
         """The function traced, or the program captured on `device`. A trace belongs to no device."""
         if self.kind == "numpy":
             return trace(self.function, *self.arguments(size))
-        from .. import capture
-
         host = self.host_code(size, device)
         with capture() as recording:
             host.enqueue()
