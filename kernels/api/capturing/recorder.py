@@ -50,7 +50,7 @@ class Segment:
 
 
 class Recorder:
-    def __init__(self, block: FrameType, max_bytes: int) -> None:
+    def __init__(self, block: FrameType, max_bytes: int, first: int | None) -> None:
         self.block: FrameType | None = block
         self.storages = Storages()
         self.segments = [Segment()]
@@ -61,6 +61,7 @@ class Recorder:
         """The storages that went back to a pool."""
         self.failure = ""
         """Why recording stopped early."""
+        self._first = first
         self._max_bytes, self._nbytes, self._count = max_bytes, 0, 0
         self._doubts: dict[int, Snapshot | None] = {}
         self._snapshots: dict[int, list[Snapshot]] = {}
@@ -70,8 +71,14 @@ class Recorder:
         self._visible: set[int] = set()
         """The storages that the host can reach without a command."""
 
+    @property
+    def has_enough(self) -> bool:
+        return self._first is not None and self._count >= self._first
+
     def prepare(self, queue: Any, command: Command, wait_for: list[Any] | None) -> Command | Unmodelled:
         """Before a command is enqueued."""
+        if self.has_enough:
+            raise FullError(f"only the first {self._first:,} commands were wanted.")
         memories = command.memories
         numbers = list(dict.fromkeys(self._number(memory) for memory in memories))
         others = {
@@ -193,7 +200,8 @@ class Recorder:
     def stop(self, reason: str) -> None:
         """The segments that are complete stay."""
         self.failure = reason
-        self.segments[-1] = Segment()
+        if not self.has_enough:
+            self.segments[-1] = Segment()
 
     def close(self) -> None:
         self.block = None

@@ -24,21 +24,24 @@ _Step = tuple[int, Command | Contents | Observed]
 """With the number of its segment. `Contents` here is that of a new input."""
 
 
-def capture(*, max_bytes: int = 4 << 30) -> Recording:
+def capture(*, max_bytes: int = 4 << 30, first: int | None = None) -> Recording:
     """Record the kernels, copies and fills that this thread enqueues in a `with` block. They run as usual.
 
-    Recording stops if the copies that it keeps of the buffers would take more than `max_bytes`.
+    Recording stops if the copies that it keeps of the buffers would take more than `max_bytes`. With
+    `first`, only that many commands are recorded, and the graph is of those.
     """
     if isinstance(max_bytes, bool) or not isinstance(max_bytes, int) or max_bytes <= 0:
         raise ArgumentError(f"max_bytes is a positive whole number, not {max_bytes!r}.")
-    return Recording(max_bytes)
+    if first is not None and (isinstance(first, bool) or not isinstance(first, int) or first <= 0):
+        raise ArgumentError(f"first is a positive whole number, not {first!r}.")
+    return Recording(max_bytes, first)
 
 
 class Recording:
     """What `fk.capture` saw. It keeps the buffers alive."""
 
-    def __init__(self, max_bytes: int) -> None:
-        self._max_bytes = max_bytes
+    def __init__(self, max_bytes: int, first: int | None) -> None:
+        self._max_bytes, self._first = max_bytes, first
         self._recorder: Recorder | None = None
         self._block: Block | None = None
 
@@ -47,7 +50,7 @@ class Recording:
             raise CaptureError("A recording is made once. Call fk.capture() again for another.")
         frame = sys._getframe(1)
         self._block = Block(frame)
-        self._recorder = Recorder(frame, self._max_bytes)
+        self._recorder = Recorder(frame, self._max_bytes, self._first)
         thread.recorders += (self._recorder,)
         return self
 
@@ -116,7 +119,7 @@ class Recording:
 
     def _chosen(self, segment: Any) -> list[tuple[int, Segment]]:
         segments, failure = list(enumerate(self._segments())), self._entered().failure
-        if failure and (segment is None or not segments):
+        if failure and (not segments or (segment is None and not self._entered().has_enough)):
             rest = f" The first {len(segments)} segments are complete: pass segment=." if segments else ""
             raise CaptureError(f"Recording stopped: {failure}{rest}")
         if not segments:
