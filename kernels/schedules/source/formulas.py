@@ -58,6 +58,8 @@ class Formulas:
         """What a single-valued map makes of them, provided that they lie in its domain."""
         function = function.intersect_domain(self._known).coalesce()
         build = isl.AstBuild.from_context(self._as_parameters(function.domain().remove_divs().simple_hull()))
+        for axis in range(len(self._variables)):
+            function = function.set_dim_name(_DIM.in_, axis, f"v{axis}")
         moved = function.move_dims(_DIM.param, 0, _DIM.in_, 0, len(self._variables))
         parts = self._named(moved.range()).lexmin_pw_multi_aff()
         return [

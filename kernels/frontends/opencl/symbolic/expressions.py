@@ -70,7 +70,7 @@ class Evaluator(Run):
                 return self.invoke(node, [self.evaluate(argument) for argument in node.arguments])
             case s.Operation():
                 values = [self.evaluate(argument) for argument in node.arguments]
-                flops = ELEMENTWISE[node.op].flops
+                flops = ELEMENTWISE[node.op].flops if node.op in ELEMENTWISE else 2 * (node.op == "fma")
                 self.spend(flops if any(own.kind == "f" for own in node.dtypes) else 0, max(flops, 1))
                 return self.unknown(node.type, varies(*values))
         self.refuse(f"an expression of the kind {type(node).__name__} is not understood")
