@@ -30,17 +30,20 @@ def print_unit(
     required_size: Triple | None = None,
     speller: Speller | None = None,
 ) -> str:
-    """One program. The kernel keeps its name; anything else is renamed where its name is not free."""
+    """One program. The kernel keeps its name; anything else is renamed where its name is not free.
+
+    Only the kernel's parameters get `restrict`: Oclgrind cannot run what inlining makes of a helper's.
+    """
     names = Names({kernel.name, *_foreign_names((*tables, *functions, kernel), speller)})
     types = TypePrinter()
     called = {function.name: names.at_top(function.name) for function in functions}
-    printer = _Printer(names, types, ExpressionPrinter(names, types, called, speller), set(restrict))
+    printer = _Printer(names, types, ExpressionPrinter(names, types, called, speller))
 
     parts = ["".join(printer.table(table) for table in dict.fromkeys(tables))]
     inline = "static inline __attribute__((always_inline))\n"
     parts += [printer.function(inline, called[function.name], function) for function in functions]
     size = f"__attribute__((reqd_work_group_size{tuple(map(int, required_size))}))\n" if required_size else ""
-    parts.append(printer.function(f"{size}__kernel ", kernel.name, kernel))
+    parts.append(printer.function(f"{size}__kernel ", kernel.name, kernel, restrict))
 
     enabled = dict.fromkeys([*extensions, *(["cl_khr_fp64"] if types.uses_double else [])])
     pragmas = "".join(f"#pragma OPENCL EXTENSION {name} : enable\n" for name in enabled)
@@ -62,19 +65,19 @@ def _foreign_names(roots: Iterable[s.Syntax], speller: Speller | None) -> set[st
 
 
 class _Printer:
-    def __init__(
-        self, names: Names, types: TypePrinter, expressions: ExpressionPrinter, restrict: set[s.Variable]
-    ) -> None:
-        self._names, self._types, self._expressions, self._restrict = names, types, expressions, restrict
+    def __init__(self, names: Names, types: TypePrinter, expressions: ExpressionPrinter) -> None:
+        self._names, self._types, self._expressions = names, types, expressions
         self._lines: list[str] = []
 
     def table(self, table: s.Declare) -> str:
         text = self._declaration(table, top=True)
         return "\n".join(_wrapped(f"{text};", "")) + "\n"
 
-    def function(self, qualifiers: str, name: str, function: s.Function) -> str:
+    def function(
+        self, qualifiers: str, name: str, function: s.Function, restrict: Collection[s.Variable] = ()
+    ) -> str:
         with self._names.scope():
-            parameters = [self._variable(parameter) for parameter in function.parameters] or ["void"]
+            parameters = [self._variable(p, restrict=p in restrict) for p in function.parameters] or ["void"]
             head = qualifiers + self._types.declaration(function.result, f"{name}({', '.join(parameters)})")
             if len(head.split("\n")[-1]) > _WIDTH:
                 listed = ",".join(f"\n{_INDENT}{parameter}" for parameter in parameters)
@@ -89,8 +92,8 @@ class _Printer:
             self._statements(function.body.statements, _INDENT)
         return "\n".join([*self._lines, "}\n"])
 
-    def _variable(self, variable: s.Variable, top: bool = False) -> str:
-        return self._types.variable(variable, self._names.declare(variable, top), variable in self._restrict)
+    def _variable(self, variable: s.Variable, top: bool = False, restrict: bool = False) -> str:
+        return self._types.variable(variable, self._names.declare(variable, top), restrict)
 
     def _declaration(self, node: s.Declare, top: bool = False) -> str:
         text = self._variable(node.variable, top)
