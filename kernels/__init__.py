@@ -15,6 +15,7 @@ from .errors import (
     TraceError,
 )
 from .frontends.tracing import scope, trace
+from .frontends.tracing.random_numbers import random_integers, random_uniform
 from .graph.device import DeviceSpec
 from .graph.graph import Graph
 from .graph.node import Node
@@ -60,6 +61,8 @@ __all__ = [
     "fusing",
     "jit",
     "kernel",
+    "random_integers",
+    "random_uniform",
     "roofs",
     "scope",
     "to_device",

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import DeviceError, OutOfRangeError
-from .kinds import HOST, REDUCTIONS
+from .kinds import HOST, REDUCTIONS, SCANS
 from .node import DType, Node
 from .ops import ELEMENTWISE
 
@@ -89,6 +89,14 @@ def evaluate_node(node: Node, operands: Sequence[Any], *, widen: bool = False) -
         result = _MOVEMENTS[node.op](node, *converted, *arrays[data:])
     elif node.op in REDUCTIONS:
         result = np.reshape(_reduce(node, arrays[0], dtype), node.shape)
+    elif node.op == "matmul":
+        result = np.matmul(*(array.astype(_carried(dtype), copy=False) for array in arrays))
+    elif node.op in SCANS:
+        result = getattr(np, node.op)(arrays[0], node.attrs["axis"], _carried(dtype))
+    elif node.op == "scatter_add":
+        result = _scatter_add(node, arrays[0].astype(_carried(dtype), order="C"), *arrays[1:])
+    elif node.op == "iota":
+        result = np.arange(node.size).reshape(node.shape)
     else:
         loop = [working(np.dtype(name)) for name in node.attrs["loop"]]
         converted = [array.astype(each, copy=False) for array, each in zip(arrays, loop, strict=True)]
@@ -125,6 +133,23 @@ def _roll(node: Node, array: NDArray[Any]) -> NDArray[Any]:
 def _gather(node: Node, base: NDArray[Any], *indices: NDArray[Any]) -> Any:
     if node.size == 0:
         return np.empty(node.shape, base.dtype)
+    _check_indices(node, base, indices)
+    return base[indices]
+
+
+def _scatter_add(node: Node, total: NDArray[Any], amounts: NDArray[Any], *indices: NDArray[Any]) -> Any:
+    if amounts.size:
+        _check_indices(node, total, indices)
+        np.add.at(total, indices, amounts.astype(total.dtype, copy=False))
+    return total
+
+
+def _carried(dtype: DType) -> DType:
+    """The dtype in which sums are formed."""
+    return np.dtype(np.float32) if dtype == np.float16 else dtype
+
+
+def _check_indices(node: Node, base: NDArray[Any], indices: Sequence[NDArray[Any]]) -> None:
     for index, extent in zip(indices, base.shape, strict=False):
         for extreme in (int(index.min()), int(index.max())):
             if not -extent <= extreme < extent:
@@ -132,7 +157,6 @@ def _gather(node: Node, base: NDArray[Any], *indices: NDArray[Any]) -> Any:
                 raise OutOfRangeError(
                     f"Index {extreme} is out of range for an axis of size {extent} in {node.name}{place}."
                 )
-    return base[indices]
 
 
 def _reduce(node: Node, array: NDArray[Any], dtype: DType) -> Any:

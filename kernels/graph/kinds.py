@@ -7,3 +7,6 @@ MOVEMENTS = frozenset({"update", "concatenate", "pad", "roll", "gather"})
 REDUCTIONS = frozenset(
     {"sum", "prod", "min", "max", "any", "all", "mean", "norm", "var", "std", "argmin", "argmax"}
 )
+SCANS = frozenset({"cumsum", "cumprod"})
+ACCUMULATIONS = SCANS | {"matmul", "scatter_add"}
+"""Besides the reductions, the operations in which an element depends on many."""

@@ -20,6 +20,9 @@ Elementwise, named after NumPy's ufuncs, and `where`, `clip`, `astype`, `copy`
     ... {loop}                inputs broadcast to the node's shape; input i is first converted to the dtype
                               named `loop[i]`. `astype` and `copy` convert from there to the node's dtype.
 
+Positions
+    iota                      each element's place in C order. It computes, like an elementwise node
+
 Movement; data inputs have the node's dtype
     update(base, value) {starts, steps, sizes}    base, with value broadcast over a slice of it
     concatenate(*parts) {axis}

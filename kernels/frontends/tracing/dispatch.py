@@ -9,16 +9,32 @@ from typing import Any
 import numpy as np
 
 from ...errors import Error
-from . import composites, creation, elementwise, indexing, joining, known, masked, reductions, shaping
+from . import (
+    accumulation,
+    composites,
+    contractions,
+    creation,
+    einsum,
+    elementwise,
+    indexing,
+    joining,
+    known,
+    masked,
+    reductions,
+    shaping,
+)
 from .recorder import current, is_tracing, refusal
 from .stand_in import RULES, VIEW_RULES, stand_ins
 from .tracer import Tracer
 
 # Importing these modules registers their rules.
 __all__ = [
+    "accumulation",
     "composites",
+    "contractions",
     "creation",
     "dispatch",
+    "einsum",
     "elementwise",
     "indexing",
     "joining",
@@ -31,16 +47,12 @@ _NO_VALUE = inspect.signature(np.sum).parameters["keepdims"].default
 
 _OUTSIDE = "Do this step outside the traced function."
 _WAYS_OUT = {
-    "matmul dot vdot inner tensordot einsum vecdot matvec vecmat": (
-        "For small operands, multiply with broadcasting and sum: (a[:, :, None] * b).sum(axis=1). "
-        "Otherwise do the product outside the traced function."
-    ),
     "nonzero flatnonzero argwhere unique compress extract delete trim_zeros": (
         "Its result's shape depends on the data. Keep the full shape, and choose with np.where(mask, a, b)."
     ),
-    "at bincount histogram": (
-        "For a few bins, reduce a comparison: ((i[:, None] == np.arange(n)) * w[:, None]).sum(axis=0). "
-        "Otherwise do this step outside the traced function."
+    "at histogram": (
+        "For sums by index, use np.add.at or np.bincount. For a few bins, reduce a comparison: "
+        "np.where(i[:, None] == np.arange(n), w[:, None], 0).max(axis=0)."
     ),
     "item tolist": "Keep the value as an array, or return it and convert it outside the traced function.",
     "convolve correlate": "For a short filter, add up shifted slices.",

@@ -54,10 +54,10 @@ def _gather(view: Value, subscript: Subscript) -> Value:
     rest = [axis for axis in range(view.ndim) if axis not in indexed]
     base = values.transpose(view, (*indexed, *rest))
     picked = values.gather(base, [array.read() for _, array in subscript.arrays])
-    return values.transpose(picked, _result_axes(picked.ndim, picked.ndim - len(rest), subscript))
+    return values.transpose(picked, result_axes(picked.ndim, picked.ndim - len(rest), subscript))
 
 
-def _result_axes(rank: int, picked_rank: int, subscript: Subscript) -> tuple[int, ...]:
+def result_axes(rank: int, picked_rank: int, subscript: Subscript) -> tuple[int, ...]:
     """Where NumPy puts the axes of a gather's result: those of the indices go where the indices stood."""
     before = picked_rank + (subscript.arrays[0][0] if subscript.together else 0)
     return (*range(picked_rank, before), *range(picked_rank), *range(before, rank))
@@ -110,15 +110,14 @@ def _scatter(view: Tracer, subscript: Subscript, item: Any) -> None:
         raise refusal(
             "Assignment through integer indices that depend on an array argument is not supported.",
             "For one index, assign through a mask: `x[np.arange(n) == i] = v`. For counts or sums by index, "
-            "reduce a comparison: `((i[:, None] == np.arange(n)) * w[:, None]).sum(axis=0)`. Indices that "
-            "are the same in every call can be named in static=.",
+            "use np.add.at. Indices that are the same in every call can be named in static=.",
         )
     indexed = [axis for axis, _ in subscript.arrays]
     rest = [axis for axis in range(view.ndim) if axis not in indexed]
     indices = tuple(array.concrete() for _, array in subscript.arrays)
     picked = np.broadcast_shapes(*(np.shape(each) for each in indices))
     gathered = (*picked, *(view.shape[axis] for axis in rest))
-    arrangement = _result_axes(len(gathered), len(picked), subscript)
+    arrangement = result_axes(len(gathered), len(picked), subscript)
     selection = tuple(gathered[axis] for axis in arrangement)
     value = _fitted(converted(item, view.dtype), len(selection))
     if np.broadcast_shapes(value.shape, selection) != selection:
@@ -130,14 +129,14 @@ def _scatter(view: Tracer, subscript: Subscript, item: Any) -> None:
     source = np.full([view.shape[axis] for axis in indexed], -1)
     source[indices] = np.arange(count).reshape(picked)  # of repeated indices the last wins, as in NumPy
     if value.ndim:
-        rows = values.transpose(values.broadcast(value, selection), _inverse(arrangement))
+        rows = values.transpose(values.broadcast(value, selection), inverse(arrangement))
         rows = values.reshape(rows, (count, *gathered[len(picked) :]))
-        value = values.transpose(values.gather(rows, [values.constant(source)]), _inverse((*indexed, *rest)))
+        value = values.transpose(values.gather(rows, [values.constant(source)]), inverse((*indexed, *rest)))
     hit = (source >= 0).reshape([extent if axis in indexed else 1 for axis, extent in enumerate(view.shape)])
     view.write(values.select(values.constant(hit), value, view.read(), view.dtype))
 
 
-def _inverse(permutation: tuple[int, ...]) -> tuple[int, ...]:
+def inverse(permutation: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(sorted(range(len(permutation)), key=permutation.__getitem__))
 
 

@@ -63,6 +63,11 @@ class ArrayMethods(StandIn):
             return call(operator.pow, self, exponent)
         return call(np.power, self, exponent)
 
+    def __imatmul__(self, other: Any) -> Any:
+        if np.ndim(other) < 2:
+            raise ValueError("inplace matrix multiplication requires a second operand with two dimensions")
+        return call(np.matmul, self, other, out=(self,))
+
     def __eq__(self, other: Any) -> Any:
         return call(np.equal, self, other) if other is not None else call(np.zeros_like, self, dtype=bool)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from ...graph.kinds import REDUCTIONS, SOURCES, VIEWS
+from ...graph.kinds import ACCUMULATIONS, REDUCTIONS, SOURCES, VIEWS
 from ...graph.node import Node
 from .recorder import Value
 from .scopes import Scope
@@ -88,6 +88,8 @@ def _units(live: Sequence[Value], names: Mapping[Value, str]) -> dict[Value, str
 def _fit_one_kernel(members: list[Value]) -> bool:
     """Reductions must run over the same rows, and none may feed another or be moved about afterwards."""
     reductions = [value for value in members if value.op in REDUCTIONS]
+    if accumulations := [value for value in members if value.op in ACCUMULATIONS]:
+        return not reductions and len(accumulations) == 1 and _fit_around(accumulations[0], members)
     if len({(value.inputs[0].shape, value.attrs["axes"]) for value in reductions}) > 1:
         return False
     reduced = set(reductions)
@@ -96,6 +98,18 @@ def _fit_one_kernel(members: list[Value]) -> bool:
             if "loop" not in value.attrs or any(each.op in VIEWS for each in value.inputs):
                 return False
             reduced.add(value)
+    return True
+
+
+def _fit_around(centre: Value, members: list[Value]) -> bool:
+    """Only elementwise work may follow a matmul or a scan, and nothing a scatter."""
+    after = {centre}
+    for value in members:
+        read = [each for each in value.inputs if _behind_views(each) in after]
+        if read and (centre.op == "scatter_add" or "loop" not in value.attrs or not after.issuperset(read)):
+            return False
+        if read:
+            after.add(value)
     return True
 
 

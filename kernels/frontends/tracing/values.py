@@ -96,6 +96,20 @@ def reshape(value: Value, shape: Shape) -> Value:
     return current().add("reshape", [value], shape, value.dtype)
 
 
+def reshaped(value: Value, shape: Shape) -> Value:
+    """Reshape only if the value does not have the shape already."""
+    return value if value.shape == shape else reshape(value, shape)
+
+
+def sliced(value: Value, starts: Shape, steps: Shape, sizes: Shape) -> Value:
+    return current().add("slice", [value], sizes, value.dtype, {"starts": starts, "steps": steps})
+
+
+def padded(value: Value, before: Shape, shape: Shape, fill: Any = 0) -> Value:
+    attrs = {"before": before, "mode": "constant"}
+    return current().add("pad", [value, literal(fill, value.dtype)], shape, value.dtype, attrs)
+
+
 def transpose(value: Value, axes: tuple[int, ...]) -> Value:
     if axes == tuple(range(value.ndim)):
         return value
@@ -112,13 +126,21 @@ def spread(value: Value, shape: Shape) -> Value:
     return value if value.shape == shape else broadcast(value, shape)
 
 
-def gather(base: Value, indices: list[Value]) -> Value:
+def gathered_shape(base: Value, indices: list[Value]) -> Shape:
     try:
         picked = np.broadcast_shapes(*(index.shape for index in indices))
     except ValueError:
         shapes = " ".join(str(index.shape) for index in indices)
         raise IndexError(f"indexing arrays could not be broadcast together with shapes {shapes}") from None
-    return current().add("gather", [base, *indices], picked + base.shape[len(indices) :], base.dtype)
+    return picked + base.shape[len(indices) :]
+
+
+def gather(base: Value, indices: list[Value]) -> Value:
+    return current().add("gather", [base, *indices], gathered_shape(base, indices), base.dtype)
+
+
+def scatter_add(base: Value, amounts: Value, indices: list[Value]) -> Value:
+    return current().add("scatter_add", [base, amounts, *indices], base.shape, base.dtype)
 
 
 def settle(value: Value) -> NDArray[Any]:

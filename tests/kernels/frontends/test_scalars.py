@@ -43,7 +43,7 @@ def test_other_values_need_no_new_trace(function, agrees, run):
         lambda x, n: x[0] + np.zeros(n) + np.linspace(0, 1, n),
         lambda x, n: x * len([0] * n),
         lambda x, n: x * {3: 1, 2: 5}[n],
-        lambda x, n: x[0] * np.cumsum(np.ones(2) * n),
+        lambda x, n: x[0] * np.sort(np.ones(2) * n),
         lambda x, n: x[np.arange(6) < n] * 2,
     ],
 )
