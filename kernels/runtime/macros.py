@@ -20,6 +20,17 @@ Macros = tuple[tuple[str, str], ...]
 
 _DRIVERS_PREFIXES = (
     *(
+        "MAX_KERNEL_",
+        "MAX_WORK_DIM",
+        "MAX_EXTENDED_",
+        "ALIGN4",
+        "ALIGN8",
+        "INTTYPE",
+        "IMG_",
+        "SPIR_",
+        "ATOMIC_",
+    ),
+    *(
         "cl_",
         "cles_",
         "CL_",
@@ -73,6 +84,8 @@ def _standard(device: cl.Device) -> Macros:
     macros |= {"__OPENCL_VERSION__": f"{major}{minor}0"} | {f"CL_VERSION_1_{n}": f"1{n}0" for n in range(3)}
     if device.endian_little:
         macros["__ENDIAN_LITTLE__"] = "1"
+    if device.address_bits != 64:
+        macros["__FK_NARROW_ADDRESSES"] = "1"
     if device.image_support:
         macros["__IMAGE_SUPPORT__"] = "1"
     return tuple(macros.items())

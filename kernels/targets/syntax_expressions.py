@@ -78,6 +78,10 @@ class ExpressionPrinter:
                 return text, _PREFIX if text[0] in "-(" else _POSTFIX
             case s.Literal():
                 return self._literal_of_other_type(node)
+            case s.Element(
+                pointer=s.Binary() | s.Increment() | s.Cast(implicit=False), index=s.Literal(value=0)
+            ):
+                return self._prefixed("*", node.pointer)
             case s.Element():
                 return f"{self.text(node.pointer, _POSTFIX)}[{self.text(node.index)}]", _POSTFIX
             case s.Member():

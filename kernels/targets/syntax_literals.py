@@ -58,9 +58,12 @@ def folded(cast: Cast) -> Literal | None:
 
 
 def unconverted(value: Expression) -> Expression:
-    """Without the implicit conversion between scalars that may stand on top."""
+    """Without the implicit conversion between scalars that may stand on top, nor a promotion beneath it."""
     if isinstance(value, Cast) and value.implicit and isinstance(value.type, Scalar):
-        return value.operand if isinstance(value.operand.type, Scalar) else value
+        inner = value.operand
+        if isinstance(inner, Cast) and inner.implicit and promoted(inner.operand.type) == inner.type:
+            inner = inner.operand
+        return inner if isinstance(inner.type, Scalar) else value
     return value
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -14,9 +13,10 @@ from .options import include_option, normalised
 from .reader.cursors import Cursor
 from .reader.libclang import LOCK, decoded
 from .reader.routines import Routines
-from .reader.sources import MAIN, PRELUDE, enabled_extensions, translate
+from .reader.sources import MAIN, NEW, OLD, PRELUDE, enabled_extensions, translate
+from .reader.spaces import with_named_spaces
 from .reader.types import Types
-from .reader.units import Unit
+from .reader.units import CompileError, Unit
 from .syntax import Routine, Variable
 
 
@@ -40,8 +40,10 @@ def describe_program(
 
 
 def kernel_names(code: Code) -> tuple[str, ...]:
-    with _reading():
-        return tuple(_unit(code, "CL1.2").kernels)
+    """In the order of the text. Empty for a program without source."""
+    with contextlib.suppress(UnanalysableError), _reading():
+        return tuple(_unit(code, OLD).kernels)
+    return ()
 
 
 def parameters(code: Code, kernel: str) -> tuple[Variable, ...]:
@@ -63,9 +65,9 @@ def _included(code: Code) -> tuple[tuple[tuple[str, str], ...], bool]:
     with LOCK:
         try:
             translation = translate(code, {MAIN: code.source})
-        except ValueError:
+        except (ValueError, UnanalysableError):
             return (), False
-        found = {os.path.normpath(name): text for name, text in translation.files().values()}
+        found = dict(translation.files().values())
         complete = not any("file not found" in message for message, _, _ in translation.errors())
     return tuple((name, text) for name, text in found.items() if name not in (MAIN, PRELUDE)), complete
 
@@ -101,20 +103,27 @@ def _definition(unit: Unit, kernel: str) -> Cursor:
 @functools.lru_cache(maxsize=1024)
 def _parameters(code: Code, kernel: str) -> tuple[Variable, ...]:
     with _reading():
-        unit = _unit(code, "CL1.2")
-        types = Types(unit)
-        return tuple(
-            types.parameter(each, at) for at, each in enumerate(_definition(unit, kernel).parameters)
-        )
+        unit = _unit(code, OLD)
+        if kernel in unit.erased:
+            unit = _unit(code, NEW)
+        types, found = Types(unit), _definition(unit, kernel).parameters
+        return tuple(types.parameter(each, number) for number, each in enumerate(found))
 
 
 @functools.lru_cache(maxsize=1024)
 def _parsed(code: Code, kernel: str) -> Routine | UnanalysableError:
     try:
         with _reading():
-            unit = _unit(code, "CL1.2")
-            if unit.fault:
-                raise unit.fault
-            return Routines(unit).routine(_definition(unit, kernel), enabled_extensions(code))
+            try:
+                return _routine(code, kernel, OLD)
+            except CompileError:
+                return with_named_spaces(_routine(code, kernel, NEW))
     except UnanalysableError as error:
         return UnanalysableError(error.reason, error.origin)
+
+
+def _routine(code: Code, kernel: str, standard: str) -> Routine:
+    unit = _unit(code, standard)
+    if unit.fault:
+        raise unit.fault
+    return Routines(unit).routine(_definition(unit, kernel), enabled_extensions(code))

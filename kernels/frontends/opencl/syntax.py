@@ -125,7 +125,8 @@ class Cast(Expression):
 class Compose(Expression):
     """A vector from scalars and shorter vectors; or an array or a struct from its first parts, in order.
 
-    The parts that are left out of an array or a struct are zero.
+    The parts that are left out of an array or a struct are zero. The one part of a union is for the first of its
+    fields that has the part's type.
     """
 
     parts: tuple[Expression, ...]

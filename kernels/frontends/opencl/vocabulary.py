@@ -37,6 +37,7 @@ _FUNCTIONS = frozenset(
     get_work_dim get_num_groups get_group_id get_num_sub_groups get_max_sub_group_size get_fence
     to_global to_local to_private""".split()
 )
+_NEWER = frozenset({"ctz", "get_fence", "to_global", "to_local", "to_private", "atomic_work_item_fence"})
 _FAMILIES = (
     *("atomic_", "atom_", "native_", "half_", "vload", "vstore", "read_image", "write_image", "get_image_"),
     *("get_global_", "get_local_", "get_enqueued_", "get_sub_group_", "async_work_group_"),
@@ -56,6 +57,12 @@ def may_be_builtin(name: str) -> bool:
     if name.startswith(("as_", "convert_")):
         return name.split("_")[1] in KEYWORDS
     return name in _FUNCTIONS or name.startswith(_FAMILIES)
+
+
+def is_standard_function(name: str) -> bool:
+    """Whether a function that clang knows is in OpenCL C 1.2, where work-items share only memory."""
+    is_newer = name in _NEWER or name.endswith("_linear_id") or name.startswith(("work_group", "get_enq"))
+    return may_be_builtin(name) and not is_newer and "sub_group" not in name
 
 
 @functools.cache

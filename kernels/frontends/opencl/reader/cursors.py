@@ -54,6 +54,11 @@ class Cursor:
         """Of a declaration."""
         return int(self.raw.declaration)
 
+    @property
+    def statement(self) -> int:
+        """The identity of a statement or an expression."""
+        return int(self.raw.statement)
+
     @functools.cached_property
     def name(self) -> str:
         return text_of(api().getCursorSpelling(self.raw))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from .. import syntax as s
 from ..types import INT, VOID, Array, Pointer, Scalar, Special, Type, Vector
-from ..vocabulary import may_be_builtin
+from ..vocabulary import is_standard_function
 from .cursors import Cursor, Kind
 from .initialisers import Initialisers
 from .libclang import api, decoded, text_of
@@ -72,7 +72,7 @@ class Expressions:
         if own == wanted:
             return value
         if wanted == SAMPLER:
-            return s.Name(SAMPLER, self.routines.sampler(value, where), origin=origin)
+            raise self.unit.refusal("it makes a sampler in a way that is not understood", where)
         if isinstance(wanted, Vector) and isinstance(own, Vector):
             return _reinterpreted(value, wanted)
         if isinstance(wanted, Vector):
@@ -89,12 +89,13 @@ class Expressions:
         return s.Cast(wanted, value, implicit, origin=origin)
 
     def _cast(self, cursor: Cursor) -> s.Expression:
-        value = self.value(cursor.children[-1])
-        return self.converted(value, self.types.of_value(cursor), cursor, cursor.kind == Kind.CONVERSION)
+        operand, wanted = cursor.children[-1], self.types.of_value(cursor)
+        if wanted == SAMPLER and self.types.of_value(operand) != SAMPLER:
+            return s.Name(SAMPLER, self.routines.sampler(operand), origin=self.unit.origin(cursor))
+        return self.converted(self.value(operand), wanted, cursor, cursor.kind == Kind.CONVERSION)
 
-    def _constant(self, cursor: Cursor, value: int | float | None = None) -> s.Expression:
-        own = self.types.of_value(cursor)
-        value = cursor.value if value is None else value
+    def _constant(self, cursor: Cursor) -> s.Expression:
+        own, value = self.types.of_value(cursor), cursor.value
         if value is None or not isinstance(own, Scalar):
             raise self.unit.refusal("the value of a constant is not known", cursor)
         return s.Literal(own, value, origin=self.unit.origin(cursor))
@@ -114,9 +115,9 @@ class Expressions:
         elif declaration.kind == Kind.VARIABLE:
             if table := self.routines.table(declaration):
                 return s.Name(table.type, table, origin=origin)
-            if declaration.initialiser and not self.routines.depends_on_driver(declaration.initialiser):
+            if declaration.initialiser:
                 # A `const` variable of the kernel, in the initialiser of a table.
-                return self._constant(cursor, declaration.initialiser.value)
+                return self.initialisers.value(declaration.initialiser, self.types.of(cursor.type, cursor))
         raise self.unit.refusal(f"the value of `{declaration.name}` is not known", cursor)
 
     def _binary(self, cursor: Cursor) -> s.Expression:
@@ -166,8 +167,12 @@ class Expressions:
             pairs = zip(arguments, helper.parameters, strict=True)
             fitted = tuple(self.converted(argument, parameter.type, cursor) for argument, parameter in pairs)
             return s.Invoke(result, helper.name, fitted, origin=origin)
-        if not may_be_builtin(name):
-            raise self.unit.refusal(f"it calls `{name}`, which is neither defined nor standard", cursor)
+        if name == "work_group_barrier" and len(arguments) == 1:
+            name = "barrier"
+        if not is_standard_function(name):
+            raise self.unit.refusal(
+                f"it calls `{name}`, which is neither defined nor in OpenCL C 1.2", cursor
+            )
         return s.Builtin(result, name, tuple(arguments), origin=origin)
 
     def _other(self, cursor: Cursor) -> s.Expression:

@@ -1,5 +1,9 @@
 // The types and constants that the specification of OpenCL C gives to every program. Clang knows the functions.
 
+#ifdef __FK_NARROW_ADDRESSES
+#error the device does not have 64-bit addresses
+#endif
+
 typedef unsigned char uchar;
 typedef unsigned short ushort;
 typedef unsigned int uint;

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 
 from .. import syntax as s
-from ..accesses import UnanalysableError
 from ..types import Array, Pointer, Special, Struct, Type
 from .cursors import Cursor, Kind
 from .details import add_details
@@ -32,6 +31,7 @@ class Routines:
         self._names: dict[str, int] = {}
         self._tables: list[s.Declare] = []
         self._table_of: dict[int, s.Variable | None] = {}
+        self._samplers: dict[int, s.Variable] = {}
         self._from_driver: dict[int, bool] = {}
         self._depth = self._nodes = 0
 
@@ -129,9 +129,9 @@ class Routines:
             raise self.unit.refusal(reason, cursor)
         self._table_of[cursor.identity] = None
         if variable.type == SAMPLER:
-            while initialiser.kind in (Kind.CONVERSION, Kind.CAST, Kind.PARENTHESES):
+            while initialiser.children and self.types.of_value(initialiser) == SAMPLER:
                 initialiser = initialiser.children[-1]
-            variable = self.sampler(Expressions(self).value(initialiser), cursor, cursor.name)
+            variable = self.sampler(initialiser, cursor.name)
         else:
             variable = replace(variable, space="constant")
             initial = Expressions(self).initialisers.value(initialiser, variable.type)
@@ -139,15 +139,17 @@ class Routines:
         self._table_of[cursor.identity] = variable
         return variable
 
-    def sampler(self, flags: s.Expression, where: Cursor, name: str = "sampler") -> s.Variable:
-        if isinstance(flags, s.Name) and flags.type == SAMPLER:
-            return flags.variable
-        origin = self.unit.origin(where)
-        if any(isinstance(part, s.Name) and part.variable.space != "constant" for part in s.walk(flags)):
-            raise UnanalysableError("A sampler is made from a variable.", origin)
-        variable = s.Variable(name, SAMPLER, "constant", const=True)
-        self._tables.append(s.Declare(variable, s.Cast(SAMPLER, flags, True, origin=origin), origin=origin))
-        return variable
+    def sampler(self, flags: Cursor, name: str = "sampler") -> s.Variable:
+        """Where a program's sampler is passed on, clang puts the flags of its declaration in its place."""
+        if flags.statement not in self._samplers:
+            for each in self.unit.declarations:
+                if each.kind == Kind.VARIABLE and (made := each.initialiser) and made.kind == Kind.CONVERSION:
+                    name = each.name if made.children[0].statement == flags.statement else name
+            origin = self.unit.origin(flags)
+            initial = s.Cast(SAMPLER, Expressions(self).value(flags), True, origin=origin)
+            self._samplers[flags.statement] = s.Variable(name, SAMPLER, "constant", const=True)
+            self._tables.append(s.Declare(self._samplers[flags.statement], initial, origin=origin))
+        return self._samplers[flags.statement]
 
     def depends_on_driver(self, cursor: Cursor) -> bool:
         """Whether a constant expression is made from one of the CLK_ constants."""

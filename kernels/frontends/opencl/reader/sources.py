@@ -7,6 +7,8 @@ import importlib.util
 import os
 from collections.abc import Sequence
 
+from ....graph.node import Origin
+from ..accesses import UnanalysableError
 from ..calls import Code
 from ..lexing import Token, lines_of
 from ..options import standard_of
@@ -14,6 +16,9 @@ from ..vocabulary import prelude
 from .libclang import Translation
 
 MAIN, PRELUDE = "/fusion-kernels/program.cl", "/fusion-kernels/prelude.cl"
+
+OLD, NEW = "CL1.2", "CL2.0"
+"""A program is read as the old standard where it can be, whichever its driver used."""
 
 MARKER = "__fk_pragma_"
 """A pragma about rounding leaves no trace in clang's tree, so it is replaced by a typedef with this prefix."""
@@ -34,6 +39,8 @@ _SURVIVE_UNDEF = (
 )
 # Only the driver's own compiler knows the answers, so asking is made an error.
 _QUESTIONS = ("__has_builtin", "__has_feature", "__has_extension", "__has_attribute")
+_GENERIC = "__opencl_c_generic_address_space"
+_MAX_WEIGHT = 15_000
 _FLAGS = ("-cl-single-precision-constant", "-cl-fast-relaxed-math")
 
 
@@ -41,12 +48,17 @@ def macros_of(code: Code) -> dict[str, str]:
     return dict(code.macros or _USUAL_MACROS)
 
 
-def translate(code: Code, texts: dict[str, str], standard: str = "CL1.2") -> Translation:
+def translate(code: Code, texts: dict[str, str], standard: str = OLD) -> Translation:
     """`texts` holds the program, as `MAIN`, and the headers that are not to be read from the disk."""
+    for name, text in texts.items():
+        _check_length(code.label if name == MAIN else name, text)
     macros = {"__OPENCL_C_VERSION__": str(standard_of(code.options) or 120)} | macros_of(code)
     has_double = "cl_khr_fp64" in macros or "cl_amd_fp64" in macros
-    if standard != "CL1.2":
-        macros.setdefault("__opencl_c_generic_address_space", "1")
+    # Clang declares the built-in functions that take pointers only under one of these.
+    if standard == OLD:
+        macros["__opencl_c_named_address_space_builtins"] = "1"
+    elif not any(_GENERIC in text for text in texts.values()):
+        macros[_GENERIC] = "1"
     arguments = [
         *("-x", "cl", f"-cl-std={standard}", "-target", "spir64-unknown-unknown", "-undef", "-nostdinc"),
         *("-cl-no-stdinc", "-Xclang", "-fdeclare-opencl-builtins", "-Wno-everything", "-ferror-limit=0"),
@@ -60,6 +72,17 @@ def translate(code: Code, texts: dict[str, str], standard: str = "CL1.2") -> Tra
         *("-include", PRELUDE),
     ]
     return Translation(MAIN, {**texts, PRELUDE: prelude()}, arguments)
+
+
+def _check_length(name: str, text: str) -> None:
+    """Clang recurses over an expression, and would overflow its stack. Prefix operators take the most."""
+    weight = 0
+    for line in lines_of(text) if len(text) > _MAX_WEIGHT // 10 else ():
+        for token in line if line[0].text != "#" else ():
+            weight = 0 if token.text in ";,{}" else weight + (10 if token.text in "!~" else 1)
+            if weight > _MAX_WEIGHT:
+                origin = Origin(name, text.count("\n", 0, token.start) + 1, "...")
+                raise UnanalysableError("An expression is too long to be read.", origin)
 
 
 def _unquoted(option: str) -> str:

@@ -8,12 +8,17 @@ from ....graph.node import Origin
 from ..accesses import UnanalysableError
 from ..calls import Code
 from ..lexing import lines_of, words_of
+from ..vocabulary import KEYWORDS
 from .cursors import Cursor, Kind
 from .libclang import api, decoded, encoded
 from .sources import MAIN, MARKER, PRELUDE, translate, with_markers
 
 _MAX_ROUNDS = 8
 _MAX_LINE = 400
+
+
+class CompileError(UnanalysableError):
+    """Clang found an error."""
 
 
 class Unit:
@@ -42,16 +47,18 @@ class Unit:
 
     def _read(self, texts: dict[str, str], standard: str) -> None:
         self._translation = translate(self._code, texts, standard)
-        self._files = {file: os.path.normpath(name) for file, (name, _) in self._translation.files().items()}
+        known = {os.path.normpath(name): name for name in self._written}
+        files = self._translation.files().items()
+        self._files = {file: known.get(os.path.normpath(name), name) for file, (name, _) in files}
         self._origins: dict[tuple[int, int], Origin] = {}
         self.errors: dict[int, UnanalysableError] = {}
         """By function, the first in its body."""
         self.functions: dict[str, list[Cursor]] = {}
         self.rounding: dict[int, str] = {}
         """By function, the marker that is in force."""
-        self._declarations = Cursor(self._translation.cursor).children
+        self.declarations = Cursor(self._translation.cursor).children
         rounding = "on"
-        for each in self._declarations:
+        for each in self.declarations:
             if each.kind == Kind.TYPEDEF and each.name.startswith(MARKER) and rounding != "other":
                 rounding = each.name.removeprefix(MARKER)
             elif each.kind == Kind.FUNCTION and not self.is_ours(each):
@@ -67,11 +74,14 @@ class Unit:
         """Files each error under its function, and returns the declarations to erase."""
         faulty = []
         for message, category, (file, line, offset) in self._translation.errors():
-            cause = next((each for name, each in self.erased.items() if f"'{name}'" in message), None)
-            error = cause or UnanalysableError(f"It does not compile: {message}.", self._origin(file, line))
+            named = words_of(" ".join(message.split("'")[1::2]))
+            cause = next((each for name, each in self.erased.items() if name and name in named), None)
+            error = cause or CompileError(
+                f"It does not compile as OpenCL C 1.2: {message.rstrip('.')}.", self._origin(file, line)
+            )
             holders = [
                 each
-                for each in self._declarations
+                for each in self.declarations
                 if each.extent[0] == file and each.extent[1] <= offset <= each.extent[2]
             ]
             if not holders or "Preprocessor" in category or self._files.get(file) not in self._written:
@@ -83,6 +93,8 @@ class Unit:
                 else:
                     self.erased.setdefault(each.name, error)
                     faulty.append(each)
+                    if each.name in KEYWORDS:  # once erased, its uses would find the prelude's type
+                        self.fault = self.fault or error
         return faulty
 
     def is_ours(self, declaration: Cursor) -> bool:
@@ -102,7 +114,8 @@ class Unit:
             if name not in self._lines:
                 self._lines[name] = self._written[name].replace("\r\n", "\n").replace("\r", "\n").split("\n")
             text = "".join(self._lines[name][line - 1 : line]).strip()[:_MAX_LINE]
-            self._origins[file, line] = Origin(self._code.label if name == MAIN else name, line, text)
+            label = self._code.label if name == MAIN else os.path.normpath(name)
+            self._origins[file, line] = Origin(label, line, text)
         return self._origins[file, line]
 
 
