@@ -93,13 +93,13 @@ def group_refusals(
 
 def device_refusals(schedule: Schedule) -> Iterator[Refusal]:
     graph, device = schedule.subgraph.graph, schedule.subgraph.machine.device
-    values = [value for probe in schedule.probes for value in probe.values]
+    values = schedule.values
     doubles = tuple(dict.fromkeys(value.node for value in values if value.dtype == np.float64))
     if doubles and not device.has_float64:
         reason = f"{device} has no float64, which {listing(doubles)} need."
         yield Refusal("float64", doubles, reason, "Place them on another device, or compute in float32.")
 
-    loaded = {value.detail.name for value in values if value.op == "load"}
+    loaded = {value.detail.name for value in values if value.op == "load" and not value.detail.is_on_chip}
     scalars = {value.detail for value in values if value.op == "scalar"}
     partials = 2 * sum(graph[name].op in REDUCTIONS for name in schedule.nodes)
     size = 8 * (len(loaded) + len(scalars) + len(schedule.stored) + bool(schedule.checks) + partials)

@@ -46,7 +46,7 @@ class Run:
     """Partial results and the status word, added as the kernels that need them are generated."""
 
     def slot(self, buffer: Buffer) -> Slot:
-        if buffer.role == "node":
+        if buffer.role == "node" and buffer.name in self.slots:
             return self.slots[buffer.name]
         nbytes = math.prod(buffer.shape) * buffer.dtype.itemsize
         kind: Literal["status", "temporary"] = "status" if buffer.role == "status" else "temporary"

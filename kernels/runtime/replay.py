@@ -64,7 +64,7 @@ class KernelStep:
             check = schedule.checks[code[0] - 1]
             node = schedule.subgraph.graph[check.node]
             where = f" ({node.origin}: {node.origin.text})" if node.origin else ""
-            raise (OutOfRangeError if node.op == "gather" else ArgumentError)(
+            raise (OutOfRangeError if node.op in ("gather", "scatter_add") else ArgumentError)(
                 f"In {node.name}, {check.problem}{where}."
             )
 
@@ -203,7 +203,8 @@ def _kernel_steps(run: Run, queue: cl.CommandQueue) -> list[KernelStep]:
                 f"{name} needs {source.local_bytes:,} bytes of local memory, and {device} has "
                 f"{device.local_memory_bytes:,}. Split its group."
             )
-        flops = schedule.flops * moved_bytes // max(sum(moved), 1)
+        shared = schedule.flops - sum(kernel.flops for kernel in schedule.kernels)
+        flops = schedule.kernels[len(steps)].flops + shared * moved_bytes // max(sum(moved), 1)
         steps.append(
             KernelStep(Launch(name, nodes, device, source.text, flops, moved_bytes), run, source, queue)
         )

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..graph.node import DType
 from .index import Index, Loaded, Var, flatten
-from .ir import Buffer, Value
+from .ir import Buffer, Register, Value
 
 BOOL, INT64 = np.dtype(bool), np.dtype(np.int64)
 MAX_VALUES = 20_000
@@ -42,6 +42,7 @@ class Builder:
         index: Index | None = None,
         detail: Any = None,
         bound: frozenset[Var] = frozenset(),
+        varies: frozenset[Var] = frozenset(),
     ) -> Value:
         # The repr tells -0.0 from 0.0, and makes NaN equal to itself.
         key = (op, *args, dtype, index, repr(detail) if op == "literal" else detail)
@@ -50,7 +51,7 @@ class Builder:
         if len(self.values) >= self.limit:
             raise TooLargeError
         needs = (*args, *(a.value for a in index.atoms() if isinstance(a, Loaded))) if index else tuple(args)
-        variables = (index.variables if index else frozenset()).union(*(a.variables for a in args)) - bound
+        variables = varies.union(index.variables if index else (), *(a.variables for a in args)) - bound
         depth = max((need.depth for need in needs), default=0) + (op == "reduce")
         lanes = self.lane if self.lane in variables else None
         value = Value(
@@ -69,6 +70,11 @@ class Builder:
 
     def cast(self, value: Value, dtype: DType) -> Value:
         return value if value.dtype == dtype else self.make("astype", (value,), dtype)
+
+    def read(self, register: Register, varies: Iterable[Var] = ()) -> Value:
+        """What a register holds. It is never computed outside the loops over `varies`."""
+        lanes = [self.lane] if register.width > 1 else []
+        return self.make("register", (), register.dtype, detail=register, varies=frozenset((*varies, *lanes)))
 
     def position(self, index: Index) -> Value:
         return self.make("position", (), INT64, index)

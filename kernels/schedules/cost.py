@@ -22,7 +22,7 @@ _MAX_SINGLE_LANES = 512
 
 def operations(value: Value) -> int:
     """Roughly how many instructions a value takes."""
-    if value.op in ("literal", "scalar"):
+    if value.op in ("literal", "scalar", "register", "exact"):
         return 0
     op = ELEMENTWISE.get(value.op)
     return max(op.flops, 6 if op.costly else 1) if op else 1
@@ -42,6 +42,12 @@ def useful_flops(graph: Graph, members: Iterable[str]) -> int:
     for node in (graph[name] for name in members):
         if node.op in REDUCTIONS:
             total += graph[node.inputs[0]].size * _REDUCTION_FLOPS.get(node.op, 1)
+        elif node.op == "matmul":
+            total += 2 * node.size * graph[node.inputs[0]].shape[-1]
+        elif node.op == "scatter_add":
+            total += graph[node.inputs[1]].size
+        elif node.op in ("cumsum", "cumprod"):
+            total += node.size
         elif node.op in ELEMENTWISE:
             total += node.size * ELEMENTWISE[node.op].flops
     return total

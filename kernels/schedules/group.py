@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from ..graph.graph import Graph
 from ..graph.kinds import REDUCTIONS
 from . import cost
 from .builder import MAX_VALUES, TooLargeError
+from .chain import Chain
+from .core import Core
 from .in_place import is_safe, overwriting_roots
 from .ir import Kernel, Nest
 from .machine import Machine
 from .map import schedule_map
-from .roots import Root, checks
+from .roots import Check, Root, checks
 from .rows import schedule_rows
 from .sections import MapSection, Section, Subgraph, UnschedulableError, sections
 
@@ -32,9 +34,11 @@ class Schedule:
         self.subgraph = Subgraph(graph, frozenset(self.nodes), machine.for_rows_of(longest))
         self.stored = stored_nodes(graph, self.nodes)
         self.checks = checks(graph, self.nodes)
-        self.in_place = dict(reusable or {})
-        """The part of `reusable` that is proven safe."""
         try:
+            self.core = _core(self.subgraph, self.stored, self.checks)
+            made = self.core.made if self.core else ()
+            self.in_place = {name: old for name, old in (reusable or {}).items() if name not in made}
+            """The part of `reusable` that is proven safe."""
             self.sections = self._sections()
             while unsafe := [
                 n for n, buffer in self.in_place.items() if not is_safe(self.sections, n, buffer)
@@ -42,7 +46,9 @@ class Schedule:
                 del self.in_place[unsafe[0]]
                 self.sections = self._sections()
             self.probes = [section.probe for section in self.sections]
-            if sum(len(probe.values) for probe in self.probes) > MAX_VALUES:
+            self.values = [value for probe in self.probes for value in probe.values]
+            self.values += self.core.values if self.core else ()
+            if len(self.values) > MAX_VALUES:
                 raise TooLargeError
         except TooLargeError:
             reason = (
@@ -52,18 +58,21 @@ class Schedule:
             raise UnschedulableError("size", self.nodes, reason) from None
 
     def _sections(self) -> list[Section]:
-        graph = self.subgraph.graph
-        roots = [Root.whole(graph[check.operand], check, code) for code, check in enumerate(self.checks, 1)]
-        for name in self.stored:
+        core = self.core
+        rest, done = (core.rest, {*core.made, *core.checked}) if core else (self.subgraph, set())
+        graph, owed = rest.graph, enumerate(self.checks, 1)
+        roots = [Root.whole(graph[check.operand], check, code) for code, check in owed if check not in done]
+        for name in (name for name in self.stored if name not in done):
             if name in self.in_place:
-                roots += overwriting_roots(self.subgraph, graph[name], self.in_place[name])
+                roots += overwriting_roots(rest, graph[name], self.in_place[name])
             else:
                 roots.append(Root.whole(graph[name]))
-        return sections(self.subgraph, roots)
+        return sections(rest, roots)
 
     @cached_property
     def traffic(self) -> Mapping[str, int]:
-        return cost.traffic(self.probes)
+        # What both parts read, the second finds in a cache.
+        return cost.traffic(self.probes) | Counter(self.core.traffic if self.core else {})
 
     @property
     def moved_bytes(self) -> int:
@@ -75,11 +84,11 @@ class Schedule:
 
     @cached_property
     def operations(self) -> int:
-        return sum(map(cost.executed_operations, self.probes))
+        return sum(map(cost.executed_operations, self.probes)) + (self.core.operations if self.core else 0)
 
     @cached_property
     def kernels(self) -> tuple[Kernel, ...]:
-        """One, unless a long reduction is split or there is nothing to compute."""
+        """One, unless a long reduction is split, a core leaves work, or there is nothing to compute."""
         machine = self.subgraph.machine
         stream = machine.streams(self.moved_bytes)
         launches: dict[int, list[Nest]] = defaultdict(list)
@@ -89,7 +98,15 @@ class Schedule:
             else:
                 for launch, nest in enumerate(schedule_rows(section, stream, str(number))):
                     launches[launch].append(nest)
-        return tuple(Kernel(tuple(nests), machine.item) for nests in launches.values())
+        rest = (Kernel(tuple(nests), machine.item) for nests in launches.values())
+        return (*(self.core.kernels if self.core else ()), *rest)
+
+
+def _core(subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check]) -> Core | None:
+    ops = Counter(subgraph.graph[name].op for name in subgraph.members)
+    if ops["matmul"]:
+        return Chain(subgraph, stored, owed)
+    return None
 
 
 def stored_nodes(graph: Graph, nodes: Iterable[str]) -> tuple[str, ...]:

@@ -11,12 +11,22 @@ from .index import Index, Var
 
 @dataclass(frozen=True)
 class Buffer:
-    """Global memory, in C order: the value of a node, partial results, or the status word."""
+    """Memory in C order.
+
+    In global memory lie a `node`'s value, `partial` results, the `status` word, and `scratch` through which the
+    work-items of a group exchange values. A `private` or `local` array lasts for the whole kernel. These two
+    and `scratch` hold no bool and no float16. A load is a pure value, so one Scope must not span a store to
+    what it reads.
+    """
 
     name: str
     dtype: DType
     shape: Shape
-    role: Literal["node", "partial", "status"] = "node"
+    role: Literal["node", "partial", "status", "scratch", "private", "local"] = "node"
+
+    @property
+    def is_on_chip(self) -> bool:
+        return self.role in ("private", "local")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +42,8 @@ class Value:
         position   `index` as an int64
         test       `index >= 0`
         choose     like `where`, on a test; the arm that is not taken need not be computed
+        register   what the Register `detail` holds where this value is computed
+        exact      `args[0]`, a float32 that is known to be a float16, as that
         reduce     `args[0]` combined over a row; `detail` is the Reduction
     """
 
@@ -161,6 +173,31 @@ class Accumulate:
 
 
 @dataclass(frozen=True)
+class MultiplyAdd:
+    """Add a product to a register, in the register's dtype. A scalar factor goes to every lane."""
+
+    register: Register
+    left: Value
+    right: Value
+
+
+@dataclass(frozen=True)
+class AtomicAdd:
+    """Add a scalar of 4 or 8 bytes to an element that other work-items may add to as well."""
+
+    buffer: Buffer
+    index: Index
+    value: Value
+
+
+@dataclass(frozen=True)
+class Barrier:
+    """Wait for the work-group and its stores to local memory; with `scratch`, to that as well."""
+
+    scratch: bool = False
+
+
+@dataclass(frozen=True)
 class Combine:
     """Finish a `reduce`: over the register's lanes unless the value is a vector, then over work-items.
 
@@ -201,6 +238,9 @@ Statement: TypeAlias = (
     | Report
     | Declare
     | Accumulate
+    | MultiplyAdd
+    | AtomicAdd
+    | Barrier
     | Combine
     | Keep
     | Recall
@@ -223,6 +263,8 @@ class Kernel:
     nests: tuple[Nest, ...]
     item: Var
     """A work-item's number within its group."""
+    flops: int = 0
+    """Those of the group that are known to fall to this launch."""
 
     @property
     def local_size(self) -> int:

@@ -70,6 +70,15 @@ class Lowering:
                 if answer is None:
                     stack.append((request, self._steps(self.graph[request[0]], request[1])))
 
+    def scattered(self, node: Node, point: Point) -> Point:
+        """The element of a `scatter_add` that its value at a point is added to."""
+        rank = len(point) - (len(node.shape) - len(node.inputs[2:]))
+        reads = [
+            self.value(name, _broadcast(point[:rank], self.graph[name].shape)) for name in node.inputs[2:]
+        ]
+        indices = (_as_index(self.builder, read, n) for read, n in zip(reads, node.shape, strict=False))
+        return (*indices, *point[rank:])
+
     def _steps(self, node: Node, point: Point) -> Steps:
         if node.op == "literal":
             return self.builder.literal(node.attrs["value"], node.dtype)
@@ -81,6 +90,8 @@ class Lowering:
             return (yield node.inputs[0], _behind_view(node, self.graph[node.inputs[0]].shape, point))
         if node.name not in self.members:
             return self.builder.load(Buffer(node.name, node.dtype, node.shape), point)
+        if node.op == "iota":
+            return self.builder.cast(self.builder.position(flatten(point, node.shape)), node.dtype)
         if shift := self._shift(node, point):
             first = yield node.name, (*point[:-1], point[-1] - shift)
             second = yield node.name, (*point[:-1], point[-1] + (self.builder.width - shift))
@@ -267,19 +278,24 @@ def _roll(lowering: Lowering, node: Node, point: Point) -> Steps:
 
 
 def _gather(lowering: Lowering, node: Node, point: Point) -> Steps:
-    builder, base = lowering.builder, lowering.graph[node.inputs[0]]
+    base = lowering.graph[node.inputs[0]]
     rank = len(point) - (len(base.shape) - len(node.inputs[1:]))
     indices = []
     for name, extent in zip(node.inputs[1:], base.shape, strict=False):
         read = yield name, _broadcast(point[:rank], lowering.graph[name].shape)
-        index, zero = builder.cast(read, INT64), builder.literal(0, INT64)
-        if read.dtype.kind == "i":
-            wrapped = builder.apply("add", index, builder.literal(extent, INT64))
-            index = builder.apply("where", builder.apply("less", index, zero, dtype=BOOL), wrapped, index)
-        # A separate check reports an index that is out of range. Here it only must not be followed.
-        last = max(extent - 1, 0)
-        indices.append(Loaded(builder.apply("clip", index, zero, builder.literal(last, INT64)), last).index)
+        indices.append(_as_index(lowering.builder, read, extent))
     return (yield base.name, (*indices, *point[rank:]))
+
+
+def _as_index(builder: Builder, read: Value, extent: int) -> Index:
+    """A separate check reports an index that is out of range. Here it only must not be followed."""
+    last = max(extent - 1, 0)
+    dtype = read.dtype if read.dtype.itemsize == 4 and extent < 2**31 else INT64
+    index, zero = builder.cast(read, dtype), builder.literal(0, dtype)
+    if read.dtype.kind == "i":
+        wrapped = builder.apply("add", index, builder.literal(extent, dtype))
+        index = builder.apply("where", builder.apply("less", index, zero, dtype=BOOL), wrapped, index)
+    return Loaded(builder.apply("clip", index, zero, builder.literal(last, dtype)), last).index
 
 
 REGION = ("starts", "steps", "sizes")

@@ -21,7 +21,7 @@ _COMBINE = {
 }
 
 
-def _identity(combine: str, dtype: DType) -> Any:
+def identity(combine: str, dtype: DType) -> Any:
     if combine not in ("minimum", "maximum"):
         return int(combine in ("multiply", "logical_and"))
     if dtype.kind == "b":
@@ -34,10 +34,10 @@ def reduce_row(builder: Builder, node: Node, element: Value | None, column: Inde
     """A reduction node's value, given the element at `column` of a row; an empty row has none."""
 
     def combine(op: str, value: Value) -> Value:
-        identity = _identity(op, value.dtype)
+        neutral = identity(op, value.dtype)
         if extent <= 1:
-            return value if extent else builder.literal(identity, value.dtype)
-        reduction = Reduction(op, identity, extent)
+            return value if extent else builder.literal(neutral, value.dtype)
+        reduction = Reduction(op, neutral, extent)
         return builder.make("reduce", (value,), value.dtype, detail=reduction, bound=column.variables)
 
     def average(value: Value, count: float) -> Value:

@@ -91,8 +91,9 @@ def checks(graph: Graph, members: Sequence[str]) -> tuple[Check, ...]:
     """The checks that a group owes. They cover whole operands, however little of a result is used."""
     found = []
     for node in (graph[name] for name in members):
-        if node.op == "gather" and all(graph[name].size for name in node.inputs[1:]):
-            for operand, extent in zip(node.inputs[1:], graph[node.inputs[0]].shape, strict=False):
+        indices = node.inputs[1 if node.op == "gather" else 2 :]
+        if node.op in ("gather", "scatter_add") and all(graph[name].size for name in indices):
+            for operand, extent in zip(indices, graph[node.inputs[0]].shape, strict=False):
                 problem = f"an index is out of range for an axis of size {extent}"
                 found.append(Check(node.name, operand, -extent, extent - 1, problem))
         elif node.op == "power" and node.size and node.dtype.kind == graph[node.inputs[1]].dtype.kind == "i":

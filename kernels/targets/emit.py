@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -54,6 +55,9 @@ def _emit(kernel: Kernel, name: str, values: ValuePrinter) -> Source:
     printer.body()
     scratch = printer.collectives.scratch
     lines = [f"    __local {ctype} {array}[{length}];" for (ctype, length), (array, _) in scratch.items()]
+    for buffer, array in values.on_chip.items():
+        declaration = f"{speller.ctype(buffer.dtype, 1)} {array}[{math.prod(buffer.shape)}]"
+        lines.append(f"    __{buffer.role} {declaration} __attribute__((aligned(64)));")
     if values.target == "gpu" and kernel.local_size > 1:
         lines.append("    FK_CAREFUL_BARRIERS();")
     body = "\n".join([*lines, *text.lines])
@@ -63,7 +67,7 @@ def _emit(kernel: Kernel, name: str, values: ValuePrinter) -> Source:
     buffers = sorted(values.buffers, key=lambda buffer: buffer in values.written)
     parameters = [
         f"__global {'' if b in values.written else 'const '}{speller.storage(b.dtype)} "
-        f"*restrict {values.buffers[b]}"
+        f"*{'' if b.role == 'scratch' else 'restrict '}{values.buffers[b]}"
         for b in buffers
     ]
     parameters += [
@@ -84,5 +88,6 @@ def _emit(kernel: Kernel, name: str, values: ValuePrinter) -> Source:
         touched=frozenset(values.touched),
         global_size=kernel.global_size,
         local_size=kernel.local_size,
-        local_bytes=sum(size for _, size in scratch.values()),
+        local_bytes=sum(size for _, size in scratch.values())
+        + sum(math.prod(b.shape) * b.dtype.itemsize for b in values.on_chip if b.role == "local"),
     )

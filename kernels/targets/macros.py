@@ -1,6 +1,46 @@
 """Macros and functions that depend on the driver."""
 
+_ATOMIC_ADD = """\
+#ifndef FK_ADD_{kind}
+#define FK_ADD_{kind}
+{pragma}static inline void fk_add_{kind}(volatile __global {kind} *address, {kind} value) {{
+#if defined(__NV_CL_C_VERSION) && {native}
+    asm volatile("red.global.add.{ptx} [%0], %1;" :: "l"(address), "{constraint}"(value) : "memory");
+#else
+    volatile __global {bits} *word = (volatile __global {bits} *)address;
+    {bits} old, seen = *word;
+    do {{
+        old = seen;
+        seen = {exchange}(word, old, as_{bits}({total}));
+    }} while (seen != old);
+#endif
+}}
+#endif
+"""
+
+
+def _atomic_add(kind: str, ptx: str, constraint: str) -> str:
+    is_wide, is_float = ptx.endswith("64"), ptx.startswith("f")
+    bits = "ulong" if is_wide else "uint"
+    return _ATOMIC_ADD.format(
+        kind=kind,
+        ptx=ptx,
+        constraint=constraint,
+        bits=bits,
+        native=int(kind != "double"),  # Older GPUs lack it.
+        pragma="#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable\n" * is_wide,
+        exchange="atom_cmpxchg" if is_wide else "atomic_cmpxchg",
+        total=f"as_{kind}(old) + value" if is_float else f"old + ({bits})value",
+    )
+
+
 _DEFINITIONS = {
+    "fk_add_float(": _atomic_add("float", "f32", "f"),
+    "fk_add_double(": _atomic_add("double", "f64", "d"),
+    "fk_add_int(": _atomic_add("int", "u32", "r"),
+    "fk_add_uint(": _atomic_add("uint", "u32", "r"),
+    "fk_add_long(": _atomic_add("long", "u64", "l"),
+    "fk_add_ulong(": _atomic_add("ulong", "u64", "l"),
     "FK_STREAM": """\
 #ifndef FK_STREAM
 #if defined(__clang__) && defined(__x86_64__)

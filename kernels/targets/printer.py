@@ -83,6 +83,15 @@ class Printer:
                 self._declare(statement)
             case ir.Accumulate():
                 self._accumulate(statement)
+            case ir.MultiplyAdd(register, left, right):
+                name, dtype, width = values.register(register), register.dtype, register.width
+                args = [values.operand(left, width), values.operand(right, width), name]
+                line(f"{name} = {self.speller.operation('fma', args, [dtype] * 3, dtype, width)};")
+            case ir.AtomicAdd(buffer, index, value):
+                address = f"{values.pointer(buffer, write=True)} + ({self.index(index)})"
+                line(f"fk_add_{self.speller.storage(value.dtype)}({address}, {values.name(value)});")
+            case ir.Barrier(scratch):
+                line(f"barrier(CLK_LOCAL_MEM_FENCE{' | CLK_GLOBAL_MEM_FENCE' * scratch});")
             case ir.Combine():
                 self.collectives.combine(statement)
             case ir.Keep(register, index, value):

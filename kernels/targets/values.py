@@ -23,10 +23,13 @@ class ValuePrinter:
         self.index = IndexPrinter(self.text, index_type, self.lane)
         self.buffers: dict[Buffer, str] = {}
         self.written: set[Buffer] = set()
+        self.on_chip: dict[Buffer, str] = {}
         self.touched: set[str] = set()
         self.scalars: dict[str, tuple[str, DType]] = {}
 
     def pointer(self, buffer: Buffer, write: bool = False) -> str:
+        if buffer.is_on_chip:
+            return self.on_chip.setdefault(buffer, self.text.name(buffer, buffer.name, buffer.role))
         self.touched.add(buffer.name)
         if write and buffer.name in self.in_place:
             buffer = Buffer(self.in_place[buffer.name], buffer.dtype, buffer.shape)
@@ -69,6 +72,10 @@ class ValuePrinter:
             return {"load": self._load, "position": self._position, "test": self._test}[value.op](
                 value, value.index
             )
+        if value.op == "register":
+            return self.register(value.detail)
+        if value.op == "exact":
+            return self.name(value.args[0])
         if value.op == "window":
             lanes = range(value.detail, value.detail + value.width)
             parts = [self.lane(value.args[lane // value.width], lane % value.width) for lane in lanes]
@@ -97,11 +104,21 @@ class ValuePrinter:
             return self.speller.load(pointer, self.index(index), value.dtype, 1, False)
         if index.stride(lanes) == 1:
             start = index - lanes.index
+            if value.detail.is_on_chip:
+                return self._on_chip(value.detail, start, value.width)
             aligned = self._aligned(start, value.width)
             return self.speller.load(pointer, self.index(start), value.dtype, value.width, aligned)
         each = self._each(index, lanes)
         parts = [self.speller.load(pointer, self.index(at, lane), value.dtype, 1, False) for at, lane in each]
         return self.speller.pack(parts, value.dtype)
+
+    def _on_chip(self, buffer: Buffer, start: Index, width: int, stored: str = "") -> str:
+        """A vector of a private or local array, or the statement that stores one."""
+        address = f"{self.pointer(buffer)} + ({self.index(start)})"
+        if start.multiple % width:
+            return f"vstore{width}({stored}, 0, {address});" if stored else f"vload{width}(0, {address})"
+        vector = f"*(__{buffer.role} {self.speller.ctype(buffer.dtype, width)} *)({address})"
+        return f"{vector} = {stored};" if stored else vector
 
     def _position(self, value: Value, index: Index) -> str:
         if value.lanes is None:
@@ -141,6 +158,9 @@ class ValuePrinter:
 
     def _store_vector(self, store: Store, lanes: Var, pointer: str) -> None:
         start, width, dtype = store.index - lanes.index, lanes.high + 1, store.value.dtype
+        if store.buffer.is_on_chip:
+            self.text.line(self._on_chip(store.buffer, start, width, self.operand(store.value, width)))
+            return
         at, value = self.index(start), self.operand(store.value, width)
         if store.stream and dtype.itemsize >= 4 and width * dtype.itemsize >= 16:
             self.text.line(

@@ -1,0 +1,91 @@
+"""Lowering within one row, where held nodes come from the chip."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+
+from ...graph.graph import Graph
+from ...graph.kinds import REDUCTIONS
+from ...graph.node import Node
+from ..builder import Builder
+from ..index import Index, Var, flatten
+from ..ir import Value
+from ..lowering import Lowering, Point, Steps
+from .phases import Emit, Fill, Held, Rows, Scatter, Total
+
+Fetch = Callable[[Held, Index], Value]
+"""A held node's value at a column of the current row."""
+
+
+class OtherRowError(Exception):
+    """A node that cannot be computed inline is not held, or is needed in another row than the current one."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+def is_whole(node: Node) -> bool:
+    """Whether a node needs more of its operands than a few elements."""
+    return node.op in REDUCTIONS or node.op in ("matmul", "cumsum", "cumprod", "scatter_add")
+
+
+class RowLowering(Lowering):
+    def __init__(
+        self,
+        graph: Graph,
+        members: Collection[str],
+        builder: Builder,
+        strict: bool,
+        held: Mapping[str, Held],
+        row: Var,
+        fetch: Fetch,
+        lanes_in_rows: bool = False,
+    ) -> None:
+        super().__init__(graph, members, builder, strict, lanes_in_rows)
+        self.held, self.row, self.fetch = held, row, fetch
+        self._making: Node | None = None
+
+    def at(self, node: Node, rows: Rows, column: Index) -> Value:
+        return self.value(node.name, rows.point(node.shape, self.row.index, column))
+
+    def of_phase(self, phase: Fill | Emit | Total | Scatter, column: Index) -> tuple[Value, Index | None]:
+        """What a phase computes at a column, and for one that writes to global memory, the address."""
+        match phase:
+            case Fill(result):
+                self._making = result.node
+                return self.at(result.node, result.rows, column), None
+            case Emit(root, rows):
+                effect = root.lower(self, rows.point(root.shape, self.row.index, column))
+                return effect.value, effect.address
+            case Total():
+                value = self.at(phase.source, phase.rows, column)
+                if phase.node.op != "mean" or phase.node.dtype.kind != "f":
+                    value = self.builder.cast(value, phase.node.dtype)
+                return value, column
+        values = self.graph[phase.node.inputs[1]]
+        point = phase.rows.point(values.shape, self.row.index, column)
+        target = self.scattered(phase.node, point)
+        return self.value(values.name, point), flatten(target, phase.node.shape).clamp(0, phase.node.size - 1)
+
+    def _steps(self, node: Node, point: Point) -> Steps:
+        held = self.held.get(node.name)
+        column = None if held is None else self._column(held, point)
+        if held and column is not None:
+            return self.fetch(held, column)
+        if node.name in self.members and is_whole(node) and node is not self._making:
+            raise OtherRowError(node.name)
+        return (yield from super()._steps(node, point))
+
+    def _column(self, held: Held, point: Point) -> Index | None:
+        shape, rows = held.node.shape, held.rows
+        flat = flatten(
+            [index.clamp(0, extent - 1) for index, extent in zip(point, shape, strict=True)], shape
+        )
+        if rows.transposed:
+            column, rest = (flat - self.row.index).divide(rows.count)
+            if rest.low or rest.high:
+                return None
+        else:
+            column = flat - self.row.index * rows.width
+        # An index that was loaded may depend on the row, and still stay within it.
+        return column if column.low >= 0 and column.high < rows.width else None

@@ -1,0 +1,139 @@
+"""The phases that multiply matrices, a tile of registers at a time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from ..builder import Builder
+from ..index import ZERO, Index, Var, constant
+from ..ir import Block, Buffer, Declare, Loop, MultiplyAdd, Register, Statement, Store, Value
+from ..machine import ceil_div, floor_power
+from ..scope import Scope, guarded
+from .block import RowBlock
+from .finishing import carried
+from .phases import Outer, Product
+from .pointwise import added_to, stored
+from .structure import Probe
+
+
+def needs_packing(phase: Product, probe: Probe, is_cpu: bool) -> bool:
+    """Whether the weights are worth preparing once, instead of being computed for every tile."""
+    loads = [value for value in probe.values if value.op == "load"]
+    is_plain = len(loads) == 1 and all(value.op in ("load", "astype") for value in probe.values)
+    if not is_plain or (probe.column.high and loads[0].index and loads[0].index.stride(probe.column) != 1):
+        return True
+    return is_cpu and any(value.dtype != carried(phase.result.node.dtype) for value in probe.values)
+
+
+def packing(block: RowBlock, phase: Product, packed: Buffer, k: Index, column: Index) -> Block:
+    """Prepare one weight. `packed` is `[copies, k, column]`."""
+    builder = block.builder(1)
+    value = block.lowering(builder, (), ZERO).value(phase.weights.name, phase.weight(k, column))
+    return stored(
+        Scope(),
+        [Store(packed, _packed_at(block, packed, k, column), builder.cast(value, packed.dtype), None)],
+    )
+
+
+def product(block: RowBlock, phase: Product, packed: Buffer | None) -> Block:
+    result, depth = phase.result, phase.operand.rows.width
+    columns, dtype = result.rows.width, carried(result.node.dtype)
+    width = min(block.machine.width(dtype.itemsize), floor_power(columns))
+    vectors = min(_vectors(block), columns // width)
+    across = Var("across", ceil_div(columns, vectors * width) - 1)
+    height = _height(block, block.rows, across.high + 1, vectors)
+    down, k = Var("down", block.rows // height - 1), Var("k", depth - 1)
+
+    builder = block.builder(width)
+    builder.node = result.node.name
+    first = (across.index * vectors * width).clamp(0, columns - vectors * width) + builder.lane.index
+    places = [first + number * width for number in range(vectors)]
+    if block.machine.is_cpu:
+        lines = [down.index * height + number for number in range(height)]
+    else:  # Neighbouring work-items read neighbouring rows, which lie in different banks.
+        lines = [down.index + number * (down.high + 1) for number in range(height)]
+    rows = [builder.cast(block.raw(builder, phase.operand, line, k.index), dtype) for line in lines]
+    if packed:
+        weights = [
+            builder.make("load", (), dtype, _packed_at(block, packed, k.index, at), packed) for at in places
+        ]
+    else:
+        lowering = block.lowering(builder, (), ZERO)
+        weights = [
+            builder.cast(lowering.value(phase.weights.name, phase.weight(k.index, at)), dtype)
+            for at in places
+        ]
+
+    sums, statements = _multiplied(builder, result.node.name, rows, weights, k, constant(depth))
+    stores = [
+        block.put(builder, result, line, at, value)
+        for line, own in zip(lines, sums, strict=True)
+        for at, value in zip(places, own, strict=True)
+    ]
+    order = [across, down] if block.machine.is_cpu else [down, across]
+    return block.each(order, (*statements, *stored(Scope(), stores)))
+
+
+def outer(block: RowBlock, phase: Outer, parts: Buffer) -> Block:
+    """Vectors run along the side that takes the longer ones."""
+    (m, n), most = phase.node.shape, block.machine.width(parts.dtype.itemsize)
+    turned = math.gcd(m, most) > math.gcd(n, most)
+    left, right = (phase.right, phase.left) if turned else (phase.left, phase.right)
+    rows, columns = left.rows.width, right.rows.width
+    width = math.gcd(columns, most)
+    vectors = math.gcd(_vectors(block), columns // width)
+    across = Var("across", columns // (vectors * width) - 1)
+    height = min(_height(block, rows, across.high + 1, vectors), rows)
+    down, line = Var("down", ceil_div(rows, height) - 1), Var("line", block.rows - 1)
+
+    builder = block.builder(width)
+    builder.node = phase.node.name
+    top = (down.index * height).clamp(0, rows - height)
+    places = [(across.index * vectors + number) * width + builder.lane.index for number in range(vectors)]
+    factors = [
+        [builder.cast(block.raw(builder, held, line.index, at), parts.dtype) for at in columns]
+        for held, columns in ((left, [top + number for number in range(height)]), (right, places))
+    ]
+    sums, statements = _multiplied(builder, phase.node.name, *factors, line, block.valid)
+    for number, own in enumerate(sums):
+        stores = []
+        for at, value in zip(places, own, strict=True):
+            address = at * n + top + number if turned else (top + number) * n + at
+            stores.append(added_to(block, builder, parts, block.group.index * m * n + address, value))
+        repeats = rows % height and number < -rows % height  # The last tile overlaps the one before.
+        is_new = down.index * -1 + (down.high - 1) if repeats else ZERO
+        statements += guarded([is_new], stored(Scope(), stores))
+    return block.each([across, down] if block.machine.is_cpu else [down, across], statements)
+
+
+def _multiplied(
+    builder: Builder, node: str, rows: Sequence[Value], columns: Sequence[Value], k: Var, stop: Index
+) -> tuple[list[list[Value]], list[Statement]]:
+    """The sums over `k` of every scalar times every vector, and the statements that form them."""
+    registers = [[Register(node, rows[0].dtype, builder.width) for _ in columns] for _ in rows]
+    scope = Scope()
+    body = list(scope.compute(columns))
+    for row, own in zip(rows, registers, strict=True):
+        body += scope.compute([row])
+        body += (MultiplyAdd(register, row, column) for register, column in zip(own, columns, strict=True))
+    declared: list[Statement] = [Declare(register, 0) for own in registers for register in own]
+    sums = [[builder.read(register) for register in own] for own in registers]
+    return sums, [*declared, Loop(k, ZERO, stop, 1, tuple(body))]
+
+
+def _vectors(block: RowBlock) -> int:
+    """Across a tile. A CPU with 64-byte vectors has 32 registers, and others have 16."""
+    machine = block.machine
+    return 1 if not machine.is_cpu else 4 if machine.device.vector_bytes >= 64 else 2
+
+
+def _height(block: RowBlock, rows: int, across: int, vectors: int) -> int:
+    if block.machine.is_cpu:
+        return 6 if vectors > 1 else 12
+    return floor_power(min(max(rows * across // (block.machine.item.high + 1), 1), 8))
+
+
+def _packed_at(block: RowBlock, packed: Buffer, k: Index, column: Index) -> Index:
+    copies, depth, columns = packed.shape
+    return ((block.group.index if copies > 1 else ZERO) * depth + k) * columns + column

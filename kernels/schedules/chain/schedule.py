@@ -1,0 +1,78 @@
+"""A chain as the core of a group."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from ..cost import operations, useful_flops
+from ..ir import Kernel
+from ..roots import Check
+from ..sections import Subgraph, UnschedulableError
+from .finishing import remainder
+from .phases import Emit, Outer, Product
+from .registers import PlainChain
+from .structure import Structure
+
+
+class Chain:
+    def __init__(self, subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check]) -> None:
+        subgraph = replace(subgraph, machine=subgraph.machine.for_rows_of(0))
+        self.structure = structure = _structure(subgraph, stored, owed)
+        self._code = PlainChain(structure)
+        rest = remainder(structure, self._code.partials)
+        longest = max((buffer.shape[0] for buffer in self._code.partials.values()), default=0)
+        self.rest = replace(rest, machine=rest.machine.for_rows_of(longest))
+        roots = [phase.root for phase in structure.phases if isinstance(phase, Emit)]
+        self.made = [root.node.name for root in roots if not root.check]
+        self.checked = [root.check for root in roots if root.check]
+        self.values = [value for probe in structure.phases.values() for value in probe.values]
+
+    @cached_property
+    def traffic(self) -> Mapping[str, int]:
+        graph = self.structure.graph
+        visits: Counter[str] = Counter()
+        for phase, probe in self.structure.phases.items():
+            for load in (v for v in probe.values if v.op == "load" and not v.detail.is_on_chip):
+                times = phase.operand.rows.width if isinstance(phase, Product) else self.structure.count
+                visits[load.detail.name] += times * (probe.column.high + 1) * max(probe.reduced, default=1)
+        sizes = {
+            name: min(count, graph[name].size) * graph[name].dtype.itemsize for name, count in visits.items()
+        }
+        return sizes | {name: graph[name].nbytes for name in self.made}
+
+    @cached_property
+    def operations(self) -> int:
+        total = 0
+        for phase, probe in self.structure.phases.items():
+            if isinstance(phase, Product | Outer):
+                each = probe.reads[0].rows.width
+            else:
+                each = sum(map(operations, probe.values)) * max(probe.reduced, default=1)
+            total += each * (probe.column.high + 1) * self.structure.count
+        return total
+
+    @cached_property
+    def kernels(self) -> tuple[Kernel, ...]:
+        *earlier, main = self._code.kernels
+        structure = self.structure
+        sums = {name for name in structure.totals if structure.graph[name].op == "matmul"}
+        return (*earlier, replace(main, flops=useful_flops(structure.graph, structure.local | sums)))
+
+
+def _structure(subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check]) -> Structure:
+    """The rows are one of the first contraction's three extents. Of the refusals, that which got furthest counts."""
+    graph = subgraph.graph
+    first = graph[
+        min((n for n in subgraph.members if graph[n].op == "matmul"), key=graph.position.__getitem__)
+    ]
+    m, k, n = first.shape[-2], graph[first.inputs[0]].shape[-1], first.shape[-1]
+    errors = []
+    for count in dict.fromkeys((n, m, k) if n > 16 * m else (m, n, k)):
+        try:
+            return Structure(subgraph, max(count, 1), stored, owed)
+        except UnschedulableError as error:
+            errors.append(error)
+    raise max(errors, key=lambda error: graph.position[error.nodes[-1]])
