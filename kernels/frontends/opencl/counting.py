@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import TypeAlias
 
 import islpy as isl
@@ -21,9 +22,9 @@ _TYPES = (isl.dim_type.set, isl.dim_type.div, isl.dim_type.param, isl.dim_type.c
 def count(points: isl.Set | isl.BasicSet) -> int:
     """How many points a bounded set has.
 
-    It is exact for boxes, strides and their unions at any size, and for other shapes whose directions, but for
-    the longest, span about a million points. Beyond that, and for sets that are too intricate for isl to split
-    into disjoint pieces, it is an upper bound.
+    It is exact for boxes, strides and their unions at any size, and for other shapes that have at most a
+    million rows along their longest direction. Beyond that, and for sets that are too intricate for isl to
+    split into disjoint pieces, it is an upper bound.
     """
     with LOCK:
         own = isl.Set.read_from_str(CONTEXT, points.to_str())
@@ -32,7 +33,7 @@ def count(points: isl.Set | isl.BasicSet) -> int:
         found = attempt(lambda: count_points(own))
         if found is not None:
             return found
-        pieces = [attempt(lambda p=piece: count_points(p.to_set())) for piece in own.get_basic_sets()]  # type: ignore[misc]
+        pieces = [attempt(partial(count_points, piece.to_set())) for piece in own.get_basic_sets()]
         hull = own.remove_divs()
         box = math.prod(high - low + 1 for low, high in _extents(hull)) if not hull.is_empty() else 0
         return box if None in pieces else min(box, sum(piece or 0 for piece in pieces))
@@ -64,7 +65,7 @@ def _count_piece(piece: isl.BasicSet) -> int:
             for sign in signs:
                 _add(rows, tuple(sign * factor for factor in row), sign * constant)
     size = piece.dim(isl.dim_type.set)
-    if any(_unit(size, at, sign) not in rows for at in range(size) for sign in (1, -1)):
+    if not _add_bounds(rows, size):
         for at, (low, high) in enumerate(_extents(piece.to_set())):
             _add(rows, _unit(size, at, 1), -low)
             _add(rows, _unit(size, at, -1), high)
@@ -87,6 +88,23 @@ def _add(rows: Rows, row: Row, constant: int) -> None:
     if common := math.gcd(*row):
         row, constant = tuple(factor // common for factor in row), constant // common
         rows[row] = min(constant, rows.get(row, constant))
+
+
+def _add_bounds(rows: Rows, size: int) -> bool:
+    """Bounds each axis by way of the bounds on the others, and says whether all are bounded."""
+    units = {(at, sign): _unit(size, at, sign) for at in range(size) for sign in (1, -1)}
+    slanted = [(row, constant) for row, constant in rows.items() if sum(map(abs, row)) > 1]
+    for _ in range(size):
+        for row, constant in slanted:
+            ends = {at: rows.get(units[at, -1 if own > 0 else 1]) for at, own in enumerate(row) if own}
+            for at in ends:
+                others = [(abs(row[n]), end) for n, end in ends.items() if n != at]
+                if all(end is not None for _, end in others):
+                    slack = constant + sum(factor * (end or 0) for factor, end in others)
+                    _add(rows, units[at, 1 if row[at] > 0 else -1], slack // abs(row[at]))
+        if all(unit in rows for unit in units.values()):
+            return True
+    return not size
 
 
 def _least(row: Row, box: list[tuple[int, int]]) -> int:

@@ -139,7 +139,8 @@ def _only_counter(run: Interpreter, loop: s.Loop, summary: Summary) -> s.Variabl
     ]
     if len(carried) != 1 or not is_integer(carried[0].type):
         return None
-    return carried[0] if isinstance(summary.rules.get(carried[0], {}).get(0), Step) else None
+    rule = summary.rules.get(carried[0], {}).get(0)
+    return carried[0] if isinstance(rule, Step) and not rule.modulus else None
 
 
 def _total_turns(summary: Summary, number: Term) -> int | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import islpy as isl
 
@@ -77,7 +78,7 @@ class Findings:
         is_endless = any(symbol in self._run.uncounted for symbol in offset.symbols)
         simpler = all_of(part for part in conjuncts(weakened(path)) if part.size <= _SIMPLE)
         for condition in dict.fromkeys((path, simpler)):
-            starts = solver.attempt(lambda condition=condition: relation(solver, condition, offset))  # type: ignore[misc]
+            starts = solver.attempt(partial(relation, solver, condition, offset))
             if starts is not None:
                 certain = located and touch.sure and not touch.path.guesses and condition is path
                 if touch.located and not certain and (guesses or is_endless or condition is not path):

@@ -11,7 +11,7 @@ from typing import TypeAlias
 from ..syntax import Variable
 from ..types import Pointer, Type
 from .run import FAR, Run
-from .terms import Term, congruent, is_zero, term_of
+from .terms import Modulo, Term, choice, congruent, is_zero, modulo, term_of
 from .values import (
     LIMITS,
     UNDEFINED,
@@ -22,7 +22,7 @@ from .values import (
     Value,
     gathered,
     is_integer,
-    parts_of,
+    layout_of,
     spread,
 )
 
@@ -30,6 +30,8 @@ from .values import (
 @dataclass(frozen=True)
 class Step:
     by: int
+    modulus: int = 0
+    """Of a counter that goes round, as in `i = (i + 3) % n`."""
 
 
 @dataclass(frozen=True)
@@ -46,13 +48,13 @@ Rules: TypeAlias = dict[Variable, dict[int, Rule]]
 
 
 def leaves_in(variable: Variable, value: Value) -> tuple[Leaf, ...]:
-    return spread(value, len(parts_of(variable.type)))
+    return spread(value, len(layout_of(variable)))
 
 
 def supposed(run: Run, entry: dict[Variable, Value], rules: Rules, turn: Term) -> dict[Variable, Value]:
     variables = dict(entry)
     for variable, own in rules.items():
-        values, layout = list(leaves_in(variable, entry[variable])), parts_of(variable.type)
+        values, layout = list(leaves_in(variable, entry[variable])), layout_of(variable)
         for index, rule in own.items():
             values[index] = _supposed(run, values[index], layout[index][1], rule, turn)
         variables[variable] = gathered(tuple(values), variable.type)
@@ -62,7 +64,11 @@ def supposed(run: Run, entry: dict[Variable, Value], rules: Rules, turn: Term) -
 def _supposed(run: Run, first: Leaf, kind: Type, rule: Rule, turn: Term) -> Leaf:
     if isinstance(rule, Step):
         assert not isinstance(first, Unknown)
-        return first + turn * rule.by
+        if not rule.modulus:
+            return first + turn * rule.by
+        assert isinstance(first, Term)
+        later = modulo(first + turn * rule.by, rule.modulus)
+        return later if first.low >= 0 and first.high < rule.modulus else choice(is_zero(turn), first, later)
 
     def anything(low: int, high: int) -> Term:
         return term_of(run.symbol("data" if rule.is_data else "lost", low, high, rule.varying))
@@ -85,6 +91,16 @@ def distance(before: Leaf, after: Leaf, kind: Type) -> int | None:
     else:
         return 0 if before is after or before == after else None
     return None if difference.parts else difference.constant
+
+
+def cycle(before: Leaf, after: Leaf, modulus: int = 0) -> Step | None:
+    """The step of a counter that goes round: by the given modulus, or else by the one that it shows."""
+    if not isinstance(before, Term) or not isinstance(after, Term):
+        return None
+    modulus = modulus or next((atom.divisor for atom in after.parts if isinstance(atom, Modulo)), 0)
+    if after.low < 0 or after.high >= modulus or (difference := congruent(after - before, modulus)).parts:
+        return None
+    return Step(difference.constant, modulus)
 
 
 def covering(run: Run, *values: Leaf, rule: Rule | None = None) -> Anything:
@@ -118,7 +134,7 @@ def revise(
         if variable not in rules and end.get(variable, start) is start:
             continue
         columns = (leaves_in(variable, state.get(variable, start)) for state in (entry, head, end))
-        rows = zip(parts_of(variable.type), *columns, strict=True)
+        rows = zip(layout_of(variable), *columns, strict=True)
         for index, ((_, kind), first, before, after) in enumerate(rows):
             rule = rules.get(variable, {}).get(index)
             new: Rule
@@ -127,10 +143,19 @@ def revise(
                 is_broken |= new.varying != rule.varying or (
                     isinstance(kind, Pointer) and new.bases != rule.bases
                 )
-            elif (moved := distance(before, after, kind)) == (rule.by if rule else 0):
-                continue
             else:
-                new = Step(moved) if moved and rule is None else covering(run, first, after)
-                is_broken = True
+                if (revised := _revised_step(rule, before, after, kind)) == (rule or Step(0)):
+                    continue
+                new, is_broken = revised or covering(run, first, after), True
             rules.setdefault(variable, {})[index] = new
     return is_broken
+
+
+def _revised_step(rule: Step | None, before: Leaf, after: Leaf, kind: Type) -> Step | None:
+    """No rule may become a step, and that a cycle, but never the other way, so that revising ends."""
+    if rule is not None and rule.modulus:
+        return rule if cycle(before, after, rule.modulus) == rule else None
+    moved = distance(before, after, kind)
+    if moved is not None and (rule is None or moved == rule.by):
+        return Step(moved)
+    return cycle(before, after)

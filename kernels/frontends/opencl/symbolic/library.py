@@ -155,11 +155,11 @@ def _through_pointer(run: Run, site: Builtin, values: Sequence[Value]) -> Value:
         store(run, place, run.unknown(place.type, varies(*values[:at])))
         return run.unknown(site.type, varies(*values[:at]))
     operation = name.removeprefix("atomic_").removeprefix("atom_").removesuffix("_explicit")
-    if not name.startswith("atom") or operation not in _ATOMICS or pointer.space == "private":
+    if not name.startswith("atom") or operation not in _ATOMICS:
         run.refuse(f"it is not known what `{name}` does with its pointer")
     run.spend(operations=8)
     touch(run, place, "read")
-    touch(run, place, "write", sure=operation != "cmpxchg")
+    store(run, place, run.unknown(place.type, True), sure=operation != "cmpxchg")
     run.ledger.has_effects |= points_to_argument(values[at])
     return run.unknown(site.type, True)
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ..syntax import Loop, Variable
-from .induction import Anything, Rules, Step, covering, distance, leaves_in, revise, supposed
+from .induction import Anything, Rules, Step, covering, cycle, distance, leaves_in, revise, supposed
 from .integers import ENDLESS, outside
 from .ledger import Ledger
 from .run import FAR, State
@@ -30,13 +30,25 @@ from .terms import (
     term_of,
 )
 from .trips import Trips, trips_of
-from .values import LIMITS, UNDEFINED, Address, Leaf, Unknown, Value, is_integer, parts_of, spread
+from .values import (
+    LIMITS,
+    UNDEFINED,
+    Address,
+    Leaf,
+    Unknown,
+    Value,
+    is_followed,
+    is_integer,
+    layout_of,
+    spread,
+)
 
 if TYPE_CHECKING:
     from .interpreter import Interpreter
 
 _MAX_UNROLLED_TURNS = 64
-_UNROLLING_STEPS = 12_000
+_MAX_UNROLLED_TOUCHES = 512
+_UNROLLING_STEPS = 6_000
 """No loop is unrolled once the run has taken this many steps."""
 
 
@@ -117,7 +129,7 @@ def _take_turn(run: Interpreter, loop: Loop, did: Turns) -> None:
 def _unrolled(run: Interpreter, loop: Loop, entry: State) -> Turns | None:
     with _apart(run, entry) as did:
         for _ in range(_MAX_UNROLLED_TURNS + 1):
-            if run.steps > _UNROLLING_STEPS:
+            if run.steps > _UNROLLING_STEPS or len(did.ledger.touches) > _MAX_UNROLLED_TOUCHES:
                 break
             before = run.state.path
             _take_turn(run, loop, did)
@@ -132,9 +144,12 @@ def _unrolled(run: Interpreter, loop: Loop, entry: State) -> Turns | None:
 def first_rules(run: Interpreter, loop: Loop, entry: State) -> tuple[Rules, bool]:
     """A hypothesis that saves most revisions; and whether the loop's own step moves its counters evenly."""
     rules: Rules = {}
-    for variable in run.outline.overwritten(loop):
+    changes = run.outline.changes(loop)
+    for variable in changes.assigned:
         if variable in entry.variables and len(values := leaves_in(variable, entry.variables[variable])) == 1:
-            rules[variable] = {0: covering(run, *values)}
+            is_wanted = variable in run.outline.relevant and is_followed(variable.type)
+            if not is_wanted or variable in changes.inner_counters or values[0] is UNDEFINED:
+                rules[variable] = {0: covering(run, *values)}
     is_linear = True
     if loop.step is not None:
         with _apart(run, entry):
@@ -150,6 +165,8 @@ def first_rules(run: Interpreter, loop: Loop, entry: State) -> tuple[Rules, bool
             by = distance(first, second, variable.type)
             if by and by == distance(second, third, variable.type):
                 rules[variable] = {0: Step(by)}
+            elif by != 0 and (step := cycle(second, third)):
+                rules[variable] = {0: step}
             elif by != 0:
                 rules[variable] = {0: (rule := covering(run, first, second))}
                 is_linear &= rule.is_data or variable not in run.outline.relevant
@@ -189,16 +206,22 @@ def _drop_wrapping_steps(run: Interpreter, summary: Summary) -> bool:
     """Gives up the steps that may carry a counter out of its type, and says whether there were any."""
     path, found = summary.trips.reaching(summary.did.end.path), False
     for variable, rules in summary.rules.items():
-        values, layout = leaves_in(variable, summary.head[variable]), parts_of(variable.type)
+        values, layout = leaves_in(variable, summary.head[variable]), layout_of(variable)
         for index, rule in rules.items():
             value, kind = values[index], layout[index][1]
-            if not (isinstance(rule, Step) and isinstance(value, Term) and is_integer(kind)):
+            if (
+                not isinstance(rule, Step)
+                or rule.modulus
+                or not isinstance(value, Term)
+                or not is_integer(kind)
+            ):
                 continue
             if summary.turn.high >= ENDLESS and kind.size >= 4 and LIMITS[kind.name][0] < 0:
                 continue  # a signed overflow is undefined
             beyond = outside(value + rule.by, kind)
             if beyond is not FALSE and run.solver.is_possible(beyond, path):
-                rules[index], found = covering(run, value), True
+                low, high = LIMITS[kind.name]
+                rules[index], found = covering(run, value) if low else Step(rule.by, high + 1), True
     return found
 
 
@@ -216,7 +239,7 @@ def _gains_by_unrolling(run: Interpreter, loop: Loop, summary: Summary) -> bool:
     return any(
         isinstance(rule, Anything) and not rule.is_data
         for variable, rules in summary.rules.items()
-        if variable in run.outline.relevant and variable not in run.outline.overwritten(loop)
+        if variable in run.outline.relevant and variable not in run.outline.changes(loop).temporaries
         for rule in rules.values()
     )
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..syntax import Builtin, Element, Variable
-from ..types import Pointer, Type, Vector
+from ..types import Pointer, Type
 from .integers import converted
 from .ledger import Touch
 from .run import Run
@@ -21,6 +21,7 @@ from .values import (
     element_of,
     gathered,
     is_integer,
+    layout_of,
     leaves,
     parts_of,
     points_to_argument,
@@ -28,7 +29,6 @@ from .values import (
     varies,
 )
 
-_MAX_PRIVATE_LEAVES = 64
 _MAX_CHOICES = 32
 _MAX_CHOICES_BY_DATA = 8
 ADDRESS_AS_DATA = "a value depends on the address of a buffer"
@@ -71,6 +71,8 @@ def touch(
     """Writes down an access, if it is to an argument."""
     address = targets(run, place)
     for base, chosen in address.bases.items():
+        if isinstance(base, Variable) and base.space == "global":
+            run.refuse(f"`{base.name}` keeps its value from one launch to the next")
         if isinstance(base, int) and (path := both(both(run.state.path, chosen), when)) is not FALSE:
             assert place.site is not None
             run.ledger.touches.append(
@@ -97,12 +99,12 @@ def load(run: Run, place: Place) -> Value:
     return run.unknown(place.type, varies(place.address)) if not address.bases else found
 
 
-def store(run: Run, place: Place, value: Value) -> None:
+def store(run: Run, place: Place, value: Value, sure: bool = True) -> None:
     if place.lanes is not None:
         for lane, part in zip(place.lanes, spread(value, len(place.lanes)), strict=True):
             store(run, place.lane(lane), part)
         return
-    touch(run, place, "write")
+    touch(run, place, "write", sure=sure)
     run.spend()
     address = targets(run, place)
     for base, when in address.bases.items():
@@ -116,10 +118,8 @@ def store(run: Run, place: Place, value: Value) -> None:
 
 def assign(run: Run, variable: Variable, value: Value) -> None:
     """Sets a whole private variable."""
-    if isinstance(variable.type, Vector) or not isinstance(value, tuple) or len(value) <= _MAX_PRIVATE_LEAVES:
-        run.state.variables[variable] = value
-    else:
-        run.state.variables[variable] = _forgotten(run, value)
+    is_too_long = isinstance(value, tuple) and len(value) > len(layout_of(variable))
+    run.state.variables[variable] = _forgotten(run, value) if is_too_long else value
 
 
 def _forgotten(run: Run, *values: Value) -> Unknown:
@@ -193,8 +193,8 @@ def _read(run: Run, variable: Variable, offset: Term, kind: Type) -> Value:
 
 
 def _written(run: Run, variable: Variable, old: Value, offset: Term, kind: Type, value: Value) -> Value:
-    layout = leaves(variable.type)
-    if not layout or len(layout) > _MAX_PRIVATE_LEAVES:
+    layout = layout_of(variable)
+    if layout != leaves(variable.type):
         return _forgotten(run, old, offset, value)
     values, parts = list(spread(old, len(layout))), parts_of(kind)
     for (at, own), leaf in zip(parts, spread(value, len(parts)), strict=True):

@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import lru_cache
 
 from .. import syntax as s
 from ..types import Pointer
 from .library import GROUP_QUERIES, is_collective
 from .relevance import relevant_variables
-from .values import is_followed
+
+
+@dataclass(frozen=True)
+class Changes:
+    """Hints about the variables that a loop sets by name."""
+
+    assigned: tuple[s.Variable, ...]
+    inner_counters: frozenset[s.Variable]
+    temporaries: frozenset[s.Variable]
+    """Those whose new values do not come from their old ones."""
 
 
 class Outline:
@@ -22,7 +32,7 @@ class Outline:
         self.group_use: tuple[str, s.Syntax] | None = None
         """The first thing that depends on the size of the work-groups: its name, and where it is."""
         self.sub_group_use: s.Builtin | None = None
-        self._overwritten: dict[s.Loop, tuple[s.Variable, ...]] = {}
+        self._changes: dict[s.Loop, Changes] = {}
         for function in (routine.kernel, *routine.helpers):
             for node in s.walk(function.body):
                 self._see(node)
@@ -45,19 +55,21 @@ class Outline:
         self.cooperates = True
         self.group_use = self.group_use or ("local memory", node)
 
-    def overwritten(self, loop: s.Loop) -> tuple[s.Variable, ...]:
-        """Variables that a loop's body sets and that are not worth following from turn to turn."""
-        if loop not in self._overwritten:
-            found = []
-            for node in s.walk(loop.body):
-                if isinstance(node, s.Loop):
-                    found += [variable for start in node.start if (variable := sets_afresh(start))]
-                elif isinstance(node, s.Assign | s.Increment) and isinstance(node.target, s.Name):
-                    variable = node.target.variable
-                    if variable not in self.relevant or not is_followed(variable.type):
-                        found.append(variable)
-            self._overwritten[loop] = tuple(dict.fromkeys(found))
-        return self._overwritten[loop]
+    def changes(self, loop: s.Loop) -> Changes:
+        if loop not in self._changes:
+            nodes = list(s.walk(loop.body))
+            assignments = [
+                (node.target.variable, node)
+                for node in (*nodes, *(s.walk(loop.step) if loop.step else ()))
+                if isinstance(node, s.Assign | s.Increment) and isinstance(node.target, s.Name)
+            ]
+            counters = frozenset(
+                filter(None, (sets_afresh(each) for each in nodes if isinstance(each, s.Loop)))
+            )
+            assigned = tuple(dict.fromkeys(variable for variable, _ in assignments))
+            carried = {variable for variable, node in assignments if sets_afresh(node) is None}
+            self._changes[loop] = Changes(assigned, counters, frozenset(assigned) - carried | counters)
+        return self._changes[loop]
 
 
 def sets_afresh(node: s.Syntax) -> s.Variable | None:
@@ -65,7 +77,9 @@ def sets_afresh(node: s.Syntax) -> s.Variable | None:
     match node:
         case s.Loop(start=(first, *_)):
             return sets_afresh(first)
-        case s.Evaluate(expression=s.Assign(op="", target=s.Name(variable=variable), value=value)):
+        case s.Evaluate():
+            return sets_afresh(node.expression)
+        case s.Assign(op="", target=s.Name(variable=variable), value=value):
             if not any(isinstance(each, s.Name) and each.variable is variable for each in s.walk(value)):
                 return variable
     return None

@@ -46,6 +46,7 @@ UNDEFINED = Unknown(True)
 NULL = Address({None: TRUE})
 
 _MAX_LEAVES = 4096
+_MAX_PRIVATE_LEAVES = 64
 LIMITS: dict[str, tuple[int, int]] = {"bool": (0, 1)} | {
     name: (-(1 << 8 * dtype.itemsize - 1), (1 << 8 * dtype.itemsize - 1) - 1)
     if dtype.kind == "i"
@@ -104,13 +105,19 @@ def parts_of(kind: Type) -> tuple[tuple[int, Type], ...]:
     return leaves(kind) or ((0, kind),)
 
 
+def layout_of(variable: Variable) -> tuple[tuple[int, Type], ...]:
+    """The parts in which a private variable is followed. A long array is one part, and unknown."""
+    parts = parts_of(variable.type)
+    return parts if len(parts) <= _MAX_PRIVATE_LEAVES else ((0, variable.type),)
+
+
 def spread(value: Value, count: int) -> tuple[Leaf, ...]:
     return value if isinstance(value, tuple) else (value,) * count
 
 
 def gathered(parts: tuple[Leaf, ...], kind: Type) -> Value:
     """The value of a type from those of its `parts_of`."""
-    return parts if is_aggregate(kind) and leaves(kind) else parts[0]
+    return parts if is_aggregate(kind) and len(parts) == len(leaves(kind)) else parts[0]
 
 
 def varies(*values: Value) -> bool:

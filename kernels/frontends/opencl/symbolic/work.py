@@ -3,55 +3,63 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
 from ..counting import count_points
 from .ledger import Cost, Dearer
 from .run import Run
-from .terms import FALSE, Condition, Symbol, all_of, conjuncts, nonnegative, term_of, weakened
+from .terms import FALSE, Condition, all_of, both, conjuncts, nonnegative, term_of, weakened
 
 _GUESSED_TURNS = 16
+_MAX_COUNTS_FOR_FLOPS = 256
+_MAX_COUNTS_FOR_OPERATIONS = 24
+"""Beyond so many different paths, a place counts as reached by every work-item in every turn."""
 
 
 def total_work(run: Run) -> tuple[int | None, int]:
     """The flops, or None if a trip count around some is unknown; and the operations."""
-    executions: dict[tuple[Condition, tuple[Symbol, ...]], int] = {}
-    is_known = True
+    tally = _Tally(run)
+    flops, operations = tally.total(run.ledger.costs)
+    return flops if tally.knows_flops else None, operations
 
-    def total(costs: list[Cost | Dearer]) -> tuple[int, int]:
-        nonlocal is_known
+
+class _Tally:
+    def __init__(self, run: Run) -> None:
+        self.knows_flops = True
+        self._run = run
+        self._counts: dict[Condition, int] = {}
+
+    def total(self, costs: list[Cost | Dearer]) -> tuple[int, int]:
         flops = operations = 0
         for cost in costs:
             if isinstance(cost, Dearer):
-                arms = [total(arm) for arm in cost.arms]
+                arms = [self.total(arm) for arm in cost.arms]
                 flops += max(arm[0] for arm in arms)
                 operations += max(arm[1] for arm in arms)
-                continue
-            if (key := (cost.path, cost.turns)) not in executions:
-                executions[key] = _executions(run, *key)
-            flops += executions[key] * cost.flops
-            operations += executions[key] * cost.operations
-            is_known &= not (cost.flops and executions[key] and run.uncounted.intersection(cost.turns))
+            elif executions := self._executions(cost):
+                flops += executions * cost.flops
+                operations += executions * cost.operations
+                self.knows_flops &= not cost.flops or self._run.uncounted.isdisjoint(cost.turns)
         return flops, operations
 
-    flops, operations = total(run.ledger.costs)
-    return flops if is_known else None, operations
+    def _executions(self, cost: Cost) -> int:
+        """If all tests on data lead here. Loops of unknown length are cut short."""
+        path = weakened(cost.path)
+        lengths = {turn: turn.high + 1 for turn in cost.turns}
+        for turn in self._run.uncounted.intersection(cost.turns):
+            lengths[turn] = min(lengths[turn], _GUESSED_TURNS)
+            path = both(path, nonnegative(-term_of(turn) + (_GUESSED_TURNS - 1)))
+        if path is FALSE:
+            return 0
+        limit = _MAX_COUNTS_FOR_FLOPS if cost.flops else _MAX_COUNTS_FOR_OPERATIONS
+        if path.symbols and path not in self._counts and len(self._counts) < limit:
+            for condition in dict.fromkeys((path, all_of(p for p in conjuncts(path) if p.size == 1))):
+                if (found := self._run.solver.attempt(partial(self._count, path, condition))) is not None:
+                    self._counts[path] = found
+                    break
+        if path not in self._counts:
+            return self._run.range.items * math.prod(lengths.values())
+        return self._counts[path] * math.prod(n for turn, n in lengths.items() if turn not in path.symbols)
 
-
-def _executions(run: Run, path: Condition, turns: tuple[Symbol, ...]) -> int:
-    """How often a place is reached if all tests on data lead to it. Loops of unknown length are cut short."""
-    path = weakened(path)
-    lengths = {turn: turn.high + 1 for turn in turns}
-    for turn in run.uncounted.intersection(turns):
-        lengths[turn] = min(lengths[turn], _GUESSED_TURNS)
-        path = all_of((path, nonnegative(-term_of(turn) + (_GUESSED_TURNS - 1))))
-    if path is FALSE:
-        return 0
-    free = math.prod(length for turn, length in lengths.items() if turn not in path.symbols)
-    if not path.symbols:
-        return run.range.items * free
-    for condition in dict.fromkeys((path, all_of(part for part in conjuncts(path) if part.size == 1))):
-        space = run.solver.space
-        found = run.solver.attempt(lambda c=condition: count_points(space(path.symbols).points(c)))  # type: ignore[misc]
-        if found is not None:
-            return found * free
-    return run.range.items * math.prod(lengths.values())
+    def _count(self, path: Condition, condition: Condition) -> int:
+        return count_points(self._run.solver.space(path.symbols).points(condition))
