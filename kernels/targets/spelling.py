@@ -100,7 +100,7 @@ class Speller:
     def operation(
         self, op: str, args: Sequence[str], dtypes: Sequence[DType], result: DType, width: int
     ) -> str:
-        """An operation of the table, `fma` or `from_half_bits`, on operands of these dtypes and this width.
+        """An operation of the table, `fma`, `from_half_bits` or `to_half_bits`, on operands of this width.
 
         An operand may be repeated in the expression, and is not put in parentheses.
         """
@@ -108,8 +108,8 @@ class Speller:
         dtype = dtypes[0]
         if op == "astype" or (op == "copy" and dtype != result):
             return self._cast(args[0], dtype, result, width)
-        if op == "from_half_bits":
-            return self._fill("from_half_bits($a)", args, _FLOAT32, width)
+        if op in ("from_half_bits", "to_half_bits"):
+            return self._fill(f"{op}($a)", args, _FLOAT32, width)
         if op == "where":
             return f"{self._resize_mask(args[0], _BOOL, result, width)} ? {args[1]} : {args[2]}"
         if op == "fma" and dtype.kind != "f":

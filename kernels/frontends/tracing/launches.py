@@ -40,7 +40,7 @@ def record_launch(prototype: Prototype, launched: Range, items: Sequence[Any]) -
     _check_writes(prototype, arrays, effects)
 
     recorder = current()
-    memory = [_memory(array, number, effects) for number, array in enumerate(arrays)]
+    memory = [_memory(prototype, array, number, effects) for number, array in enumerate(arrays)]
     operands: dict[Value, Value] = {}  # Two arrays that are only read may hold one value.
     slots = [_slot(operands, value) for value in memory]
     for place, argument in enumerate(arguments):
@@ -59,13 +59,18 @@ def record_launch(prototype: Prototype, launched: Range, items: Sequence[Any]) -
 
     results = {}
     for number in sorted(effects.written):
-        array, place = arrays[number], effects.places(number)[0]
-        stem = prototype.parameters[place].name or str(place + 1)
+        array, stem = arrays[number], _name(prototype, effects, number)
         attrs = {"operand": slots[number]}
         results[number] = recorder.add("result", [launch], array.shape, array.dtype, attrs, stem=stem)
     for number, result in results.items():
         if number in effects.changed or _takes_writes(arrays[number]):
             arrays[number].write(result)
+
+
+def _name(prototype: Prototype, effects: Effects, number: int) -> str:
+    """Of the first parameter that takes an array."""
+    place = effects.places(number)[0]
+    return prototype.parameters[place].name or str(place + 1)
 
 
 def _takes_writes(array: Tracer) -> bool:
@@ -120,10 +125,11 @@ def _argument(
     return prototype.plain(place, concrete(item))
 
 
-def _memory(array: Tracer, number: int, effects: Effects) -> Value:
+def _memory(prototype: Prototype, array: Tracer, number: int, effects: Effects) -> Value:
     is_written = number in effects.written
     if is_written and effects.replaces(number, array.nbytes):
-        return current().add("empty", (), array.shape, array.dtype)
+        stem = f"empty_{_name(prototype, effects, number)}"
+        return current().add("empty", (), array.shape, array.dtype, stem=stem)
     value = shown = array.read()
     if not is_written and behind_reshapes(value).op not in HOST | VIEWS:
         return value

@@ -14,6 +14,7 @@ from ...frontends.opencl.syntax import Block, Function, Routine
 from ...frontends.opencl.types import VOID
 from ...graph.evaluate import host_values
 from ...graph.graph import Graph
+from ...graph.kinds import ACCUMULATIONS
 from ...graph.node import Node
 from ..builder import MAX_VALUES, Builder, TooLargeError, closure
 from ..index import Var, unflatten
@@ -64,6 +65,9 @@ def _needed(graph: Graph, members: frozenset[str], root: str) -> tuple[str, ...]
 
 def _launch(graph: Graph, members: tuple[str, ...], strict: bool) -> ArrayLaunch:
     root = graph[members[-1]]
+    if apart := [name for name in members if graph[name].op in ACCUMULATIONS]:
+        reason = "{} needs a schedule of its own, since each of its elements depends on many."
+        raise FusionError(tuple(_refusal(name, reason.format(name)) for name in apart))
     if unchecked := dict.fromkeys(check.node for check in checks(graph, members)):
         reason = "{} must report a value that is out of range, which a hand-written kernel's group cannot do."
         raise FusionError(tuple(_refusal(name, reason.format(name)) for name in unchecked))

@@ -17,6 +17,8 @@ from . import sets
 from .stages import Cell, Touch
 
 VECTOR_ACCESSES = {f"{verb}{lanes}": lanes for verb in ("vload", "vstore") for lanes in (2, 3, 4, 8, 16)}
+HALF_ACCESSES = frozenset({"vload_half", "vstore_half", "vstore_half_rte"})
+"""What they access is held as its bits."""
 _MOST_DISTANCES = 20_000
 
 
@@ -72,6 +74,8 @@ def _site_type(touch: Touch) -> Type:
         pointer, kind = site.pointer.type, site.type
     else:
         pointer = site.arguments[-1].type
+        if site.name in HALF_ACCESSES and site.arguments[0].type != Scalar("double"):
+            return Scalar("ushort")
         if site.name not in VECTOR_ACCESSES or not isinstance(pointer, Pointer):
             raise ObstacleError(f"{touch} through {site.name}")
         kind = pointer.target

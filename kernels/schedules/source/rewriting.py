@@ -22,17 +22,20 @@ from ...frontends.opencl.syntax import (
     Invoke,
     Literal,
     Name,
+    Operation,
     Return,
     Swizzle,
     Unary,
     Variable,
 )
-from ...frontends.opencl.types import LONG, Array, Pointer, Scalar, Space, Type, Vector
+from ...frontends.opencl.types import DTYPES, LONG, Array, Pointer, Scalar, Space, Type, Vector
 from .formulas import cast, integer_type
-from .layouts import VECTOR_ACCESSES, direct_parameter
+from .layouts import HALF_ACCESSES, VECTOR_ACCESSES, direct_parameter
 from .stages import Cell, Stage, Touch
 from .unit import Unit, converted, decayed, element_at, mentioned, named
 from .work_items import WORK_ITEM_FUNCTIONS, WorkItem
+
+_HALF, _BITS = DTYPES["half"], DTYPES["ushort"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +123,14 @@ class Rewriter:
 
     def _redirect(self, site: Element | Builtin, stored: Expression | None = None) -> Expression:
         touch, detour = self._sites[site]
+        if isinstance(site, Builtin) and site.name in HALF_ACCESSES:
+            bits = detour.place(self._number(touch, detour, site.arguments[-1], site.arguments[-2], 1))
+            if not touch.writes:
+                return Operation(site.type, "from_half_bits", (bits,), (_BITS,), _HALF)
+            value = self._rewrite(site.arguments[0])
+            return Assign(
+                bits.type, "", bits, Operation(bits.type, "to_half_bits", (value,), (_HALF,), _BITS)
+            )
         if isinstance(site, Element):
             kind, lanes = site.type, site.type.size // detour.element.size
             number = self._number(touch, detour, site.pointer, site.index, lanes)

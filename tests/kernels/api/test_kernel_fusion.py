@@ -116,7 +116,24 @@ def test_every_dtype():
 
     arrays = [np.abs(normal(N) * 9).astype(code) for code in C_TYPES]
     arrays[0] = normal(N) > 0
-    assert len(check_fused(f, arrays, [x.dtype.type(3) for x in arrays]).launches) == 1
+    (launch,) = check_fused(f, arrays, [x.dtype.type(3) for x in arrays]).launches
+    assert list(launch.residence.values()).count("global") == 2 * len(arrays)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_float16_is_rounded_alike_outside_global_memory(target):
+    thirds = fk.kernel("""__kernel void thirds(__global const half *x, __global half *y) {
+        int i = get_global_id(0);
+        vstore_half((vload_half(i, x) + vload_half(0, x + max(i - 1, 0))) * 0.3f, i, y);
+    }""")
+
+    def f(x):
+        y = np.empty_like(x)
+        thirds(N, None, x * 7, y)
+        return y.astype(np.float32)
+
+    (launch,) = check_fused(f, normal(N, dtype=np.float16), target=target, tolerance=0).launches
+    assert (launch.residence["multiply_1"], launch.residence["empty_y_1"]) == ("recomputed", "private")
 
 
 def test_jit_traces_again_for_another_size():

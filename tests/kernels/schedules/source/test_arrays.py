@@ -135,6 +135,8 @@ def test_equal_requests_share_a_routine_and_others_load():
         (lambda x: x[x[0].astype(int)] + 1, "gather_1", "out of range"),
         (lambda x: x[:8, :8].sum(axis=1).max(), "sum_1", "reduced again"),
         (lambda x: x - x.max(axis=1, keepdims=True), "max_1", "would compute max_1 again"),
+        (lambda x: x @ x + 1, "matmul_1", "a schedule of its own"),
+        (lambda x: x.cumsum(axis=1), "cumsum_1", "a schedule of its own"),
         (lambda x: x.sum() + 1, "sum_1", "long (6,400) and few (1)"),
     ],
 )
