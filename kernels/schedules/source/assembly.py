@@ -85,10 +85,8 @@ class _Assembly:
             detours = {touch: homes[touch.cell] for touch in stage.touches if touch.cell in homes}
             for touch in (touch for touch in stage.touches if touch in arrangement.recipes):
                 detours[touch] = self._recomputed(arrangement.recipes[touch])
-            seat = self.frame.seat(stage).intersect_domain(sets.box(stage.range.size))
-            coordinates = None if self.frame.is_native(stage) else formulas.values(seat.reverse())
+            guard, coordinates = self.frame.played(stage, formulas)
             call = Evaluate(self._call(stage, stage.name, coordinates, detours, bindings))
-            guard = formulas.test(seat.range())
             steps.append(call if guard is None else If(guard, Block((call,))))
 
         used = mentioned(Block(tuple(steps)))

@@ -10,8 +10,10 @@ from enum import IntEnum
 import islpy as isl
 
 from ...frontends.opencl.calls import Range, Triple
+from ...frontends.opencl.syntax import Expression
 from ..machine import GROUP_SIZE, ceil_div
 from . import sets
+from .formulas import Formulas
 from .stages import Stage
 
 _IDENTITY = "x, y, z"
@@ -27,14 +29,24 @@ class Reach(IntEnum):
     DEVICE = 2
 
 
+@dataclass(frozen=True)
+class Seat:
+    """In isl's notation, of the coordinates `x, y, z`. isl finds only clumsy inverses, so both are given."""
+
+    there: str
+    """From a stage's work-item to the frame's."""
+    back: str
+    taken: str
+    """Whether the frame's work-item plays one."""
+
+
 @dataclass(frozen=True, eq=False)
 class Frame:
     range: Range
-    seats: Mapping[Stage, str]
-    """The coordinates in the frame of each stage's work-item `[x, y, z]`, in isl's notation."""
+    seats: Mapping[Stage, Seat]
 
     def seat(self, stage: Stage) -> isl.Map:
-        return sets.relation(f"[x, y, z] -> [{self.seats[stage]}]")
+        return sets.relation(f"[x, y, z] -> [{self.seats[stage].there}]")
 
     def team(self, stage: Stage) -> isl.Map:
         """From a stage's work-item to its work-group in the frame."""
@@ -43,9 +55,14 @@ class Frame:
         groups = sets.relation(f"[x, y, z] -> [floor(x / {x}), floor(y / {y}), floor(z / {z})]")
         return self.seat(stage).apply_range(groups)
 
-    def is_native(self, stage: Stage) -> bool:
-        """Whether the frame's global ids are the stage's own."""
-        return self.seats[stage] == _IDENTITY and stage.range.offset == self.range.offset
+    def played(self, stage: Stage, formulas: Formulas) -> tuple[Expression | None, list[Expression] | None]:
+        """Whether a work-item plays one of a stage; and its coordinates there, unless its own ids serve."""
+        seat = self.seats[stage]
+        guard = formulas.test(isl.Set(f"{{ [x, y, z] : {seat.taken} }}"))
+        if seat.there == _IDENTITY and stage.range.offset == self.range.offset:
+            return guard, None
+        inverse = self.seat(stage).intersect_domain(sets.box(stage.range.size)).reverse()
+        return guard, formulas.values(inverse, isl.PwMultiAff(f"{{ [x, y, z] -> [{seat.back}] }}"))
 
     def reach(self, later: Stage, earlier: Stage, pairs: isl.Map) -> Reach:
         """`pairs` takes work-items of the later stage to those of the earlier one that they depend on."""
@@ -63,7 +80,7 @@ class Frame:
         """Whether it gives one work-item what a user calls the same work-item of two stages: that with the
         same global id or, between ranges of different dimensions, the same position."""
         if later.range.dimensions == earlier.range.dimensions:
-            first, second = (_shifted(stage.range.offset) for stage in (later, earlier))
+            first, second = (_shifted(stage.range, stage.range.offset).there for stage in (later, earlier))
         else:
             first, second = (f"{_position(stage.range.size)}, 0, 0" for stage in (later, earlier))
         numbers = [
@@ -76,7 +93,8 @@ class Frame:
 def frames(stages: Sequence[Stage]) -> Iterator[Frame]:
     """The ways to seat the stages, the plainest first. There is none if their work-groups differ in size."""
     if len({stage.range for stage in stages}) <= 1 and (not stages or _suits_a_driver(stages[0].range)):
-        yield Frame(stages[0].range if stages else Range((1, 1, 1)), dict.fromkeys(stages, _IDENTITY))
+        launched = stages[0].range if stages else Range((1, 1, 1))
+        yield Frame(launched, dict.fromkeys(stages, _shifted(launched, (0, 0, 0))))
         return
     deciding = [stage for stage in stages if stage.analysis.cooperates] or stages
     locals_ = dict.fromkeys(stage.range.local for stage in deciding if stage.range.local)
@@ -118,12 +136,8 @@ def _side_by_side(stages: Sequence[Stage], local: Triple | None) -> Iterator[Fra
             if box and any(stage.range.items > math.prod(box) for stage in stages if stage not in shifts):
                 continue
             if all(_keeps_groups(stage, shifts[stage], local) for stage in full if stage.analysis.cooperates):
-                seats = {
-                    stage: _shifted(shifts[stage])
-                    if stage in shifts
-                    else _in_box(stage.range.size, box or size)
-                    for stage in stages
-                }
+                seats = {stage: _shifted(stage.range, shift) for stage, shift in shifts.items()}
+                seats |= {s: _row_after_row(s.range, box) for s in stages if box and s not in shifts}
                 yield Frame(_padded(size, local, rank), seats)
 
 
@@ -134,23 +148,16 @@ def _in_line(stages: Sequence[Stage], group_size: int | None) -> Iterator[Frame]
     for by_groups in (False, True):
         seats, length = {}, 0
         for stage in stages:
-            size, local = stage.range.size, stage.range.local
-            if (
-                local
-                and group_size
-                and math.prod(local) <= group_size
-                and (by_groups or stage.analysis.cooperates)
-            ):
-                groups = [extent // part for extent, part in zip(size, local, strict=True)]
-                number = _position(groups, [f"floor({c} / {n})" for c, n in zip("xyz", local, strict=True)])
-                within = _position(local, [f"({c} mod {n})" for c, n in zip("xyz", local, strict=True)])
-                seats[stage] = f"{group_size} * ({number}) + {within}, 0, 0"
-                length = max(length, math.prod(groups) * group_size)
+            launched, local, items = stage.range, stage.range.local, stage.range.items
+            keeps_groups = by_groups or stage.analysis.cooperates
+            if launched.size[0] == items and not (keeps_groups and local and local[0] != group_size):
+                seats[stage] = _shifted(launched, (0, 0, 0))
+            elif keeps_groups and local and group_size and math.prod(local) <= group_size:
+                seats[stage] = _group_after_group(launched, local, group_size)
+                items = items // math.prod(local) * group_size
             else:
-                seats[stage] = f"{_position(size)}, 0, 0"
-                length = max(length, stage.range.items)
-            if size[1:] == (1, 1) and (not local or local[0] == group_size or not by_groups):
-                seats[stage] = _IDENTITY
+                seats[stage] = _row_after_row(launched, (items, 1, 1))
+            length = max(length, items)
         yield Frame(_padded([length, 1, 1], (group_size, 1, 1) if group_size else None, 1), seats)
 
 
@@ -166,16 +173,52 @@ def _padded(size: Sequence[int], local: Triple | None, rank: int) -> Range:
     return Range((x, y, z), local, dimensions=rank)
 
 
-def _shifted(shift: Sequence[int]) -> str:
-    return ", ".join(f"{c} + {distance}" if distance else c for c, distance in zip("xyz", shift, strict=True))
+def _shifted(launched: Range, shift: Sequence[int]) -> Seat:
+    there, back = (
+        ", ".join(
+            f"{c} {sign} {distance}" if distance else c for c, distance in zip("xyz", shift, strict=True)
+        )
+        for sign in "+-"
+    )
+    ends = zip("xyz", shift, launched.size, strict=True)
+    return Seat(there, back, " and ".join(f"{low} <= {c} < {low + extent}" for c, low, extent in ends))
+
+
+def _row_after_row(launched: Range, box: Sequence[int]) -> Seat:
+    inside = " and ".join(f"{c} < {extent}" for c, extent in zip("xyz", box, strict=True))
+    return Seat(
+        ", ".join(_coordinates(_position(launched.size), box)),
+        ", ".join(_coordinates(_position(box), launched.size)),
+        f"{inside} and {_position(box)} < {launched.items}",
+    )
+
+
+def _group_after_group(launched: Range, local: Triple, group_size: int) -> Seat:
+    groups = [extent // part for extent, part in zip(launched.size, local, strict=True)]
+    number = _position(groups, [f"floor({c} / {n})" for c, n in zip("xyz", local, strict=True)])
+    within = _position(local, [f"({c} mod {n})" for c, n in zip("xyz", local, strict=True)])
+    outer, inner = (
+        _coordinates(f"floor(x / {group_size})", groups),
+        _coordinates(f"x mod {group_size}", local),
+    )
+    return Seat(
+        f"{group_size} * ({number}) + {within}, 0, 0",
+        ", ".join(f"{n} * ({a}) + ({b})" for n, a, b in zip(local, outer, inner, strict=True)),
+        f"x < {math.prod(groups) * group_size} and x mod {group_size} < {math.prod(local)}",
+    )
 
 
 def _position(size: Sequence[int], coordinates: Sequence[str] = "xyz") -> str:
-    x, y, z = coordinates
-    return f"{x} + {size[0]} * {y} + {size[0] * size[1]} * {z}"
+    strides = (1, size[0], size[0] * size[1])
+    terms = zip(strides, coordinates, size, strict=True)
+    return " + ".join(f"{stride} * {c}" for stride, c, extent in terms if extent > 1) or "0"
 
 
-def _in_box(size: Sequence[int], box: Sequence[int]) -> str:
-    position = f"({_position(size)})"
-    row, plane = (f"floor({position} / {extent})" for extent in (box[0], box[0] * box[1]))
-    return f"{position} mod {box[0]}, {row} mod {box[1]}, {plane}"
+def _coordinates(position: str, size: Sequence[int]) -> list[str]:
+    """Of a position that lies in the box."""
+    found = []
+    for axis, extent in enumerate(size):
+        quotient = f"floor(({position}) / {math.prod(size[:axis])})"
+        is_last = math.prod(size[axis + 1 :]) == 1
+        found.append("0" if extent == 1 else quotient if is_last else f"{quotient} mod {extent}")
+    return found

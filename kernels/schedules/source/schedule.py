@@ -13,6 +13,7 @@ from ...frontends.opencl import syntax
 from ...frontends.opencl.accesses import UnanalysableError
 from ...frontends.opencl.calls import LocalArgument, MemoryArgument
 from ...frontends.opencl.counting import count
+from ...frontends.opencl.symbolic.solver import effort
 from ...frontends.opencl.types import Pointer, Scalar, Vector
 from ...graph.graph import Graph
 from ..cost import useful_flops
@@ -22,10 +23,13 @@ from .arrangement import Arrangement, Problem
 from .assembly import FusedKernel, assemble
 from .choices import Choices
 from .dependences import earlier, sources
+from .formulas import IntricateError
 from .frames import frames
 from .liveness import Liveness
 from .stages import Cell, Stage, Touch, connect, launch_stage, sentence, stages_of
 
+_MOST_STEPS = 30_000_000
+"""Of isl: a few seconds."""
 _MOST_SYNTAX = 200_000
 _MOST_CONSTANT_ARGUMENTS = 8
 _SPLIT = "Fuse it as two or more groups."
@@ -55,11 +59,13 @@ class SourceSchedule:
             raise FusionError(refusals)
         try:
             self.stages, self.cells = stages_of(graph, self.nodes, machine.strict)
-            self.arrangement = self._arrange()
-            refusals = tuple(self.arrangement.refusals or self._size_refusals(self.arrangement))
-            refusals = refusals or tuple(self._device_refusals())
-        except (isl.Error, RecursionError):
-            refusals = (Refusal("size", self.nodes, "The proof for these kernels is too large.", _SPLIT),)
+            with effort(isl.DEFAULT_CONTEXT, _MOST_STEPS):
+                self.arrangement = self._arrange()
+                refusals = tuple(self.arrangement.refusals or self._size_refusals(self.arrangement))
+                refusals = refusals or tuple(self._device_refusals())
+        except (isl.Error, IntricateError, RecursionError):
+            reason = "The indices of these kernels are too intricate to prove that they can be one."
+            refusals = (Refusal("size", self.nodes, reason, _SPLIT),)
         if refusals:
             raise FusionError(refusals)
 

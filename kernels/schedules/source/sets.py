@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import cache, lru_cache, reduce
+from functools import lru_cache, reduce
 
 import islpy as isl
 
@@ -54,9 +54,5 @@ def is_aligned(starts: isl.Map, offset: int, size: int) -> bool:
 
 def stays_put(pairs: isl.Map) -> bool:
     """Whether a map takes every point to itself. Unlike a test for a subset, this eliminates no variable."""
-    return pairs.intersect(_different()).is_empty()
-
-
-@cache
-def _different() -> isl.Map:
-    return relation("[x, y, z] -> [u, v, w] : x != u or (x = u and y != v) or (x = u and y = v and z != w)")
+    space = pairs.get_space().domain()
+    return all(pairs.intersect(order(space)).is_empty() for order in (isl.Map.lex_lt, isl.Map.lex_gt))

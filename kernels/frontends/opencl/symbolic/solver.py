@@ -6,7 +6,8 @@ isl's budget belongs to a context, so all the work happens in a context of our o
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TypeVar
 
 import islpy as isl
@@ -36,7 +37,8 @@ CONTEXT = isl.Context()
 MAX_PIECES = 96
 _MAX_OPERATIONS = 400_000
 _MAX_DIMENSIONS = 16
-_MAX_FAILURES = 24
+_MAX_FAILURES = 16
+_MAX_QUESTION_SIZE = 80
 _SMALLEST_WRAP = 256
 
 
@@ -46,15 +48,24 @@ class TooHardError(Exception):
 
 def attempt(question: Callable[[], T]) -> T | None:
     """The answer, or None if it takes too much work."""
-    with LOCK:
-        CONTEXT.set_max_operations(_MAX_OPERATIONS)
-        CONTEXT.reset_operations()
+    with effort(CONTEXT, _MAX_OPERATIONS):
         try:
             return question()
         except (isl.Error, TooHardError):
             return None
+
+
+@contextmanager
+def effort(context: isl.Context, operations: int) -> Iterator[None]:
+    """Have isl to itself. It raises isl.Error when it has taken this many steps."""
+    with LOCK:
+        before = context.get_max_operations()
+        context.set_max_operations(operations)
+        context.reset_operations()
+        try:
+            yield
         finally:
-            CONTEXT.set_max_operations(0)
+            context.set_max_operations(before)
 
 
 def value(number: int) -> isl.Val:
@@ -184,6 +195,8 @@ class Solver:
         whole = both(weakened(all_of(near), condition.guesses), condition)
         if whole is TRUE or whole is FALSE:
             return whole is TRUE
+        if whole.size > _MAX_QUESTION_SIZE:
+            return condition.size > _MAX_QUESTION_SIZE or path is TRUE or self.is_possible(condition)
         if whole not in self._possible:
             is_empty = self.attempt(lambda: self.space(whole.symbols).points(whole).is_empty())
             self._possible[whole] = not is_empty
