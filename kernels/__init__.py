@@ -1,6 +1,7 @@
 """Trace NumPy code, plan its fusion, and run it as generated OpenCL."""
 
 from .api.capturing import Recording, Region, capture, fusing
+from .api.gradients import grad, value_and_grad
 from .api.jit import jit
 from .api.kernel import kernel
 from .errors import (
@@ -14,6 +15,7 @@ from .errors import (
     Refusal,
     TraceError,
 )
+from .frontends.differentiation import stop_gradient, with_derivative
 from .frontends.tracing import scope, trace
 from .frontends.tracing.random_numbers import random_integers, random_uniform
 from .graph.device import DeviceSpec
@@ -59,12 +61,16 @@ __all__ = [
     "capture",
     "devices",
     "fusing",
+    "grad",
     "jit",
     "kernel",
     "random_integers",
     "random_uniform",
     "roofs",
     "scope",
+    "stop_gradient",
     "to_device",
     "trace",
+    "value_and_grad",
+    "with_derivative",
 ]

@@ -56,6 +56,7 @@ def record_launch(prototype: Prototype, launched: Range, items: Sequence[Any]) -
         "problem": effects.problem,
     }
     launch = recorder.add("launch", operands.values(), (), np.dtype(np.uint8), attrs, stem=prototype.name)
+    recorder.launch_reads[launch] = memory
 
     results = {}
     for number in sorted(effects.written):

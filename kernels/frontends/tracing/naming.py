@@ -58,12 +58,15 @@ def _prefixes(used: Sequence[Scope]) -> dict[Scope, str]:
         step: Scope | None = scope
         while step is not None and step not in ordered:
             chain.append(step)
-            step = step.parent
+            step = step.mirrored or step.parent
         ordered.update(dict.fromkeys(reversed(chain)))
     totals = Counter((scope.parent, scope.name) for scope in ordered)
     counts: Counter[tuple[Scope | None, str]] = Counter()
     prefixes: dict[Scope, str] = {}
     for scope in ordered:
+        if scope.mirrored is not None:
+            prefixes[scope] = f"{scope.name}/{prefixes[scope.mirrored]}"
+            continue
         key = scope.parent, scope.name
         number = f".{counts[key]}" if totals[key] > 1 else ""
         counts[key] += 1

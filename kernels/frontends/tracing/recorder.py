@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -54,6 +55,10 @@ class Value:
     def ndim(self) -> int:
         return len(self.shape)
 
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
     def __repr__(self) -> str:
         return f"<{self.op} {self.dtype}{list(self.shape)}>"
 
@@ -73,6 +78,8 @@ class Recorder:
         """(layout sources, storage, version): the sources' layouts matter if the storage changes later."""
         self.fixed_layouts = 0
         """The arguments whose layouts matter in any case; one bit per input."""
+        self.launch_reads: dict[Value, list[Value]] = {}
+        """Every array that a launch was given. Its inputs have only one of those that are the same memory."""
         self.refusal: TraceError | None = None
         self.call = 0
         self.call_depth = 0

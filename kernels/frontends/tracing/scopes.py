@@ -17,6 +17,8 @@ class Scope:
 
     name: str
     parent: Scope | None
+    mirrored: Scope | None = None
+    """For a scope of a backward pass, which has no parent: the scope whose nodes it differentiates."""
 
 
 class Scopes:
@@ -33,6 +35,10 @@ class Scopes:
 
     def enter(self, name: str) -> None:
         self._entered.append((Scope(name, self.locate()[0]), set(stack())))
+
+    def resume(self, scope: Scope) -> None:
+        """As `enter`, for a scope that exists."""
+        self._entered.append((scope, set(stack())))
 
     def leave(self) -> None:
         self._entered.pop()
@@ -58,7 +64,7 @@ class Scopes:
         passed = set()
         for frame in reversed(frames):
             code = frame.f_code
-            if scope.parent is None and code in self._unnamed and code not in passed:
+            if scope is self._entered[0][0] and code in self._unnamed and code not in passed:
                 passed.add(code)
             elif not code.co_name.startswith("<"):
                 call = self._calls.get(frame)
