@@ -15,7 +15,7 @@ from .worker import shared_worker
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    arguments = _parse(list(sys.argv[1:] if argv is None else argv))
     try:
         status: int = arguments.run(arguments)
     except fk.Error as error:
@@ -26,19 +26,37 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
+def _parse(words: list[str]) -> argparse.Namespace:
+    """What `serve` does not know, and all that follows `--`, is for the script."""
+    parser = _parser()
+    end = words.index("--") if "--" in words else len(words)
+    arguments, unknown = parser.parse_known_args(words[:end])
+    arguments.for_script = unknown + words[end + 1 :]
+    if arguments.for_script and not getattr(arguments, "location", None):
+        return parser.parse_args(words, argparse.Namespace(for_script=[]))
+    return arguments
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="fusion-explorer", description="Visible, steerable kernel fusion for NumPy code."
+        prog="fusion-explorer",
+        description="Visible, steerable kernel fusion for NumPy code and OpenCL kernels.",
     )
     commands = parser.add_subparsers(required=True, metavar="command")
 
-    serve = commands.add_parser("serve", help="open the app, on the gallery or on your own function")
+    serve = commands.add_parser(
+        "serve",
+        help="open the app, on the gallery, your own function or a PyOpenCL script",
+        epilog="Other arguments go to the script. Put -- before any that serve would take for its own.",
+        allow_abbrev=False,
+    )
     serve.add_argument(
         "location",
         nargs="?",
-        metavar="file.py:name",
-        help="a tuple (function, *arguments), a Graph, a Workload or an Explorer; a function that returns "
-        "one of these; or a function whose parameters all have defaults",
+        metavar="script.py | file.py:name",
+        help="a PyOpenCL script, which is run and captured. Or the name of a tuple (function, *arguments), a "
+        "Graph, a Workload or an Explorer; of a function that returns one of these; or of a function whose "
+        "parameters all have defaults",
     )
     serve.add_argument("--port", type=_port, default=5006, help="0 picks a free one (default: %(default)s)")
     serve.add_argument("--show", action="store_true", help="open a browser tab")
@@ -60,7 +78,7 @@ def _port(text: str) -> int:
 
 def _serve(arguments: argparse.Namespace) -> int:
     fk.devices()  # Without a driver, say so here and not in a browser.
-    target = load(arguments.location) if arguments.location else None
+    target = load(arguments.location, *arguments.for_script) if arguments.location else None
     shared_worker().keep_warm()  # It warms up while Panel is imported.
 
     from .serving import serve

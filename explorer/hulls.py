@@ -20,13 +20,15 @@ def hull(layout: Layout, members: tuple[str, ...]) -> tuple[tuple[Ring, tuple[Ri
     It is convex unless that would reach another kernel, and so show a group that does not exist.
     """
     inside = set(members)
-    margin = min(8.0, (layout.pitch - BOX_HEIGHT) / 2 - 1)
+    margin = 6.0 if layout.markers else min(8.0, (layout.pitch - BOX_HEIGHT) / 2 - 1)
     parts = [_rectangle(layout.boxes[name]) for name in members]
     parts += [
         shapely.LineString(edge.points)
         for edge in layout.edges
         if edge.source in inside and edge.target in inside
     ]
+    passed = {edge.value for edge in layout.edges if edge.source in inside and edge.target in inside}
+    parts += [_rectangle(box) for value, box in layout.markers.items() if value in passed]
     strangers = np.array(
         [_rectangle(box) for name, box in layout.boxes.items() if name not in inside], object
     )

@@ -9,21 +9,24 @@ import itertools
 import re
 from collections import Counter
 from dataclasses import dataclass
+from operator import itemgetter
 
-import igraph
 import numpy as np
 from numpy.typing import NDArray
 
 import fusion_kernels as fk
 
+from .layers import assign_layers, order_rows
 from .spacing import spread, straighten
+from .wiring import Link, Wiring, wire
 
 FONT_SIZE = 12.5
 BOX_HEIGHT = 19.0
+BAR = 4.0
+"""A launch has a bar this far inside each end of its box."""
+MARKER_FONT_SIZE, MARKER_HEIGHT, SWITCH_WIDTH = 11.0, 15.0, 17.0
 _LONGEST_LABEL = 30
 _MOST_INITIALS = 6
-_SMALL = 500
-"""The most vertices for which several orders are tried."""
 _PAGE_WIDTH, _PAGE_HEIGHT = 720.0, 580.0
 """The graph's share of a laptop screen. Labels and spacing are chosen to suit it."""
 
@@ -42,6 +45,8 @@ class Edge:
     target: str
     points: NDArray[np.float64]
     """From the bottom of the source to the top of the target, as rows of (x, y)."""
+    value: str | None
+    """What travels along it. None if the target only waits, in order to overwrite what the source reads."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,67 +59,98 @@ class Layout:
     """The distance between layers."""
     initials: dict[str, str]
     """What stands for each function in the labels, where its name would not fit."""
+    markers: dict[str, Box]
+    """For each value that a launch leaves in a buffer, the room for its switch. Its edges pass through."""
+    host_turns: tuple[float, ...]
+    """The heights at which the host read or wrote between launches."""
 
     @property
     def bounds(self) -> tuple[float, float, float, float]:
         """Left, bottom, right and top."""
-        xs = [box.x + side * box.width / 2 for box in self.boxes.values() for side in (-1, 1)]
+        boxes = [*self.boxes.values(), *self.markers.values()]
+        xs = [box.x + side * box.width / 2 for box in boxes for side in (-1, 1)]
         xs += [float(x) for edge in self.edges for x in (edge.points[:, 0].min(), edge.points[:, 0].max())]
-        ys = [box.y for box in self.boxes.values()] or [0.0]
+        ys = [box.y for box in boxes] or [0.0]
         return min(xs, default=0), min(ys) - BOX_HEIGHT / 2, max(xs, default=0), max(ys) + BOX_HEIGHT / 2
 
 
 def lay_out(graph: fk.Graph) -> Layout:
-    """Draws kernel nodes and the arrays they read. Views and host scalars cost nothing, and are left out."""
-    kernels = frozenset(graph.kernels)
-    names = [
-        node.name
-        for node in graph.nodes
-        if node.name in kernels or (node.op in ("input", "constant") and graph.readers[node.name])
-    ]
+    wiring, kernels = wire(graph), frozenset(graph.kernels)
+    names = list(wiring.boxes)
     if not names:
-        return Layout({}, frozenset(), (), 0.0, {})
-    index = {name: place for place, name in enumerate(names)}
-    links = [
-        (index[read], index[name]) for name in graph.kernels for read in graph.operands[name] if read in index
-    ]
-    layers = _layers(len(names), links)
+        return Layout({}, frozenset(), (), 0.0, {}, {}, ())
+    index = {name: place for place, name in enumerate([*names, *wiring.marked])}
+    layers, breaks = _layers(graph, wiring, index)
 
     # Long edges get a waypoint in each layer that they cross, which keeps them clear of the boxes there.
-    # Those from one source share a trunk, or an array read in every turn of a loop would fill the page.
-    trunks: list[list[int]] = [[] for _ in names]
-    routes = []
-    for source, target in links:
-        trunk, crossed = trunks[source], layers[target] - layers[source] - 1
+    # Those of one value share a trunk, or an array read in every turn of a loop would fill the page.
+    trunks: dict[object, list[int]] = {name: [] for name in names}
+    marked, routes = set(wiring.marked), []
+    for link in wiring.links:
+        start = [index[link.source], *([index[link.value]] if link.value in marked else [])]
+        trunk, target = trunks.setdefault(link.value or link, []), index[link.target]
+        crossed = layers[target] - layers[start[-1]] - 1
         while len(trunk) < crossed:
             trunk.append(len(layers))
-            layers.append(layers[source] + len(trunk))
-        routes.append([source, *trunk[:crossed], target])
+            layers.append(layers[start[-1]] + len(trunk))
+        routes.append([*start, *trunk[:crossed], target])
+    unread = [Link(graph.maker[value], value, value) for value in wiring.marked if not graph.readers[value]]
+    routes += [[index[link.source], index[link.target]] for link in unread]
     steps = list(dict.fromkeys(step for route in routes for step in itertools.pairwise(route)))
-    rows = _rows(layers, steps)
+    rows = order_rows(layers, steps)
 
-    pitch = float(np.clip(_PAGE_HEIGHT / len(rows), 28, 60))
+    pitch = float(np.clip(_PAGE_HEIGHT / len(rows), *((24, 40) if marked else (28, 60))))
     # Kernels line up with each other. Arrays give way to them, and waypoints to both.
-    firmness = [1.0 if name in kernels else 0.03 for name in names] + [0.002] * (len(layers) - len(names))
+    firmness = [1.0 if name in kernels or name in marked else 0.03 for name in index]
+    firmness += [0.002] * (len(layers) - len(index))
+    tags = [_shortened(graph.memory[value]) for value in wiring.marked]
     for initials in ({}, _initials(names)):
-        labels = _labels(graph, names, initials)
+        labels = _labels(graph, names, initials, marked)
         widths = np.zeros(len(layers))
-        widths[: len(names)] = [_width(label) for label in labels]
+        widths[: len(names)] = [
+            _width(label) + 2 * BAR * (graph[name].op == "launch")
+            for name, label in zip(names, labels, strict=True)
+        ]
+        widths[len(names) : len(index)] = [marker_width(f"{tag} \N{MIDDLE DOT} recomputed") for tag in tags]
         xs = spread(rows, steps, widths, firmness)
         if np.ptp(xs) + widths.max() <= _PAGE_WIDTH * max(1, pitch * len(rows) / _PAGE_HEIGHT):
             break
-    straighten(xs, rows, trunks, widths)
+    straighten(xs, rows, list(trunks.values()), widths)
     ys = -pitch * np.array(layers, dtype=float)
+    placed = {
+        name: Box(label, float(xs[i]), float(ys[i]), float(widths[i]))
+        for (name, i), label in zip(index.items(), [*labels, *tags], strict=True)
+    }
+    thin = {*breaks, *(layers[index[value]] for value in marked)}
+    heights = np.array([MARKER_HEIGHT if layer in thin else BOX_HEIGHT for layer in layers])
+    widths[len(names) : len(index)] = 16  # An edge meets a marker in the middle.
     return Layout(
-        {name: Box(labels[i], float(xs[i]), float(ys[i]), float(widths[i])) for i, name in enumerate(names)},
+        {name: placed[name] for name in names},
         kernels,
         tuple(
-            Edge(names[route[0]], names[route[-1]], _curve(xs[route], ys[route], widths[route]))
-            for route in routes
+            Edge(link.source, link.target, _curve(xs[at], ys[at], widths[at], heights[at]), link.value)
+            for link, at in zip([*wiring.links, *unread], routes, strict=True)
         ),
         pitch,
         initials,
+        {value: placed[value] for value in wiring.marked},
+        tuple(-pitch * layer for layer in breaks),
     )
+
+
+def _layers(graph: fk.Graph, wiring: Wiring, index: dict[str, int]) -> tuple[list[int], list[int]]:
+    """The layer of each box and marker, and those of the host's turns. The last two get rows of their own."""
+    segments = [graph[name].attrs.get("segment") for name in wiring.boxes]
+    layers = assign_layers([(index[link.source], index[link.target]) for link in wiring.links], segments)
+    ends = {
+        segment: layer for layer, segment in sorted(zip(layers, segments, strict=True), key=itemgetter(0))
+    }
+    turns = sorted(layer for segment, layer in ends.items() if segment is not None)[:-1]
+    rows = [(layer, 0) for layer in layers]
+    rows += [(layers[index[graph.maker[value]]], 1) for value in wiring.marked]
+    host = [(layer, 2) for layer in turns]
+    numbers = {row: number for number, row in enumerate(sorted({*rows, *host}))}
+    return [numbers[row] for row in rows], [numbers[row] for row in host]
 
 
 def _initials(names: list[str]) -> dict[str, str]:
@@ -132,19 +168,27 @@ def _function(scope: str) -> str:
     return re.sub(r"\.\d+$", "", scope)
 
 
-def _labels(graph: fk.Graph, names: list[str], initials: dict[str, str]) -> list[str]:
-    """Results say where they go."""
-    destinations = {graph.storage[name]: "out" for name in graph.outputs}
-    destinations |= {graph.storage[value]: argument for argument, value in graph.writes}
+def _labels(graph: fk.Graph, names: list[str], initials: dict[str, str], marked: set[str]) -> list[str]:
+    """Results say where they go, unless a marker does."""
+    leaving = {graph.storage[name]: "out" for name in graph.outputs}
+    leaving |= {graph.storage[value]: argument for argument, value in graph.writes}
+    destinations = {graph.maker.get(value): to for value, to in leaving.items() if value not in marked}
     labels = []
     for name in names:
         *scopes, last = name.split("/")
         parts = [(_function(scope), scope) for scope in scopes]
         label = "/".join([*(initials.get(head, head) + scope[len(head) :] for head, scope in parts), last])
-        if len(label) > _LONGEST_LABEL:
-            label = "\N{HORIZONTAL ELLIPSIS}" + label[1 - _LONGEST_LABEL :]
+        label = _shortened(label)
         labels.append(f"{label} \N{RIGHTWARDS ARROW} {destinations[name]}" if name in destinations else label)
     return labels
+
+
+def _shortened(label: str) -> str:
+    return "\N{HORIZONTAL ELLIPSIS}" + label[1 - _LONGEST_LABEL :] if len(label) > _LONGEST_LABEL else label
+
+
+def marker_width(label: str) -> float:
+    return SWITCH_WIDTH + (_width(label) - 2) * MARKER_FONT_SIZE / FONT_SIZE
 
 
 def _width(label: str) -> float:
@@ -156,63 +200,26 @@ def _width(label: str) -> float:
     return max(36.0, 16 + FONT_SIZE * ems)
 
 
-def _layers(size: int, links: list[tuple[int, int]]) -> list[int]:
-    """As early as possible; then each node sinks towards its readers, if that shortens the edges."""
-    sources: list[list[int]] = [[] for _ in range(size)]
-    readers: list[list[int]] = [[] for _ in range(size)]
-    for source, target in links:
-        sources[target].append(source)
-        readers[source].append(target)
-    layers = [0] * size
-    for vertex in range(size):
-        layers[vertex] = max((layers[source] + 1 for source in sources[vertex]), default=0)
-    for vertex in reversed(range(size)):
-        shared = [source for source in sources[vertex] if sources[source] or len(readers[source]) > 1]
-        if readers[vertex] and len(readers[vertex]) >= len(shared):
-            layers[vertex] = min(layers[reader] for reader in readers[vertex]) - 1
-    return layers
-
-
-def _rows(layers: list[int], steps: list[tuple[int, int]]) -> list[list[int]]:
-    """Each layer from left to right. igraph's order depends on where it starts, so a few starts are tried."""
-    size, (sources, targets) = len(layers), np.array(steps, int).reshape(-1, 2).T
-    depth, rng = np.array(layers), np.random.default_rng(0)
-
-    def order(ids: NDArray[np.int64]) -> NDArray[np.float64]:
-        renamed = igraph.Graph(size, np.column_stack([ids[sources], ids[targets]]).tolist(), directed=True)
-        places = renamed.layout_sugiyama(layers=depth[np.argsort(ids)].tolist()).coords
-        return np.array([places[each][0] for each in ids])
-
-    def crossings(xs: NDArray[np.float64]) -> int:
-        above, below, level = xs[sources], xs[targets], depth[sources]
-        return int(((above[:, None] < above) & (below[:, None] > below) & (level[:, None] == level)).sum())
-
-    xs = order(np.arange(size))
-    if size <= _SMALL:
-        xs = min([xs, *(order(rng.permutation(size)) for _ in range(40))], key=crossings)
-    rows: list[list[int]] = [[] for _ in range(max(layers) + 1)]
-    for vertex in np.argsort(xs, kind="stable").tolist():
-        rows[layers[vertex]].append(vertex)
-    return rows
-
-
 def _curve(
-    xs: NDArray[np.float64], ys: NDArray[np.float64], widths: NDArray[np.float64]
+    xs: NDArray[np.float64],
+    ys: NDArray[np.float64],
+    widths: NDArray[np.float64],
+    heights: NDArray[np.float64],
 ) -> NDArray[np.float64]:
     """An edge through its waypoints. Its ends slide along the boxes, towards where it is heading."""
     keep = np.ones(len(xs), bool)  # The inside of a vertical run adds nothing.
     keep[2:-2] = (xs[2:-2] != xs[1:-3]) | (xs[2:-2] != xs[3:-1]) if len(xs) > 4 else True
-    xs, ys = xs[keep], ys[keep]
+    xs, ys, halves = xs[keep], ys[keep], heights[keep] / 2
     for end, neighbour in ((0, 1), (-1, -2)):
         reach = widths[end] / 2 - 8
         xs[end] += np.clip((xs[neighbour] - xs[end]) * (0.5 if end == 0 else 0.8), -reach, reach)
-    ys[0] -= BOX_HEIGHT / 2
-    ys[-1] += BOX_HEIGHT / 2
+    ys[0] -= halves[0]
+    ys[-1] += halves[-1]
     corners = [(xs[0], ys[0])]
-    for before, x, after, y in zip(xs, xs[1:], xs[2:], ys[1:], strict=False):
+    for before, x, after, y, half in zip(xs, xs[1:], xs[2:], ys[1:], halves[1:], strict=False):
         # After or before a sharp turn, run straight down past the boxes of the layer.
-        corners += [(x, y + BOX_HEIGHT / 2)] if abs(x - before) > 12 else []
-        corners += [(x, y - BOX_HEIGHT / 2 if abs(x - after) > 12 else y)]
+        corners += [(x, y + half)] if abs(x - before) > 12 else []
+        corners += [(x, y - half if abs(x - after) > 12 else y)]
     points = np.array([*corners, (xs[-1], ys[-1])])
     for radius in (16, 8) if len(points) > 2 else ():  # Chaikin's corner cutting, kept near the corners
         legs = np.diff(points, axis=0)

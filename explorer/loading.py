@@ -1,14 +1,13 @@
-"""Opening `file.py:name`."""
+"""Opening `file.py:name` or `script.py`."""
 
 from __future__ import annotations
 
 import copy
 import importlib.util
 import inspect
+import os
 import sys
-import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
@@ -17,32 +16,39 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 import fusion_kernels as fk
 from fusion_kernels.workloads import Workload
 
-from .errors import LoadError
+from .capturing import from_script
+from .errors import LoadError, blaming
 from .subject import Subject, from_call
 
 if TYPE_CHECKING:
     from .views.explorer import Explorer
 
 
-def load_graph(location: str) -> fk.Graph:
-    """The graph that `fusion-explorer serve file.py:name` would open."""
-    found = load(location)
+def load_graph(location: str | os.PathLike[str], *arguments: str) -> fk.Graph:
+    """The graph that `fusion-explorer serve` would open: of `file.py:name`, or of a script and arguments."""
+    found = load(os.fspath(location), *arguments)
     if isinstance(found, Subject):
         return found.plan.graph
     found.close()
     return found.graph
 
 
-def load(location: str) -> Subject | Explorer:
+def load(location: str, *arguments: str) -> Subject | Explorer:
+    if Path(location).is_file() or location.endswith(".py"):
+        return from_script(Path(location).resolve(), arguments)
     file, _, name = location.rpartition(":")
     if not file or not name.isidentifier():
-        raise LoadError(f"Expected file.py:name, such as model.py:example, not {location!r}.")
+        raise LoadError(f"Expected script.py, or file.py:name such as model.py:example, not {location!r}.")
+    if arguments:
+        raise LoadError(
+            f"Only a script takes arguments, and {location} names an object: {' '.join(arguments)}"
+        )
     path = Path(file).resolve()
     module = _import(path)
     if not hasattr(module, name):
         offered = [key for key, held in vars(module).items() if _is_candidate(key, held, module)]
         raise LoadError(f"{file} defines no {name!r}. It offers: {', '.join(offered) or 'nothing'}.")
-    with _blaming(path):
+    with blaming(path):
         found = _resolve(getattr(module, name), name, file)
     if not isinstance(found, Subject):
         return found
@@ -64,24 +70,9 @@ def _import(path: Path) -> ModuleType:
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
-    with _blaming(path):
+    with blaming(path):
         spec.loader.exec_module(module)
     return module
-
-
-@contextmanager
-def _blaming(path: Path) -> Iterator[None]:
-    """Turn a failure of the user's code into a message that names their line."""
-    try:
-        yield
-    except fk.Error:
-        raise
-    except Exception as error:
-        lines = [
-            each.lineno for each in traceback.extract_tb(error.__traceback__) if each.filename == str(path)
-        ]
-        where = f"{path}:{lines[-1]}" if lines else str(path)
-        raise LoadError(f"{where} raised {type(error).__name__}: {error}") from error
 
 
 def _resolve(value: object, name: str, file: str) -> Subject | Explorer:

@@ -7,19 +7,25 @@ import textwrap
 
 import fusion_kernels as fk
 
+from .buffers import reference
 from .subject import Subject
 
 
 def script(subject: Subject, plan: fk.Plan) -> str:
     imports = "\n".join(("import fusion_kernels as fk", *subject.imports))
     steps = "\n".join(_steps(plan))
+    captured = plan.graph.device is not None
     if not subject.setup:
         body = textwrap.indent(f"{steps}\nreturn plan.compile()", "    ")
-        usage = '    """Call as build(fk.trace(f, *arguments)), then call the result like f."""'
+        usage = (
+            '    """Call as build(recording.graph())."""'
+            if captured
+            else '    """Call as build(fk.trace(f, *arguments)), then call the result like f."""'
+        )
         return f"{imports}\n\n\ndef build(graph):\n{usage}\n{body}\n"
     run = (
-        "program = plan.compile()  # Call it like the function.",
-        'print("matches NumPy:", program.verify().ok)',
+        "program = plan.compile()" + ("" if captured else "  # Call it like the function."),
+        f'print("matches {reference(plan.graph)}:", program.verify().ok)',
         'print(f"median time: {program.measure().median_s * 1e3:.3f} ms")',
     )
     return "\n\n".join((imports, "\n".join(subject.setup), steps, "\n".join(run))) + "\n"
@@ -41,6 +47,12 @@ def _edits(plan: fk.Plan) -> tuple[list[str], fk.Plan]:
     if rebuilt.device != plan.device:
         rebuilt = fk.Plan(plan.graph, device=plan.device)
         lines = [f'plan = fk.Plan(graph, device="{plan.device.id}")']
+    if rebuilt.temporaries != plan.temporaries:
+        rebuilt = rebuilt.with_temporaries(*sorted(plan.temporaries))
+        lines.append(_call("with_temporaries", tuple(sorted(plan.temporaries))))
+    for pair in plan.assumptions:
+        rebuilt = rebuilt.assume_independent(*pair)
+        lines.append(_call("assume_independent", pair) + "  # Your word: it is not proven.")
     starting_groups = {frozenset(group.nodes) for group in rebuilt.groups}
     for group in plan.groups:
         names = ("*",) if len(plan.groups) == 1 else group.nodes
@@ -55,7 +67,7 @@ def _edits(plan: fk.Plan) -> tuple[list[str], fk.Plan]:
 
 def _call(method: str, names: tuple[str, ...]) -> str:
     quoted = [json.dumps(name, ensure_ascii=False) for name in names]
-    rows = [quoted[0]]
+    rows = quoted[:1] or [""]
     for name in quoted[1:]:
         if len(rows[-1]) + len(name) > 64:
             rows.append(name)

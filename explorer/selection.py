@@ -25,6 +25,12 @@ def match(graph: fk.Graph, patterns: Iterable[str]) -> tuple[str, ...]:
     return tuple(name for name in graph.kernels if name in found)
 
 
+def assumptions_within(plan: fk.Plan, nodes: Iterable[str]) -> tuple[tuple[str, str], ...]:
+    """The user's assertions of independence between two of these nodes."""
+    inside = set(nodes)
+    return tuple(pair for pair in plan.assumptions if inside.issuperset(pair))
+
+
 @dataclass(frozen=True)
 class Verdict:
     """What a selection means under a plan. Edits act on the whole groups that it touches."""
@@ -34,6 +40,7 @@ class Verdict:
     """The members of those groups."""
     devices: tuple[str, ...]
     refusals: tuple[fk.Refusal, ...]
+    assumptions: tuple[tuple[str, str], ...]
 
     @property
     def can_fuse(self) -> bool:
@@ -44,6 +51,11 @@ class Verdict:
         return len(self.nodes) > self.groups
 
     @property
+    def unproven(self) -> tuple[fk.Refusal, ...]:
+        """The refusals that the user's word would lift."""
+        return tuple(refusal for refusal in self.refusals if refusal.rule == "unproven")
+
+    @property
     def nearest(self) -> tuple[str, ...]:
         """The nearest selection that can fuse; empty if there is none."""
         return next((refusal.nearest for refusal in self.refusals if refusal.nearest), ())
@@ -52,9 +64,11 @@ class Verdict:
 def judge(plan: fk.Plan, selection: tuple[str, ...]) -> Verdict:
     selected = set(selection)
     groups = [group for group in plan.groups if not selected.isdisjoint(group.nodes)]
+    nodes = tuple(name for group in groups for name in group.nodes)
     return Verdict(
         groups=len(groups),
-        nodes=tuple(name for group in groups for name in group.nodes),
+        nodes=nodes,
         devices=tuple(sorted({group.device.id for group in groups})),
         refusals=plan.check(*selection) if len(groups) > 1 else (),
+        assumptions=assumptions_within(plan, nodes),
     )

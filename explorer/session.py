@@ -11,10 +11,11 @@ import param
 
 import fusion_kernels as fk
 
+from .buffers import switchable
 from .errors import WorkerError
 from .job import CAREFUL_BUDGET_S, Job, Notes
 from .results import Report
-from .selection import match
+from .selection import assumptions_within, judge, match
 from .worker import shared_worker
 
 BUDGET_S = 0.1
@@ -106,11 +107,41 @@ class Session(param.Parameterized):
     def unfuse(self) -> None:
         """Back to one group for each operation that the user wrote. Devices and options stay."""
         if self.graph.kernels:
-            plan = self.plan.split("*")
-            for unit in self.unfused.groups:
-                if len(unit.nodes) > 1 and not plan.check(*unit.nodes):
-                    plan = plan.fuse(*unit.nodes)
-            self.apply(plan)
+            self.apply(self.plan.split("*"))
+
+    def set_temporary(self, name: str, on: bool) -> None:
+        if name not in (known := switchable(self.graph)):
+            raise fk.PlanError(
+                f"No kernel writes a buffer {name!r}. They write: {', '.join(known) or 'none'}."
+            )
+        others = set(self.plan.temporaries) - {name}
+        try:
+            self.apply(self.plan.with_temporaries(*sorted(others | {name} if on else others)))
+        except fk.FusionError as error:
+            why = (
+                f"A fused group needs {name} as it is, so split that group first. {error.refusals[0].reason}"
+            )
+            raise fk.PlanError(why) from error
+
+    def assume_independent(self, *patterns: str) -> None:
+        """Assert what could not be proven about these nodes, and no more."""
+        plan = self.plan
+        unproven = judge(plan, match(self.graph, self._named(patterns))).unproven
+        if not unproven:
+            raise fk.PlanError("There is nothing to assume: no missing proof keeps these nodes apart.")
+        for refusal in unproven:
+            plan = plan.assume_independent(*refusal.nodes)
+        self.apply(plan)
+
+    def withdraw_assumptions(self, *patterns: str) -> None:
+        """Those about these nodes' groups, or with no selection all. A group that holds one is split."""
+        named = set(match(self.graph, patterns or self.selection or ("*",)))
+        plan = self.plan
+        groups = [group.nodes for group in plan.groups if not named.isdisjoint(group.nodes)]
+        for nodes in groups:
+            if assumptions_within(plan, nodes):
+                plan = plan.split(*nodes)
+        self.apply(plan.without_assumptions(*groups))
 
     @property
     def can_undo(self) -> bool:

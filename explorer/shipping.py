@@ -9,7 +9,9 @@ from __future__ import annotations
 import io
 import pickle
 import sys
+from dataclasses import is_dataclass
 from types import FunctionType, ModuleType
+from typing import Any
 
 import fusion_kernels as fk
 
@@ -21,6 +23,13 @@ class _Packer(pickle.Pickler):
         owner = value if isinstance(value, type | FunctionType) else type(value)
         foreign = str(owner.__module__).partition(".")[0] not in _IMPORTABLE
         return "blank" if foreign or isinstance(value, ModuleType) else None
+
+    def reducer_override(self, value: object) -> Any:
+        """Another thread may fill a cached property while this one walks the object's attributes."""
+        if isinstance(value, type) or not is_dataclass(value):
+            return NotImplemented
+        reduced = value.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+        return tuple(part.copy() if isinstance(part, dict) else part for part in reduced)
 
 
 class _Unpacker(pickle.Unpickler):

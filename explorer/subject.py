@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import fusion_kernels as fk
-from fusion_kernels.workloads import GALLERY, Workload
+from fusion_kernels.workloads import GALLERY, OPENCL_GALLERY, Workload
 
 from .errors import LoadError
 
@@ -25,7 +25,15 @@ class Subject:
 
 
 def from_workload(workload: Workload) -> Subject:
-    plan = fk.Plan(fk.trace(workload.function, *workload.arguments()))
+    plan = fk.Plan(workload.graph())
+    if OPENCL_GALLERY.get(workload.name) is workload:
+        return Subject(
+            plan,
+            workload.title,
+            workload.description,
+            imports=("from fusion_kernels.workloads import OPENCL_GALLERY",),
+            setup=(f'graph = OPENCL_GALLERY["{workload.name}"].graph()',),
+        )
     if GALLERY.get(workload.name) is not workload:
         return Subject(plan, workload.title, workload.description)
     return Subject(

@@ -27,7 +27,9 @@ def amount(value: float, unit: str) -> str:
     return _scaled(value, _PREFIXES) + unit
 
 
-def rate(value: float, seconds: float, unit: str) -> str:
+def rate(value: float | None, seconds: float, unit: str) -> str:
+    if value is None:
+        return "unknown"
     return amount(value / seconds, f"{unit}/s") if value and seconds > 0 else "\N{EN DASH}"
 
 
@@ -39,6 +41,16 @@ def share(part: float, whole: float) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}" + ("" if number == 1 else "s")
+
+
+def work_items(launch: fk.Node) -> str:
+    items = launch.attrs["call"].range
+    sizes = [
+        " \N{MULTIPLICATION SIGN} ".join(map(str, each[: items.dimensions]))
+        for each in (items.size, items.local)
+        if each
+    ]
+    return " in groups of ".join([f"{sizes[0]} work-item{'s' * (items.items != 1)}", *sizes[1:]])
 
 
 def array_type(node: fk.Node) -> str:

@@ -10,18 +10,21 @@ from typing import Any
 import holoviews as hv
 import numpy as np
 from bokeh import models
+from bokeh.transform import factor_hatch
 from numpy.typing import NDArray
 
 import fusion_kernels as fk
 
 from ..hulls import hull
-from ..layout import BOX_HEIGHT, FONT_SIZE, Edge, Layout
-from ..units import amount, array_type
-from . import palette
+from ..layout import BAR, BOX_HEIGHT, FONT_SIZE, MARKER_FONT_SIZE, Edge, Layout
+from ..selection import assumptions_within
+from ..units import amount, array_type, work_items
+from . import markers, palette
 
 _TOOLTIP = """
 <div style="font: 12px/1.5 Helvetica, Arial, sans-serif; color: #1c2430; max-width: 420px">
   <b>@name</b><br>@kind<br><span style="color: #5f6b7a">@origin</span>
+  <div style="color: #b8420a">@problem</div>
 </div>
 """
 _MARGIN = 18.0
@@ -49,8 +52,8 @@ fit(plot.y_range, (bottom + top) / 2, height, zoom)
 _SCALE_TEXT = """
 const zoom = plot.inner_width / (plot.x_range.end - plot.x_range.start)
 if (!(zoom > 0)) return
-const size = font_size * zoom
-for (const label of labels) {
+for (const [label, font_size] of labels) {
+  const size = font_size * zoom
   label.visible = size >= 4
   for (const glyph of [label.glyph, label.selection_glyph, label.nonselection_glyph])
     glyph.text_font_size = {value: `${size.toFixed(1)}px`}
@@ -62,9 +65,9 @@ for (const glyph of [boxes.glyph, boxes.nonselection_glyph])
 
 
 def graph_chart(
-    layout: Layout, graph: fk.Graph, backdrop: hv.DynamicMap, nodes: hv.DynamicMap
+    layout: Layout, graph: fk.Graph, backdrop: hv.DynamicMap, switches: hv.DynamicMap, nodes: hv.DynamicMap
 ) -> hv.DynamicMap:
-    """Joins the two layers below, which are apart so that a selection stream can follow `nodes`."""
+    """Joins the layers, which are apart so that each is drawn and followed by itself."""
     options = hv.opts.Overlay(
         responsive=True,
         xaxis=None,
@@ -77,7 +80,7 @@ def graph_chart(
         show_legend=False,
         hooks=[partial(_set_up, layout, graph)],
     )
-    return (backdrop * nodes).opts(options)
+    return (backdrop * switches * nodes if layout.markers else backdrop * nodes).opts(options)
 
 
 def backdrop_layer(layout: Layout, plan: fk.Plan, colours: Mapping[str, str]) -> hv.Overlay:
@@ -85,14 +88,18 @@ def backdrop_layer(layout: Layout, plan: fk.Plan, colours: Mapping[str, str]) ->
     device_of = _devices(plan)
     plain: list[NDArray[np.float64]] = []
     moved: list[NDArray[np.float64]] = []
+    ordering: list[NDArray[np.float64]] = []
     for edge in layout.edges:
-        crosses = edge.source in device_of and device_of[edge.source] != device_of[edge.target]
-        (moved if crosses else plain).append(edge.points)
-    plain += map(_arrowhead, layout.edges)
+        crosses = len({device_of[end] for end in (edge.source, edge.target) if end in device_of}) > 1
+        (ordering if edge.value is None else moved if crosses else plain).append(edge.points)
+    plain += [_arrowhead(edge) for edge in layout.edges if edge.target in layout.boxes]
     return hv.Overlay(
         [
             _hulls(layout, plan, colours),
             hv.Curve(_strokes(plain), group="Edges").opts(color=palette.EDGE, line_width=1.2, **_BARE),
+            hv.Curve(_strokes(ordering), group="Orderings").opts(
+                color=palette.EDGE, line_width=1.2, line_dash="3 3", **_BARE
+            ),
             hv.Curve(_strokes(moved), group="Transfers").opts(
                 color=palette.TRANSFER, line_width=2.2, line_dash="4 2", **_BARE
             ),
@@ -106,17 +113,32 @@ def _devices(plan: fk.Plan) -> dict[str, str]:
 
 def _hulls(layout: Layout, plan: fk.Plan, colours: Mapping[str, str]) -> hv.Polygons:
     polygons = [
-        {"x": outline[:, 0], "y": outline[:, 1], "holes": [list(holes)], "colour": colours[group.device.id]}
+        {
+            "x": outline[:, 0],
+            "y": outline[:, 1],
+            "holes": [list(holes)],
+            "colour": palette.ASSUMED if assumptions_within(plan, group.nodes) else colours[group.device.id],
+        }
         for group in plan.groups
         if len(group.nodes) > 1
         for outline, holes in hull(layout, group.nodes)
     ]
     # HoloViews picks the glyph at the first drawing, and only one that has met a hole can draw them later.
+    # It sends the colours as a column, which the hatching needs, only if there are several.
     nothing = np.zeros((3, 2))
-    polygons.append({"x": nothing[:, 0], "y": nothing[:, 1], "holes": [[nothing]], "colour": "#ffffff00"})
+    for clear in ("#ffffff00", "#00000000"):
+        polygons.append({"x": nothing[:, 0], "y": nothing[:, 1], "holes": [[nothing]], "colour": clear})
+    look = {"fill_color": "colour", "line_color": "colour", "fill_alpha": 0.16, "line_alpha": 0.8}
     return hv.Polygons(polygons, vdims="colour", group="Hulls").opts(
-        fill_color="colour", line_color="colour", fill_alpha=0.16, line_alpha=0.8, line_width=1.3, **_BARE
+        **look, line_width=1.3, hooks=[_hatch_assumed], **_BARE
     )
+
+
+def _hatch_assumed(plot: Any, element: hv.Element) -> None:
+    """So that colour is not the only sign. HoloViews has no option for it."""
+    if (glyph := plot.handles["glyph"]).hatch_pattern is None:
+        pattern = factor_hatch("fill_color", ["x"], [palette.ASSUMED])
+        glyph.update(hatch_pattern=pattern, hatch_color=palette.ASSUMED, hatch_alpha=0.2)
 
 
 def _strokes(lines: Iterable[NDArray[np.float64]]) -> NDArray[np.float64]:
@@ -133,6 +155,12 @@ def _arrowhead(edge: Edge) -> NDArray[np.float64]:
     return np.array([tip + back + side, tip, tip + back - side])
 
 
+def _kind(node: fk.Node) -> str:
+    if node.op == "launch":
+        return f"kernel {node.attrs['call'].kernel}, {work_items(node)}"
+    return f"{node.op}, {array_type(node)}, {amount(node.nbytes, 'B')}"
+
+
 def _describe(layout: Layout, graph: fk.Graph, names: Iterable[str]) -> dict[str, list[Any]]:
     nodes = [graph[name] for name in names]
     return {
@@ -141,7 +169,8 @@ def _describe(layout: Layout, graph: fk.Graph, names: Iterable[str]) -> dict[str
         "width": [layout.boxes[node.name].width for node in nodes],
         "label": [layout.boxes[node.name].label for node in nodes],
         "name": [node.name for node in nodes],
-        "kind": [f"{node.op}, {array_type(node)}, {amount(node.nbytes, 'B')}" for node in nodes],
+        "kind": [_kind(node) for node in nodes],
+        "problem": [node.attrs.get("problem", "") for node in nodes],
         "origin": [
             f"{Path(node.origin.file).name}:{node.origin.line}  {node.origin.text}" if node.origin else ""
             for node in nodes
@@ -163,6 +192,7 @@ def nodes_layer(
     columns["fill"] = [
         "#ffffff" if name in fused else palette.tint(colours[device_of[name]], 0.08) for name in names
     ]
+    columns["hatch"] = ["/" if problem else " " for problem in columns["problem"]]
     columns["selected_fill"] = [palette.shade(colour) for colour in columns["colour"]]
     # A hover tool makes HoloViews send every column, which the boxes are drawn from.
     return hv.Points(columns, ["x", "y"], list(columns)[2:], group="Nodes").opts(
@@ -171,13 +201,13 @@ def nodes_layer(
         nonselection_alpha=0,
         tools=["hover"],
         selected=[place for place, name in enumerate(names) if name in selected],
-        hooks=[_name_nodes],
+        hooks=[partial(_name, "nodes")],
         **_BARE,
     )
 
 
-def _name_nodes(plot: Any, element: hv.Element) -> None:
-    plot.handles["glyph_renderer"].name = "nodes"
+def _name(name: str, plot: Any, element: hv.Element) -> None:
+    plot.handles["glyph_renderer"].name = name
 
 
 def _labels(figure: Any, source: models.ColumnDataSource) -> Any:
@@ -200,6 +230,14 @@ def _labels(figure: Any, source: models.ColumnDataSource) -> Any:
     return labels
 
 
+def _mark_launches(figure: Any, layout: Layout, graph: fk.Graph) -> None:
+    """A user's kernel has the double ends of a subroutine in a flow chart."""
+    boxes = [layout.boxes[name] for name in graph.kernels if graph[name].op == "launch"]
+    xs = [box.x + side * (box.width / 2 - BAR) for box in boxes for side in (-1, 1)]
+    ys = np.repeat([box.y for box in boxes], 2)
+    figure.segment(xs, ys - BOX_HEIGHT / 2, xs, ys + BOX_HEIGHT / 2, line_color=palette.EDGE, name="bars")
+
+
 def _set_up(layout: Layout, graph: fk.Graph, plot: Any, element: hv.Element) -> None:
     """What HoloViews has no options for. It runs after every drawing, and acts on the first."""
     figure = plot.state
@@ -214,6 +252,9 @@ def _set_up(layout: Layout, graph: fk.Graph, plot: Any, element: hv.Element) -> 
     boxes = figure.rect(
         **style, source=centres.data_source, fill_color="fill", line_color="colour", border_radius=4
     )
+    boxes.glyph.update(
+        hatch_pattern={"field": "hatch"}, hatch_color=palette.EDGE, hatch_alpha=0.45, hatch_scale=7
+    )
     boxes.nonselection_glyph = boxes.glyph.clone()
     boxes.selection_glyph = boxes.glyph.clone(fill_color="selected_fill", line_color="selected_fill")
     arrays = _describe(layout, graph, (name for name in layout.boxes if name not in layout.kernels))
@@ -224,7 +265,14 @@ def _set_up(layout: Layout, graph: fk.Graph, plot: Any, element: hv.Element) -> 
         line_color=None,
         border_radius=10,
     )
-    labels = [_labels(figure, each.data_source) for each in (boxes, pills)]
+    _mark_launches(figure, layout, graph)
+    labels = [(_labels(figure, each.data_source), FONT_SIZE) for each in (boxes, pills)]
+    hovered = [boxes, pills]
+    if layout.markers:
+        switches, texts = markers.draw(figure, layout)
+        markers.spare_selection(figure, centres.data_source, switches.data_source)
+        labels += [(text, MARKER_FONT_SIZE) for text in texts]
+        hovered.append(switches)
 
     lasso = models.LassoSelectTool(renderers=[centres], continuous=False)
     box = models.BoxSelectTool(renderers=[centres])
@@ -240,7 +288,7 @@ def _set_up(layout: Layout, graph: fk.Graph, plot: Any, element: hv.Element) -> 
             models.ResetTool(description="Fit the graph"),
             models.TapTool(renderers=[boxes], visible=False),
             models.HoverTool(
-                renderers=[boxes, pills],
+                renderers=hovered,
                 tooltips=_TOOLTIP,
                 point_policy="follow_mouse",
                 attachment="right",
@@ -256,7 +304,7 @@ def _set_up(layout: Layout, graph: fk.Graph, plot: Any, element: hv.Element) -> 
     figure.x_range.update(start=bounds[0], end=bounds[2])
     figure.y_range.update(start=bounds[1], end=bounds[3])
     fit = models.CustomJS(args={"plot": figure, "bounds": bounds, "margin": _MARGIN}, code=_FIT)
-    scaled = {"plot": figure, "labels": labels, "boxes": boxes, "font_size": FONT_SIZE}
+    scaled = {"plot": figure, "labels": labels, "boxes": boxes}
     scale = models.CustomJS(args=scaled, code=_SCALE_TEXT)
     figure.js_on_change("inner_width", fit, scale)
     figure.js_on_change("inner_height", fit, scale)

@@ -12,6 +12,8 @@ EDGE = "#7d8999"
 RULE = "#e3e7ec"
 ARRAY = "#eceff3"
 TRANSFER = "#d55e00"
+ASSUMED = "#b8420a"
+TEMPORARY = "#00795a"
 FONT = "Helvetica"
 
 _DEVICES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#8c6d31")

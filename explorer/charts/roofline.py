@@ -33,18 +33,30 @@ class Work:
 
     name: str
     device: str
-    flops: float
+    flops: float | None
+    """None if the source does not say."""
     moved_bytes: float
     time_s: float
 
     def position(self, leftmost: float) -> tuple[float, float]:
         """(FLOP per byte, GFLOP/s). Work without arithmetic stands at the left edge, at the height where its
         distance from the slanted roof is its true share of the bandwidth."""
+        assert self.flops is not None
         intensity = self.flops / self.moved_bytes or leftmost
         return intensity, intensity * self.moved_bytes / self.time_s / 1e9
 
 
 def works(timing: fk.Measurement | None) -> list[Work]:
+    """The launches that have a place on the chart."""
+    return [work for work in _launches(timing) if work.flops is not None]
+
+
+def uncounted(timing: fk.Measurement | None) -> list[Work]:
+    """The launches of unknown arithmetic. Each lies somewhere on the line of its bandwidth."""
+    return [work for work in _launches(timing) if work.flops is None]
+
+
+def _launches(timing: fk.Measurement | None) -> list[Work]:
     return [_together(each.name, [each]) for each in (timing.launches if timing else ()) if _drawable(each)]
 
 
@@ -58,6 +70,8 @@ def changes(baseline: fk.Measurement | None, timing: fk.Measurement | None) -> l
     pairs = []
     for nodes, after in by_group.items():
         before = [each for each in baseline.launches if _drawable(each) and nodes.issuperset(each.nodes)]
+        if any(each.flops is None for each in (*before, *after)):
+            continue
         if before and any(set(each.nodes) != nodes or each.device != after[0].device for each in before):
             pairs.append(
                 (
@@ -73,10 +87,11 @@ def _drawable(launch: fk.LaunchTiming) -> bool:
 
 
 def _together(name: str, launches: Sequence[fk.LaunchTiming]) -> Work:
+    counts = [each.flops for each in launches if each.flops is not None]
     return Work(
         name,
         launches[0].device.id,
-        sum(each.flops for each in launches),
+        sum(counts) if len(counts) == len(launches) else None,
         sum(each.moved_bytes for each in launches),
         sum(each.median_s for each in launches),
     )
@@ -91,7 +106,8 @@ def roofline_chart(
 ) -> hv.Overlay:
     now, arrows = works(timing), changes(baseline, timing)
     before = [] if timing is baseline else works(baseline)
-    used = {work.device for work in (*now, *before)} or set(roofs)
+    unknown = uncounted(timing)
+    used = {work.device for work in (*now, *before, *unknown)} or set(roofs)
     limits = {
         device: (each.bandwidth_bytes_per_s / 1e9, each.cache_bandwidth_bytes_per_s / 1e9, peak / 1e9)
         for device, each in sorted(roofs.items())
@@ -103,6 +119,7 @@ def roofline_chart(
     left, right = min([0.08, *intensities]) / 2.5, max([8.0, *intensities, *ridges]) * 4
     leftmost = left * 1.2
     heights = [work.position(leftmost)[1] for work in (*now, *before)]
+    heights += [work.moved_bytes / work.time_s / 1e9 for work in unknown]
     bottom = min([*heights, *(memory * left for memory, _, _ in limits.values())], default=0.1) / 1.8
     top = max([*heights, *(peak for _, _, peak in limits.values())], default=100) * 1.3
     top *= (top / bottom) ** (0.02 + 0.1 * len(limits))  # Room for the notes, clear of every point.
@@ -121,10 +138,24 @@ def roofline_chart(
         )
         notes.append((right / 1.1, bottom * (top / bottom) ** (0.99 - 0.08 * place), facts))
 
+    unknown_lines = []
+    for work in unknown:
+        bandwidth = work.moved_bytes / work.time_s / 1e9
+        end = min(right, limits[work.device][2] / bandwidth) if work.device in limits else right
+        line = (left, bandwidth * left, end, bandwidth * end)
+        unknown_lines.append((*line, work.name, _facts(work)))
+
     segments = (["x0", "y0", "x1", "y1"], "colour")
     layers = [
         hv.Segments(memory_lines, *segments, group="Roofs").opts(color="colour", line_width=1.8),
         hv.Segments(cache_lines, *segments, group="Cache").opts(color="colour", line_dash="3 3", alpha=0.7),
+        hv.Segments(unknown_lines, segments[0], ["name", "facts"], group="Unknown").opts(
+            color=palette.INK,
+            line_dash="1 3",
+            line_width=1.5,
+            tools=["hover"],
+            hooks=[partial(_name, "unknown")],
+        ),
         hv.Labels(notes, ["x", "y"], "text").opts(
             text_align="right",
             text_baseline="top",
@@ -157,13 +188,20 @@ def roofline_chart(
     )
 
 
+def _facts(work: Work) -> str:
+    arithmetic = {None: "unknown arithmetic", 0: "no arithmetic"}.get(work.flops)
+    return (
+        f"{duration(work.time_s)} on {work.device}, {rate(work.moved_bytes, work.time_s, 'B')}, "
+        f"{arithmetic or rate(work.flops, work.time_s, 'FLOP')}"
+    )
+
+
 def _points(found: Iterable[Work], leftmost: float, colours: Mapping[str, str], group: str) -> hv.Points:
     rows = [
         (
             *work.position(leftmost),
             work.name,
-            f"{duration(work.time_s)} on {work.device}, {rate(work.moved_bytes, work.time_s, 'B')}, "
-            + (rate(work.flops, work.time_s, "FLOP") if work.flops else "no arithmetic"),
+            _facts(work),
             colours[work.device],
             "circle" if work.flops else "square",
         )
@@ -209,7 +247,7 @@ def _set_up(figure: Any) -> models.ColumnDataSource:
     """Style the figure, and return the source of its arrows: HoloViews' own cannot point at any angle."""
     figure.update(name="roofline", outline_line_color=None, min_border_top=4, min_border_right=14)
     figure.output_backend = "canvas"
-    points = [figure.select_one({"name": name}) for name in ("before", "totals", "now")]
+    points = [figure.select_one({"name": name}) for name in ("unknown", "before", "totals", "now")]
     figure.toolbar.tools = [models.HoverTool(renderers=points, tooltips=_TOOLTIP)]
     for grid in figure.grid:
         grid.grid_line_color = palette.RULE

@@ -1,29 +1,27 @@
-"""The tabs: the table of kernels, their generated source, and the script."""
+"""The tabs: the table of kernels, their source, the buffers, and the script."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import lru_cache
 from html import escape
 
 import panel as pn
-from pygments import highlight
-from pygments.formatters import HtmlFormatter
-from pygments.lexers import get_lexer_by_name
 
 import fusion_kernels as fk
 
+from ..buffers import switchable
 from ..script import script
 from ..session import Session
 from ..subject import Subject
-from ..units import amount, count, duration, rate, share
+from ..units import amount, duration, rate, share
+from .buffers import BuffersView
 from .parts import column, control, follow, html_pane, row, swatch
+from .source import code, sources
 
 Step = fk.LaunchTiming | fk.TransferTiming
 
 _NOTHING = "<p class='empty'>No kernel runs: there is no array element to compute.</p>"
 _MOST_ROWS = 200
-_MOST_SOURCES = 4
 _COLUMNS = {
     "Kernel, slowest first": "A fused kernel is named after one of its nodes",
     "Device": "Where it runs; for a transfer, where the data goes",
@@ -53,7 +51,9 @@ class DetailsView(pn.viewable.Viewer):
     def __init__(self, session: Session, subject: Subject, colours: Mapping[str, str]) -> None:
         super().__init__()
         self._session, self._subject, self._colours = session, subject, colours
-        self._tabs = pn.widgets.RadioButtonGroup(options=["Kernels", "Source", "Script"], **control("tabs"))
+        tabs = ["Kernels", *["Buffers"] * bool(switchable(session.graph)), "Source", "Script"]
+        self._tabs = pn.widgets.RadioButtonGroup(options=tabs, **control("tabs"))
+        self._buffers = BuffersView(session)
         self._body = html_pane(sizing_mode="stretch_both", css_classes=["scrolling"])
         self._text = pn.widgets.TextAreaInput(visible=False, max_length=10**8)
         self._copy = pn.widgets.Button(label="Copy", **control("quiet"))
@@ -65,11 +65,13 @@ class DetailsView(pn.viewable.Viewer):
         header = row(
             self._tabs, pn.layout.HSpacer(), self._text, self._copy, style="bar above slim", height=36
         )
-        return column(header, self._body, style="card")
+        return column(header, self._body, self._buffers, style="card")
 
     def _refresh(self) -> None:
         with self._session.lock:
-            body, text = self._content()
+            self._buffers.show(is_open := self._tabs.value == "Buffers")
+            self._body.visible = not is_open
+            body, text = ("", "") if is_open else self._content()
             self._body.object, self._text.value, self._copy.visible = body, text, bool(text)
 
     def _content(self) -> tuple[str, str]:
@@ -77,14 +79,18 @@ class DetailsView(pn.viewable.Viewer):
         session, report = self._session, self._session.report
         if self._tabs.value == "Script":
             text = script(self._subject, session.plan)
-            return _code(text, "python"), text
+            return code(text, "python"), text
         if report.error and (self._tabs.value == "Kernels" or report.launches is None):
             return f"<pre class='error'>{escape(report.error)}</pre>", report.error
         if self._tabs.value == "Kernels":
             return _table(session.timing, set(session.selection), session.stale, self._colours), ""
         if report.launches is None:
             return "<p class='empty'>Building&hellip;</p>", ""
-        return _sources(report.launches, set(session.selection))
+        return (
+            sources(session.graph, report.launches, set(session.selection))
+            if report.launches
+            else (_NOTHING, "")
+        )
 
 
 def _table(timing: fk.Measurement | None, selected: set[str], stale: bool, colours: Mapping[str, str]) -> str:
@@ -124,39 +130,4 @@ def _row(step: Step, longest_s: float, selected: set[str], colours: Mapping[str,
         f"<td>{amount(step.moved_bytes, 'B')}</td>"
         f"<td>{rate(step.moved_bytes, step.median_s, 'B')}</td>"
         f"<td>{rate(flops, step.median_s, 'FLOP')}</td></tr>"
-    )
-
-
-def _sources(kernels: tuple[fk.Launch, ...], selected: set[str]) -> tuple[str, str]:
-    """The selected groups' kernels; with no selection, the largest."""
-    if not kernels:
-        return _NOTHING, ""
-    chosen = [kernel for kernel in kernels if not selected.isdisjoint(kernel.nodes)]
-    chosen = chosen or sorted(kernels, key=lambda kernel: -len(kernel.nodes))[:1]
-    shown = chosen[:_MOST_SOURCES]
-    parts = [
-        f"<h4>{escape(kernel.name)} <small>({count(len(kernel.nodes), 'node')} on "
-        f"{escape(kernel.device.id)})</small></h4>{_kernel_code(kernel.source)}"
-        for kernel in shown
-    ]
-    if len(shown) < len(kernels):
-        parts.append(
-            f"<p class='empty'>{len(shown)} of {len(kernels)} kernels. Click a node to see its own.</p>"
-        )
-    return "".join(parts), "\n".join(kernel.source for kernel in shown)
-
-
-def _kernel_code(source: str) -> str:
-    """The helpers that precede a kernel are long, and start folded."""
-    start = source.rfind("\n\n", 0, max(0, source.find("__kernel"))) + 1
-    helpers, kernel = source[:start], source[start:]
-    lines = count(len(helpers.splitlines()), "line")
-    folded = f"<details><summary>{lines} of helpers</summary><pre>{escape(helpers)}</pre></details>"
-    return (folded if helpers else "") + _code(kernel, "c")
-
-
-@lru_cache(maxsize=32)
-def _code(text: str, language: str) -> str:
-    return (
-        f"<pre class='code'>{highlight(text, get_lexer_by_name(language), HtmlFormatter(nowrap=True))}</pre>"
     )

@@ -11,7 +11,7 @@ import panel as pn
 import param
 
 import fusion_kernels as fk
-from fusion_kernels.workloads import GALLERY
+from fusion_kernels.workloads import GALLERY, OPENCL_GALLERY
 
 from ..charts.palette import device_colours
 from ..results import Report
@@ -27,6 +27,7 @@ from .headline import HeadlineView
 from .parts import attempt, column, control, frame, html_pane, row
 from .roofline import RooflineView
 
+_WORKLOADS = {**GALLERY, **OPENCL_GALLERY}
 _PAGE_LOAD_S = 8.0
 """The longest that the first timing waits for a page to load."""
 _FIRST_DRAWING_S = 0.6
@@ -60,9 +61,9 @@ class Explorer(pn.viewable.Viewer):
         self._screens: dict[str, _Screen] = {}
         self._picker = None
         if target is None:
-            name = next(iter(GALLERY))
-            subject = from_workload(GALLERY[name])
-            titles = {workload.title: workload.name for workload in GALLERY.values()}
+            name = next(iter(_WORKLOADS))
+            subject = from_workload(_WORKLOADS[name])
+            titles = {workload.title: workload.name for workload in _WORKLOADS.values()}
             self._picker = pn.widgets.Select(options=titles, value=name, width=290, **control("workload"))
             self._picker.param.watch(
                 lambda event: attempt(self.session, lambda: self._pick(event.new)), "value"
@@ -130,6 +131,18 @@ class Explorer(pn.viewable.Viewer):
     def unfuse(self) -> None:
         self.session.unfuse()
 
+    def set_temporary(self, buffer: str, on: bool = True) -> None:
+        """Give up a buffer's final contents, so that it may leave global memory; or keep them after all."""
+        self.session.set_temporary(buffer, on)
+
+    def assume_independent(self, *patterns: str) -> None:
+        """Assert the independence that could not be proven between these nodes, so that they can fuse."""
+        self.session.assume_independent(*patterns)
+
+    def withdraw_assumptions(self, *patterns: str) -> None:
+        """Take back the assertions about these nodes, or with no selection all. Their groups are split."""
+        self.session.withdraw_assumptions(*patterns)
+
     def undo(self) -> None:
         self.session.undo()
 
@@ -141,8 +154,10 @@ class Explorer(pn.viewable.Viewer):
 
     def open(self, workload: str) -> None:
         """Switch an `Explorer()` to another workload of the gallery. Each keeps its own history."""
-        if self._picker is None or workload not in GALLERY:
-            raise fk.ArgumentError(f"Only Explorer() opens workloads, and only these: {', '.join(GALLERY)}.")
+        if self._picker is None or workload not in _WORKLOADS:
+            raise fk.ArgumentError(
+                f"Only Explorer() opens workloads, and only these: {', '.join(_WORKLOADS)}."
+            )
         self._picker.value = workload
 
     def wait(self, timeout_s: float | None = None) -> Report:
@@ -200,7 +215,7 @@ class Explorer(pn.viewable.Viewer):
 
     def _pick(self, name: str) -> None:
         if name not in self._screens:
-            self._screens[name] = self._make_screen(from_workload(GALLERY[name]))
+            self._screens[name] = self._make_screen(from_workload(_WORKLOADS[name]))
         self._enter(self._screens[name])
 
     def _enter(self, screen: _Screen) -> None:

@@ -1,4 +1,4 @@
-"""The plan's time beside the baseline, and the check against NumPy."""
+"""The plan's time beside the baseline, and the check of its results."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import panel as pn
 
 import fusion_kernels as fk
 
+from ..buffers import reference
 from ..results import NOISE_FLOOR, Report, compare
 from ..session import Session
 from ..units import count, duration, share
@@ -32,12 +33,19 @@ class HeadlineView(pn.viewable.Viewer):
 
     def _refresh(self) -> None:
         session = self._session
-        self._figures.object = _figures(session.timing, session.baseline, session.stale)
-        self._status.object = _status(session.report, session.activity)
+        check = session.report.check
+        wrong = check is not None and not check.ok
+        self._figures.object = _figures(session.timing, session.baseline, session.stale, wrong)
+        self._status.object = _status(session.report, session.activity, reference(session.graph))
 
 
-def _figures(timing: fk.Measurement | None, baseline: fk.Measurement | None, stale: bool) -> str:
-    cells = _time("Unfused", baseline) + _time("This plan", timing) + _change(timing, baseline)
+def _figures(timing: fk.Measurement | None, baseline: fk.Measurement | None, stale: bool, wrong: bool) -> str:
+    change = (
+        _cell("Check", "Wrong result", "do not use this plan", "change wrong")
+        if wrong
+        else _change(timing, baseline)
+    )
+    cells = _time("Unfused", baseline) + _time("This plan", timing) + change
     return f"<div class='headline {'stale' if stale else 'fresh'}'>{cells}</div>"
 
 
@@ -73,7 +81,7 @@ def _change(timing: fk.Measurement | None, baseline: fk.Measurement | None) -> s
     return _cell("Change", ratio, note, f"change {found.outcome}")
 
 
-def _status(report: Report, activity: str) -> str:
+def _status(report: Report, activity: str, against: str) -> str:
     check = report.check
     if report.error:
         state, text = "problem", f"<b>This plan did not run.</b> {escape(report.error.splitlines()[0])}"
@@ -81,9 +89,16 @@ def _status(report: Report, activity: str) -> str:
         state, text = "busy", f"{escape(activity or 'Waiting')}&hellip;"
     else:
         size = f"largest error {check.max_abs_error:.1e} absolute, {check.max_rel_error:.1e} relative"
+        assumed = any(launch.assumed for launch in report.launches or ())
         if check.ok:
-            state, text = "legal", f"<b>Matches NumPy</b>{f': {size}' if check.max_abs_error else ' exactly'}"
+            state, text = "legal", f"<b>Matches {against}</b>"
+            text += f": {size}" if check.max_abs_error else " exactly"
+            text += ". <b class='assumed'>On other inputs, it rests on your assumption.</b>" * assumed
         else:
-            state, text = "problem", f"<b>Differs from NumPy</b>: {size}. {escape(' '.join(check.failures))}"
+            state, text = (
+                "problem",
+                f"<b>Differs from {against}{'; your assumption may be false' * assumed}</b>",
+            )
+            text += f": {size}. {escape(' '.join(check.failures))}"
     hint = escape(report.error or " ".join(check.failures if check else ()))
     return f"<div class='verdict status {state}' role='status'><div title='{hint}'>{text}</div></div>"

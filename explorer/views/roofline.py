@@ -10,7 +10,7 @@ import panel as pn
 
 import fusion_kernels as fk
 
-from ..charts.roofline import changes, roofline_chart, works
+from ..charts.roofline import changes, roofline_chart, uncounted, works
 from ..session import Session
 from .parts import column, follow, html_pane
 
@@ -48,7 +48,7 @@ class RooflineView(pn.viewable.Viewer):
 
 def _precision(graph: fk.Graph) -> str:
     """The precision in which most of the work is done."""
-    sizes = [(graph[name].dtype, graph[name].size) for name in graph.kernels]
+    sizes = [(graph[name].dtype, graph[name].size) for name in graph.maker]
     doubles = sum(size for dtype, size in sizes if dtype == np.float64)
     return "float64" if 2 * doubles > sum(size for _, size in sizes) else "float32"
 
@@ -61,6 +61,9 @@ def _key(session: Session, colour: str) -> str:
         items.append("<i class='dot total'></i>together")
     if any(not work.flops for work in works(session.timing) + works(session.baseline)):
         items.append("<i class='dot hollow square'></i>no arithmetic")
+    if uncounted(session.timing):
+        hint = "The data decide how much it computes. It lies somewhere on this line, which is its bandwidth."
+        items.append(f"<span title='{hint}'><i class='stroke dotted'></i>flops unknown</span>")
     items.append(f"<i class='stroke' style='border-color: {colour}'></i>memory roof")
     items.append(f"<i class='stroke dashed' style='border-color: {colour}'></i>cache roof")
     legend = "".join(f"<span>{item}</span>" for item in items)

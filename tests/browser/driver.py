@@ -121,7 +121,7 @@ class App:
         expect(self.timing).to_contain_text("kernel")
         if kernels is not None:
             expect(self.timing.locator("small")).to_have_text(re.compile(rf"^{kernels} kernels?,"))
-        expect(self.status).to_contain_text("Matches NumPy")
+        expect(self.status).to_contain_text(re.compile("Matches (NumPy|the unfused run)"))
 
     def open_workload(self, title):
         """Switch to a workload other than the one on screen."""
@@ -139,14 +139,17 @@ class App:
             f"() => {{ {_FIGURE}; try {{ return {condition} }} catch {{}} }}", polling=50
         )
 
-    def nodes(self):
-        """Where each node is on the page."""
-        return self.evaluate("""(() => {
-            const plot = figure("graph"), {x, y, name} = source(plot, "nodes").data
+    def nodes(self, layer="nodes"):
+        """Where each node is on the page; or with the layer `switches`, the last marker of each buffer."""
+        return self.evaluate(
+            """((layer) => {
+            const plot = figure("graph"), {x, y, name} = source(plot, layer).data
             const {left, top} = plot.canvas_view.el.getBoundingClientRect(), {x_scale, y_scale} = plot.frame
             return Object.fromEntries(name.map((each, i) =>
                 [each, [left + x_scale.compute(x[i]), top + y_scale.compute(y[i])]]))
-        })()""")
+        })"""
+            + f"({layer!r})"
+        )
 
     def highlighted(self):
         return set(

@@ -67,7 +67,8 @@ def test_script_of_a_served_file_runs_elsewhere(model, tmp_path_factory):
 @pytest.mark.parametrize(
     ("suffix", "message"),
     [
-        ("", "Expected file.py:name"),
+        ("", "serve model.py:name"),
+        (":1", "Expected script.py, or file.py:name"),
         ("x:f", "There is no file"),
         (":g", "It offers: f, with_defaults"),
         (":f", "example = (f, np.ones("),

@@ -1,0 +1,66 @@
+"""What the drawing of a graph holds, before any of it has a place."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import fusion_kernels as fk
+
+from .buffers import buffer_of
+
+
+@dataclass(frozen=True)
+class Link:
+    source: str
+    target: str
+    value: str | None
+    """The node that travels along it. None if the target only has to wait for the source."""
+
+
+@dataclass(frozen=True)
+class Wiring:
+    boxes: tuple[str, ...]
+    """Kernel nodes and the arrays that they read, in the graph's order."""
+    links: tuple[Link, ...]
+    marked: tuple[str, ...]
+    """The values that a launch leaves in a buffer with a switch. Each gets a marker on its edge."""
+
+
+def wire(graph: fk.Graph) -> Wiring:
+    """Views and host scalars cost nothing, and are left out.
+
+    So is a buffer that only its first writer sees: the marker under that launch stands for it.
+    """
+    kernels, overwritten = set(graph.kernels), set(graph.overwritten.values())
+    boxes = tuple(
+        node.name
+        for node in graph.nodes
+        if node.name in kernels
+        or (node.op in ("input", "constant") and len(graph.readers[node.name]) > (node.name in overwritten))
+    )
+    drawn = set(boxes)
+    links = [
+        Link(source, name, read)
+        for name in graph.kernels
+        for read in graph.operands[name]
+        if (source := graph.maker.get(read, read)) in drawn
+    ]
+    marked = tuple(value for value in graph.overwritten if buffer_of(graph, value))
+    return Wiring(boxes, (*links, *_orderings(graph, links)), marked)
+
+
+def _orderings(graph: fk.Graph, links: list[Link]) -> list[Link]:
+    """Where a launch overwrites what another node reads, and no other path says that it must wait."""
+    if not graph.overwritten:
+        return []
+    joined = {(link.source, link.target) for link in links}
+    below: dict[str, int] = defaultdict(int)  # Sets of positions, as bits.
+    found = []
+    for name in reversed(graph.kernels):
+        for later in sorted(graph.successors[name], key=graph.position.__getitem__):
+            bit = 1 << graph.position[later]
+            if not below[name] & bit and (name, later) not in joined:
+                found.append(Link(name, later, None))
+            below[name] |= bit | below[later]
+    return found[::-1]
