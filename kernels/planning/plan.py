@@ -230,7 +230,8 @@ class Plan:
             raise FusionError(refusals)
 
     def _is_gapped(self, group: Group) -> bool:
-        return self._cyclic([group]) is not None
+        """The proofs about users' kernels take it that nothing has to run between a group's nodes."""
+        return holds_launch(self._graph, group.nodes) and self._cyclic([group]) is not None
 
     def _completed(self, groups: Sequence[Group]) -> list[Group]:
         taken = {name for group in groups for name in group.nodes}

@@ -65,7 +65,9 @@ def build_program(
     if queue.device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
         options.append("-cl-fp32-correctly-rounded-divide-sqrt")
     with _building(device, "a kernel"):
-        return cl.Program(queue.context, "\n".join(sources)).build(options, [queue.device])
+        program = cl.Program(queue.context, "\n".join(sources))
+        program.build(options, [queue.device])
+    return program
 
 
 def build_code(device: DeviceSpec, queue: cl.CommandQueue, code: Code) -> tuple[cl.Program, bool]:

@@ -46,7 +46,8 @@ class CallStep:
         """Whether the kernel had to be built."""
         program, is_new = build_code(self.device, self.queue, self.call.code)
         try:
-            self._kernel = kernel = cl.Kernel(program, self.call.kernel)
+            kernel = cl.Kernel(program, self.call.kernel)
+            self._kernel: Any = kernel
             # `set_arg` finds out that it was given a scalar by catching exceptions, which takes 10 us.
             self._set_scalar = getattr(kernel, "_set_arg_buf", kernel.set_arg)
             self._set_constants()
@@ -107,7 +108,7 @@ class CallStep:
         extent, handle, name = self.call.range, self.queue.device, self.info.name
         size, offset = extent.size[: extent.dimensions], extent.offset[: extent.dimensions]
         local = extent.local[: extent.dimensions] if extent.local else None
-        ask: Any = self._kernel.get_work_group_info
+        ask = self._kernel.get_work_group_info
 
         given = sum(each.nbytes for each in self.call.arguments if isinstance(each, LocalArgument))
         if (

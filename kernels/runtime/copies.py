@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyopencl as cl
+import pyopencl._cl as _bare  # `enqueue_copy` refuses images of one dimension.
 from numpy.typing import NDArray
 
 from ..graph.images import ImageFormat
@@ -16,7 +17,6 @@ _FLAGS = cl.mem_flags
 _NO_HOST_READS = _FLAGS.HOST_NO_ACCESS | _FLAGS.HOST_WRITE_ONLY
 _NO_HOST_WRITES = _FLAGS.HOST_NO_ACCESS | _FLAGS.HOST_READ_ONLY
 _ORIGIN = (0, 0, 0)
-_bare: Any = cl._cl  # `enqueue_copy` refuses images of one dimension.
 
 
 def allows_mapping(buffer: Any) -> bool:

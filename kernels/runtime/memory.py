@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyopencl as cl
@@ -55,7 +55,7 @@ def sub_buffer(memory: Any, offset: int, nbytes: int) -> cl.Buffer:
     if (parent := memory.associated_memobject) is not None:
         memory, offset = parent, memory.offset + offset
     try:
-        return cl.Buffer.from_int_ptr(memory.int_ptr).get_sub_region(offset, nbytes)
+        return cast(cl.Buffer, cl.Buffer.from_int_ptr(memory.int_ptr)).get_sub_region(offset, nbytes)
     except cl.Error as error:
         alignment = min(device.mem_base_addr_align for device in memory.context.devices) // 8
         raise DeviceError(

@@ -102,7 +102,8 @@ class Argument(_Port):
 
     def _device_array(self, value: Any, afterwards: Afterwards) -> Any:
         memory = value.base_data
-        if isinstance(memory, cl.MemoryObjectHolder) and (self.use.as_bytes or value.flags.c_contiguous):
+        is_buffer = isinstance(memory, cl.MemoryObjectHolder)  # and not shared virtual memory
+        if is_buffer and (self.use.as_bytes or value.flags.c_contiguous):
             start = value.offset + (memory.offset if value.offset and memory.associated_memobject else 0)
             if memory.context == self.context and start % self._alignment == 0 and value.size:
                 self._take_turn(value, afterwards)

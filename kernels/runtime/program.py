@@ -179,7 +179,7 @@ class Program:
                     elif event is None or self._replay.steps[-1].queue is not caller:
                         event = cl.enqueue_marker(caller)
                     if on_device:
-                        self._announce(event, values, results)
+                        self._announce(event, caller, values, results)
             except BaseException as error:
                 self._replay.finish()  # Queued kernels may be using arrays that are about to go.
                 if isinstance(error, cl.Error):
@@ -187,11 +187,13 @@ class Program:
                 raise
         return results, event
 
-    def _announce(self, event: cl.Event, values: Sequence[Any], results: Sequence[Any]) -> None:
+    def _announce(
+        self, event: cl.Event, caller: cl.CommandQueue, values: Sequence[Any], results: Sequence[Any]
+    ) -> None:
         """Tell the caller's arrays what they wait for, as PyOpenCL's own operations do."""
         written = (values[place] for place, port in self._arguments if port.use.written)
         for array in (*written, *results):
-            if isinstance(array, Array) and array.context == event.context:
+            if isinstance(array, Array) and array.context == caller.context:
                 array.add_event(event)
 
     def __reduce__(self) -> tuple[Any, ...]:

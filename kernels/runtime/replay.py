@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -180,11 +181,9 @@ def _call_step(graph: Graph, run: SourceRun, queue: cl.CommandQueue) -> CallStep
             f"{device}. Place it there, or build its program from source."
         )
     operands = [graph[name] if graph[name].op in HOST else run.slots[graph.memory[name]] for name in names]
-    counts = schedule.flops, schedule.moved_bytes
-    findings = schedule.notes, dict(schedule.residence), schedule.assumed
-    return CallStep(
-        Launch(nodes[-1], nodes, device, call.code.source, *counts, *findings), call, operands, queue
-    )
+    info = Launch(nodes[-1], nodes, device, call.code.source, schedule.flops, schedule.moved_bytes)
+    info = replace(info, notes=schedule.notes, residence=dict(schedule.residence), assumed=schedule.assumed)
+    return CallStep(info, call, operands, queue)
 
 
 def _kernel_steps(run: Run, queue: cl.CommandQueue) -> list[KernelStep]:
@@ -196,7 +195,7 @@ def _kernel_steps(run: Run, queue: cl.CommandQueue) -> list[KernelStep]:
         emit(k, name, target, schedule.in_place) for k, name in zip(schedule.kernels, names, strict=True)
     ]
     moved = [sum(schedule.traffic.get(name, 0) for name in source.touched) for source in sources]
-    steps = []
+    steps: list[KernelStep] = []
     for name, source, moved_bytes in zip(names, sources, moved, strict=True):
         if source.local_bytes > device.local_memory_bytes:
             raise DeviceError(

@@ -42,6 +42,10 @@ __kernel void append(__global int *count, __global int *list) {
     int at = atomic_inc(count);
     if (at >= 64) printf("past the end\\n"); else list[at] = 1;
 }
+__kernel void counted(__global const int *x, __global int *tmp, __global int *count) {
+    tmp[get_global_id(0)] = 5 * x[get_global_id(0)];
+    atomic_inc(count);
+}
 __kernel void halve(__global int *x) { while (x[get_global_id(0)] > 7) x[get_global_id(0)] *= 0.5f; }
 """
 
@@ -256,14 +260,13 @@ def test_verify_catches_a_false_assumption_in_either_direction(reads):
 
 
 def test_verify_is_not_deceived_by_what_an_earlier_run_left():
-    x, tmp, index, y = (
-        buffer(each) for each in (numbers(), 5 * numbers(), numbers()[::-1].copy(), numbers())
-    )
+    x, tmp, index, y = map(buffer, (numbers(), 5 * numbers(), numbers()[::-1].copy(), numbers()))
+    count = buffer(numbers(1))
     with fk.capture() as recording:
-        kernels()["scale"](users_queue(), (N,), None, x, tmp, np.int32(5))
+        kernels(ODD)["counted"](users_queue(), (N,), None, x, tmp, count)
         kernels()["pick"](users_queue(), (N,), None, tmp, index, y)
     program = fk.Plan(recording.graph()).assume_independent("*").fuse("*").compile()
-    assert program.verify().ok == (not program.launches[0].assumed)
+    assert program.launches[0].assumed and not program.verify().ok
 
 
 def test_measuring_restores_what_steers_a_kernel(capfd):
@@ -307,6 +310,19 @@ def test_a_temporary_that_no_kernel_touches_has_no_memory(mixed):
     plan = fk.Plan(fk.trace(function, *args))
     assert plan.compile()._replay.fixed
     assert not plan.fuse("multiply_1", "scale_1").compile()._replay.fixed
+
+
+def test_a_temporary_of_a_numpy_function_is_not_copied_back():
+    def function(x, scratch):
+        scratch[...] = x + 1
+        return x * 2
+
+    plan = fk.Plan(fk.trace(function, numbers(), numbers()))
+    for each, left in ((plan, numbers() + 1), (plan.with_temporaries("scratch"), 0)):
+        program, scratch = each.compile(), np.zeros(2 * N, np.int32)[::2]
+        assert_array_equal(program(numbers(), scratch), 2 * numbers())
+        assert_array_equal(scratch, left)
+        assert program.verify().ok
 
 
 def test_verify_leaves_out_what_no_kernel_wrote():
