@@ -57,6 +57,27 @@ def test_offsets_local_memory_vectors_and_null_pointers():
     assert (y == 7).all()
 
 
+def test_structs():
+    weigh = fk.kernel("""typedef struct { float by; int plus; } Rule;
+        __kernel void weigh(__global float2 *v, Rule rule, __global Rule *kept) {
+            v[0] = v[0] * rule.by + rule.plus;
+            kept[0] = rule;
+        }""")
+    rule = np.array((2, 3), [("by", "f4"), ("plus", "i4")])
+    v, kept = np.float32([1, 2]), np.zeros(1, rule.dtype)
+    weigh(1, None, v, rule, kept)
+    assert (v.tolist(), kept.tolist()) == ([5, 7], [(2, 3)])
+
+
+def test_it_waits_for_launches_that_are_held():
+    x = fk.to_device(np.ones(N, np.float32))
+    with fk.fusing():
+        x *= 3
+        k.bump(N, None, x, 1)
+        x *= 2
+    assert (x.get() == 8).all()
+
+
 def test_options_and_pickling():
     fill = fk.kernel(
         "__kernel void fill(__global int *y) { y[get_global_id(0)] = A + B; }", options="-D A=1 -DB=2"

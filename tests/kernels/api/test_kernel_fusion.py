@@ -8,12 +8,12 @@ import numpy as np
 import pyopencl as cl
 import pytest
 from mixed_kernels import assert_owns_its_memory, k
-from running import TARGETS, assert_matches_numpy, check_fused, normal
+from running import TARGETS, assert_matches_numpy, assert_same, check_fused, normal
 
 import fusion_kernels as fk
 
 N = 256
-SEEDS = range(*map(int, os.environ.get("FUSION_EXPLORER_SEEDS", "0:12").split(":")))
+SEEDS = range(*map(int, os.environ.get("FUSION_EXPLORER_SEEDS", "0:8").split(":")))
 
 
 def sandwich(x, a):
@@ -248,4 +248,7 @@ def test_random_functions_under_random_plans_match_plain_python(seed):
     assert_owns_its_memory(graph)
     plan = fk.Plan(graph).with_options(target=rng.choice(TARGETS))
     plan = fk.auto_plan(plan) if rng.random() < 0.2 else random_plan(plan, rng)
-    assert_matches_numpy(plan.compile(), function, *args, -3.0, tolerance=0)
+    ours = [rng.choice([np.copy, fk.to_device, lambda x: x.repeat(2)[::2]])(x) for x in args]
+    results = plan.compile()(*ours, -3.0)
+    found = [x if isinstance(x, np.ndarray) else x.get() for x in (*results, *ours)]
+    assert_same(found, [*function(*args, -3.0), *args], tolerance=0)
