@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 import pyopencl as cl
+import pyopencl._cl as _cl
 
 from .commands import raw_bytes
-from .patches import Hook, Target
+from .patches import Hook, Target, Wrap
 from .sources import UNKNOWN, state_of
 from .threads import open_blocks, thread
 
 _HANDLES = tuple(
-    getattr(cl._cl, name)
+    getattr(_cl, name)
     for name in ("MemoryObjectHolder", "LocalMemory", "Sampler", "CommandQueue", "SVMPointer")
-    if hasattr(cl._cl, name)
+    if hasattr(_cl, name)
 )
 _NUMBERS = frozenset(np.dtype(code).type for code in "?bBhHiIlLqQefd")
 _SET_BYTES = vars(cl.Kernel).get("_set_arg_buf")
@@ -36,35 +37,33 @@ def _packed(code: bytes, value: Any) -> bytes:
             return np.array(value).astype(code.decode()).tobytes()
 
 
-def _one(keep: Callable[..., Any]) -> Callable[[Hook], Callable[..., Any]]:
+def _one(keep: Callable[..., Any]) -> Wrap:
     def wrap(hook: Hook) -> Callable[..., Any]:
-        def set_one(kernel: Any, *args: Any, **kwargs: Any) -> Any:
-            result = hook.native(kernel, *args, **kwargs)
-            if open_blocks and not thread.quiet:
-                place, *value = *args, *kwargs.values()
+        def set_one(kernel: Any, place: int, *value: Any) -> None:
+            hook.native(kernel, place, *value)
+            if not thread.quiet and open_blocks:
                 state_of(kernel).arguments[place] = keep(*value)
-            return result
 
         return set_one
 
     return wrap
 
 
-def _several(keep: Callable[..., Any], width: int) -> Callable[[Hook], Callable[..., Any]]:
+def _several(keep: Callable[..., Any], width: int) -> Wrap:
     """For the methods that take one flat tuple, with `width` entries for each argument."""
 
     def wrap(hook: Hook) -> Callable[..., Any]:
-        def set_several(kernel: Any, entries: tuple[Any, ...]) -> None:
+        def set_several(kernel: Any, entries: tuple[Any, ...]) -> Any:
             if thread.quiet or not open_blocks:
-                return hook.native(kernel, entries)  # type: ignore[no-any-return]
-            arguments = state_of(kernel).arguments
+                return hook.native(kernel, entries)
+            arguments, parts = state_of(kernel).arguments, iter(entries)
             try:
                 hook.native(kernel, entries)
             except BaseException:
                 arguments[:] = [UNKNOWN] * len(arguments)  # Some were set.
                 raise
-            for at in range(0, len(entries), width):
-                arguments[entries[at]] = keep(*entries[at + 1 : at + width])
+            for place in parts:
+                arguments[place] = keep(next(parts)) if width == 2 else keep(next(parts), next(parts))
 
         return set_several
 
@@ -75,10 +74,10 @@ def _any_kind(hook: Hook) -> Callable[..., Any]:
     """PyOpenCL finds out that an argument is a number by catching exceptions. Telling it saves that time."""
     general = _several(_kept, 2)(hook)
 
-    def set_any(kernel: Any, entries: tuple[Any, ...]) -> None:
+    def set_any(kernel: Any, entries: tuple[Any, ...]) -> Any:
         if not thread.holders or thread.quiet or _SET_BYTES is None:
-            return general(kernel, entries)  # type: ignore[no-any-return]
-        arguments, others, pairs = state_of(kernel).arguments, [], iter(entries)
+            return general(kernel, entries)
+        arguments, others, pairs = state_of(kernel).arguments, list[Any](), iter(entries)
         try:
             for place in pairs:
                 value = next(pairs)
@@ -88,7 +87,7 @@ def _any_kind(hook: Hook) -> Callable[..., Any]:
                 else:
                     others += place, value
                     arguments[place] = value if type(value) is cl.Buffer else _kept(value)
-            return hook.native(kernel, tuple(others))  # type: ignore[no-any-return]
+            return hook.native(kernel, tuple(others))
         except (cl.Error, TypeError, ValueError):
             pass
         general(kernel, entries)  # The error is to be in PyOpenCL's own words.

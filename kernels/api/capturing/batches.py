@@ -10,15 +10,16 @@ import pyopencl as cl
 from ...frontends.opencl.calls import LocalArgument, Range, SamplerArgument
 from .commands import Command
 from .events import HeldEvent
-from .sources import Source, build_options
 from .storages import Storages
 
 
 class Batch:
-    __slots__ = ("commands", "events", "queue", "shapes", "storages")
+    __slots__ = ("commands", "events", "queue", "room", "shapes", "storages")
 
     def __init__(self, queue: Any) -> None:
         self.queue = queue
+        self.room = queue.device.global_mem_size // 2
+        """Held commands keep buffers alive that the host code has dropped, so their bytes are limited."""
         self.storages = Storages()
         self.commands: list[Command] = []
         self.shapes: list[tuple[Any, ...]] = []
@@ -26,12 +27,15 @@ class Batch:
         self.events: list[ref[HeldEvent]] = []
 
     def shape_of(self, command: Command) -> tuple[Any, ...]:
-        shape, add = [command.kind, command.geometry], self.storages.add
+        shape: list[Any] = [command.kind, command.geometry]
+        storages = self.storages
         for each in command.arguments:
             if type(each) is bytes:
                 shape.append(len(each))
+            elif stretch := storages.stretches.get(id(each)):
+                shape.append(stretch)
             else:
-                shape.append(add(each) if isinstance(each, cl.MemoryObjectHolder) else each)
+                shape.append(storages.add(each) if isinstance(each, cl.MemoryObjectHolder) else each)
         return tuple(shape)
 
     def is_tangled(self, command: Command) -> bool:
@@ -56,10 +60,10 @@ class Batch:
 def _run(queue: Any, command: Command) -> Any:
     geometry = command.geometry
     if isinstance(geometry, Range):
-        used = slice(geometry.dimensions)
-        local = geometry.local and geometry.local[used]
-        kernel, _samplers = _kernel(queue, command)
-        return cl.enqueue_nd_range_kernel(queue, kernel, geometry.size[used], local, geometry.offset[used])
+        used = geometry.dimensions
+        local = geometry.local[:used] if geometry.local else None
+        kernel = _kernel(queue, command)
+        return cl.enqueue_nd_range_kernel(queue, kernel, geometry.size[:used], local, geometry.offset[:used])
     first, second = command.arguments
     if command.kind == "fill":
         return cl.enqueue_fill_buffer(queue, first, second, geometry.target[0], geometry.region[0])
@@ -71,24 +75,23 @@ def _run(queue: Any, command: Command) -> Any:
         src_origin=(start,),
         dst_origin=(target_start,),
         region=geometry.region,
-        src_pitches=pitches,
-        dst_pitches=target_pitches,
+        src_pitches=tuple(pitches),
+        dst_pitches=tuple(target_pitches),
     )
 
 
-def _kernel(queue: Any, command: Command) -> tuple[Any, list[Any]]:
-    """A new kernel, since the user's has other arguments by now; and what must live until its launch."""
-    source, built = command.kind, command.built
-    assert isinstance(source, Source) and built is not None
-    program = built.program
-    if build_options(program, queue.device) != built.options and source.code.source:  # It was built again.
-        program = cl.Program(queue.context, source.code.source).build([built.options])
-    kernel, arguments = cl.Kernel(program, source.name), command.arguments.copy()
-    for place, each in enumerate(arguments):
+def _kernel(queue: Any, command: Command) -> Any:
+    """A new one, since the user's has other arguments by now."""
+    built = command.built
+    assert built is not None
+    kernel = cl.Kernel(built.program, built.source.name)
+    for place, each in enumerate(command.arguments):
         if isinstance(each, LocalArgument):
-            arguments[place] = cl.LocalMemory(each.nbytes)
+            each = cl.LocalMemory(each.nbytes)
         elif isinstance(each, SamplerArgument):
-            modes = cl.addressing_mode(each.addressing), cl.filter_mode(each.filter)
-            arguments[place] = cl.Sampler(queue.context, each.normalized, *modes)
-        kernel.set_arg(place, arguments[place])
-    return kernel, arguments
+            if each not in built.samplers:
+                modes = cl.addressing_mode(each.addressing), cl.filter_mode(each.filter)
+                built.samplers[each] = cl.Sampler(queue.context, each.normalized, *modes)
+            each = built.samplers[each]
+        kernel.set_arg(place, each)
+    return kernel

@@ -5,17 +5,20 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from operator import index
+from types import FrameType
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
+import pyopencl._cl as _cl
 
 from ...frontends.opencl.calls import LocalArgument, Range, SamplerArgument, Triple
-from .sources import UNKNOWN, Built, Source, state_of
+from ...frontends.tracing import scope_prefix
+from .sources import UNKNOWN, Built, Source, built_of, state_of
 from .storages import root_of
 from .threads import quietly
 
-_MEMORY = (cl.Buffer, cl.Image, cl._cl.PooledBuffer)
+_MEMORY = (cl.Buffer, cl.Image, _cl.PooledBuffer)
 _MAX_RANGES = 64
 
 
@@ -52,6 +55,10 @@ class Command:
         self.arguments = arguments
         """Memory objects, bytes, `LocalArgument`, `SamplerArgument` and None."""
 
+    def place(self, frame: FrameType) -> None:
+        """Note where the host code stands."""
+        self.file, self.line, self.prefix = frame.f_code.co_filename, frame.f_lineno, scope_prefix()
+
     @property
     def stem(self) -> str:
         return self.prefix + (self.kind if isinstance(self.kind, str) else self.kind.name)
@@ -81,13 +88,17 @@ def launch(queue: Any, kernel: Any, sizes: tuple[Any, Any, Any, bool]) -> Comman
 
     Whatever the driver might reject is `Unmodelled`, so that it gets to say so at once.
     """
-    state, device = state_of(kernel), queue.device
-    if (built := state.builds.get(device.int_ptr)) is None:
+    state, (context, device) = state_of(kernel), _addresses(queue)
+    if (built := state.builds.get(device)) is None:
         with quietly():
-            built = state.builds[device.int_ptr] = Built(kernel, device)
+            built = state.builds[device] = built_of(kernel, queue.device)
     source, (size, local, offset, scaled) = built.source, sizes
-    key = _integers(size), _integers(local), _integers(offset), scaled
+    if type(size) is tuple and local is offset is None and type(sum(size)) is int:
+        key = sizes
+    else:
+        key = _integers(size), _integers(local), _integers(offset), scaled
     if (geometry := built.ranges.get(key)) is None:
+        key = _integers(size), *key[1:]
         if key[0] and 0 in key[0]:
             return None
         if (geometry := _range(built, *key)) is None:
@@ -98,7 +109,7 @@ def launch(queue: Any, kernel: Any, sizes: tuple[Any, Any, Any, bool]) -> Comman
         if len(built.ranges) >= _MAX_RANGES:
             built.ranges.clear()
         built.ranges[key] = geometry
-    if built.has_state or built.context != queue.context.int_ptr:
+    if built.has_state or built.context != context:
         return Unmodelled(
             f"The program of {source.name} keeps variables between launches, or belongs to another context.",
             "Keep such values in a buffer.",
@@ -122,13 +133,17 @@ def launch(queue: Any, kernel: Any, sizes: tuple[Any, Any, Any, bool]) -> Comman
             return _unknown(source, place, "was set before the block, and OpenCL cannot be asked for it", fix)
         else:
             return _unknown(source, place, f"is a {kind.__name__}, which only the driver can look into")
-    if (
-        local_bytes
-        and local_bytes > built.spare_local_bytes
-        and _local_bytes(kernel, device) > device.local_mem_size
-    ):
+    if local_bytes > built.spare_local_bytes:
         return Unmodelled(f"{source.name} needs more local memory than the device has.")
     return Command(source, geometry, arguments, built)
+
+
+def _addresses(queue: Any) -> tuple[int, int]:
+    """Of a queue's context and device. They are kept on it, as PyOpenCL keeps the two objects."""
+    found: tuple[int, int] | None = queue.__dict__.get("_fusion_kernels_addresses")
+    if found is None:
+        found = queue._fusion_kernels_addresses = queue.context.int_ptr, queue.device.int_ptr
+    return found
 
 
 def memories_of(kernel: Any) -> list[Any] | None:
@@ -139,12 +154,6 @@ def memories_of(kernel: Any) -> list[Any] | None:
         if any(each is UNKNOWN for each in arguments)
         else [m for m in arguments if isinstance(m, _MEMORY)]
     )
-
-
-def _local_bytes(kernel: Any, device: Any) -> int:
-    """With the arguments as they are now. PyOpenCL's own method remembers its first answer."""
-    kernel.__dict__.pop("_wg_info_cache", None)
-    return int(kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, device))
 
 
 def _unknown(source: Source, place: int, problem: str, fix: str = "Pass a buffer.") -> Unmodelled:

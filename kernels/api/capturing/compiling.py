@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -63,13 +64,16 @@ class _Variants:
     pinned: tuple[Slot, ...] = ()
     programs: OrderedDict[tuple[bytes, ...], Compiled] = field(default_factory=OrderedDict)
     made: int = 0
+    used_at: int = 0
 
     def values(self, batch: Batch) -> tuple[bytes, ...]:
         commands = batch.commands
         return tuple([commands[command].arguments[place] for command, place in self.pinned])
 
 
-_cache: OrderedDict[tuple[Any, ...], _Variants] = OrderedDict()
+_cache: dict[tuple[Any, ...], _Variants] = {}
+_clock = itertools.count()
+"""Moving an entry to the end of the cache would hash its key once more."""
 _lock = threading.Lock()
 
 
@@ -83,11 +87,10 @@ def compiled_for(
     key = batch.key(), temporaries, saved and (saved, tuple(names))
     with _lock:
         if (variants := _cache.get(key)) is None:
+            if len(_cache) >= MAX_SHAPES:
+                del _cache[min(_cache.items(), key=lambda entry: entry[1].used_at)[0]]
             variants = _cache[key] = _Variants(cl.CommandQueue.from_int_ptr(batch.queue.int_ptr))
-            if len(_cache) > MAX_SHAPES:
-                _cache.popitem(last=False)
-        else:
-            _cache.move_to_end(key)
+        variants.used_at = next(_clock)
         if (found := variants.programs.get(variants.values(batch))) is not None:
             return found
     for storage in batch.storages.all:
@@ -120,7 +123,7 @@ def _compile(
     for command, name in zip(batch.commands, names, strict=True):
         assembly.add(command, name, 0)
     whole, partial = assembly.temporaries(temporaries)
-    graph = assembly.graph("fused", spec_of(queue.device), whole)
+    graph = assembly.graph("fused", spec_of(queue.device), whole, queue)
     plan = Plan(graph)
     plan, refusals = saved.applied(plan) if saved else _automatic(plan.with_options(specialise=specialise))
     refusals += tuple(map(partial_temporary, partial))

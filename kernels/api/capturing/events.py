@@ -16,37 +16,13 @@ import pyopencl as cl
 if TYPE_CHECKING:
     from .holding import Holder
 
-_OWN = frozenset({"holder", "settle", "resolve", "_word", "_stand_in", "_real", "__class__", "__dict__"})
+_OWN = frozenset({"holder", "resolve", "__class__", "__dict__"})
 _HANDLE = vars(cl.Event)["int_ptr"].__get__
 _WORD = ctypes.sizeof(ctypes.c_void_p)
 
 
-class HeldEvent(cl.UserEvent):
-    """Made with `__new__` alone. Asking it anything runs the held work."""
-
-    holder: Holder | None = None
-    _word: ctypes.c_void_p | None = None
-
-    def settle(self) -> None:
-        if (holder := self.holder) is not None:
-            holder.flush("a wait, or a question to an event")
-
-    def resolve(self, real: cl.Event) -> None:
-        """Stand for this event from now on."""
-        cl.UserEvent.__init__(self, real.context)
-        self._real, self._stand_in, self._word = real, _HANDLE(self), _handle_in(self)
-        if self._word is None:  # Before PyOpenCL 2024.2 the handle lies elsewhere.
-            real.wait()
-        cl.UserEvent.set_status(self, cl.command_execution_status.COMPLETE)
-        if self._word is not None:
-            self._word.value = real.int_ptr
-        self.holder = None
-
-    def __getattribute__(self, name: str) -> Any:
-        if name in _OWN:
-            return object.__getattribute__(self, name)
-        self.settle()
-        return getattr(self._real, name)
+class _OwnEvent(cl.UserEvent):
+    """It compares by identity, since its handle changes."""
 
     def __eq__(self, other: object) -> bool:
         return self is other
@@ -54,9 +30,42 @@ class HeldEvent(cl.UserEvent):
     def __hash__(self) -> int:
         return id(self)
 
+
+class HeldEvent(_OwnEvent):
+    """Made with `__new__` alone. Asking it anything runs the held work, and makes it a `FusedEvent`."""
+
+    holder: Holder
+
+    def resolve(self, real: Any) -> None:
+        """Stand for this event from now on."""
+        cl.UserEvent.__init__(self, real.context)
+        if (word := _handle_in(self)) is None:  # Then it can only be a user event that is complete.
+            real.wait()
+        cl.UserEvent.set_status(self, cl.command_execution_status.COMPLETE)
+        self.__dict__.update(_real=real, _word=word, _own_handle=_HANDLE(self))
+        if word is not None:
+            word.value = real.int_ptr
+        self.__class__ = FusedEvent  # type: ignore[assignment]
+
+    def __getattribute__(self, name: str) -> Any:
+        if name not in _OWN:
+            self.holder.flush("a wait for an event, or a question to it")
+        return object.__getattribute__(self, name)
+
+
+class FusedEvent(_OwnEvent):
+    """The event of the last kernel that ran in place of some held commands."""
+
+    _real: cl.Event
+    _word: ctypes.c_void_p | None
+    _own_handle: int
+
+    def get_profiling_info(self, param: Any) -> Any:
+        return self._real.get_profiling_info(param)
+
     def __del__(self) -> None:
         if self._word is not None:
-            self._word.value = self._stand_in  # Each object releases the handle that it was made with.
+            self._word.value = self._own_handle  # Each object releases the handle that it was made with.
 
 
 def _handle_in(event: HeldEvent) -> ctypes.c_void_p | None:

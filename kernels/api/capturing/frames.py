@@ -16,7 +16,7 @@ from ...frontends.tracing.frames import is_machinery
 
 _PACKAGE = __name__.partition(".")[0]
 _COPIES_LOCALS = sys.version_info < (3, 13)
-_USER, _LIBRARY, _OURS = range(3)
+_USER, _LIBRARY, _OURS = range(1, 4)
 _owners: dict[str, int] = {}
 
 
@@ -39,8 +39,10 @@ def _owner(frame: FrameType) -> int:
 
 def caller(frame: FrameType) -> FrameType | None:
     """The innermost frame of the user's, from this one outwards; None if our own runtime is calling."""
-    while (owner := _owner(frame)) == _LIBRARY and frame.f_back is not None:
-        frame = frame.f_back
+    while (owner := _owners.get(frame.f_code.co_filename) or _owner(frame)) == _LIBRARY and (
+        outer := frame.f_back
+    ):
+        frame = outer
     return None if owner == _OURS else frame
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterable
-from functools import cache
 from types import FrameType
 from typing import Any, NamedTuple
 from weakref import ref
@@ -58,8 +57,10 @@ class Holder:
             batch = self._batch
             if batch is not None and queue is not batch.queue and queue != batch.queue:
                 self.flush("a change of queue")
-            if (wait_for is not None and (obstacle := self._await(queue, wait_for))) or self._is_gated:
-                return _GATED if self._is_gated else obstacle
+            if wait_for and (obstacle := self._await(queue, wait_for)):
+                return obstacle
+            if self._is_gated:
+                return _GATED
             batch = self._batch or Batch(queue)
             shape, storages = batch.shape_of(command), batch.storages
             if storages.has_shared and batch.is_tangled(command):
@@ -67,7 +68,7 @@ class Holder:
                     reason = f"Two arguments of {command.stem} are different objects over the same memory."
                     return Unmodelled(reason, "Make them sub-buffers of one buffer.")
                 self.flush("the use of their memory through another object")
-            elif len(batch.commands) >= MAX_HELD or storages.nbytes > _room(queue.device):
+            elif len(batch.commands) >= MAX_HELD or storages.nbytes > batch.room:
                 self.flush("the limit on what is held at once")
             if batch.commands and batch is not self._batch:  # A finaliser, too, may have flushed it.
                 return self.hold(queue, command, None)
@@ -86,10 +87,10 @@ class Holder:
     def _await(self, queue: Any, events: Any) -> Unmodelled | None:
         """Make the queue wait for the events that its own order does not cover."""
         others, is_unordered = [], queue.properties & _UNORDERED
-        for event in events if type(events) is list else [None]:
+        for event in events:
             if type(event) is HeldEvent and event.holder is self:
                 continue
-            if not isinstance(event, cl.Event):
+            if not issubclass(type(event), cl.Event):
                 return Unmodelled("A command waits for something that is no event.")
             if is_unordered or event.command_queue != queue:
                 if (status := event.command_execution_status) < 0 or event.context != queue.context:
@@ -153,7 +154,7 @@ class Holder:
             if is_complete and self._mismatch:
                 raise self._mismatch
             if is_complete and self._follower and not had_work and not self.apart:
-                self._follower.temporaries()
+                self._follower.temporaries(self._block)
         finally:
             self._block, self._temporaries, self._follower, self._mismatch = None, [], None, None
 
@@ -175,12 +176,8 @@ class Holder:
         if follower := self._follower:
             follower.flushed(batch.commands, names)
             if is_last:
-                named = named + [(root_of(memory)[0], 0, None) for memory in follower.temporaries()]
+                named = named + [
+                    (root_of(memory)[0], 0, None) for memory in follower.temporaries(self._block)
+                ]
         temporaries = temporary_stretches(batch.storages, named) if named else ()
         return compiled_for(batch, names, temporaries, self._saved, self._block)
-
-
-@cache
-def _room(device: Any) -> int:
-    """Held commands keep buffers alive that the host code has dropped."""
-    return int(device.global_mem_size) // 2

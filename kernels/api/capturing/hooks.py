@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable
+from functools import partial
 from operator import index
 from types import FrameType
 from typing import Any
 
 import pyopencl as cl
+import pyopencl._cl as _cl
 
 from ...errors import Error
 from . import arguments, commands
 from .commands import Box, Command, Unmodelled, rectangle, side
+from .frames import caller
 from .patches import Hook, Patches, Target, Wrap
-from .routing import OURS, is_ours, pass_on, place, settle, submit, tell
+from .routing import OURS, pass_on, settle, submit, tell
 from .sources import forget_arguments
 from .threads import busy_holders, open_blocks, quietly, thread
 
@@ -22,6 +26,7 @@ Given = dict[str, Any]
 Handler = Callable[[Given, Callable[[], Any]], Any]
 
 _MALFORMED = (TypeError, ValueError, AttributeError, KeyError, OverflowError, BufferError, cl.Error)
+_UNHEARD_OF = Unmodelled("A command has arguments that this release does not know.")
 
 
 def _is_idle() -> bool:
@@ -39,25 +44,25 @@ def _launching(hook: Hook) -> Callable[..., Any]:
         g_times_l: bool = False,
         allow_empty_ndrange: bool = False,
     ) -> Any:
-        def run() -> Any:
-            sizes = global_work_size, local_work_size, global_work_offset
-            return hook.native(queue, kernel, *sizes, wait_for, g_times_l, allow_empty_ndrange)
-
-        if _is_idle():
-            return run()
-        if wait_for is not None:
-            wait_for = _listed(wait_for)
-        if not (thread.holders or thread.recorders):
+        size, local, offset = global_work_size, local_work_size, global_work_offset
+        if thread.quiet or not ((is_own := thread.holders or thread.recorders) or busy_holders):
+            return hook.native(queue, kernel, size, local, offset, wait_for, g_times_l, allow_empty_ndrange)
+        if wait_for is not None and type(wait_for := _listed(wait_for)) is not list:
+            return hook.native(
+                queue, kernel, size, local, offset, wait_for
+            )  # It is for PyOpenCL to complain.
+        run = partial(
+            hook.native, queue, kernel, size, local, offset, wait_for, g_times_l, allow_empty_ndrange
+        )
+        if not is_own:
             return pass_on("", queue, commands.memories_of(kernel), wait_for, run)
-        if is_ours():
-            return submit(queue, OURS, wait_for, run)
+        if (frame := caller(sys._getframe(1))) is None:
+            return submit(queue, OURS, wait_for, run, None)
         try:
-            work = commands.launch(
-                queue, kernel, (global_work_size, local_work_size, global_work_offset, g_times_l)
-            )
+            work = commands.launch(queue, kernel, (size, local, offset, g_times_l))
         except (*_MALFORMED, Error) as error:
             work = Unmodelled(f"A launch could not be examined: {error}.")
-        return submit(queue, work, wait_for, run)
+        return submit(queue, work, wait_for, run, frame)
 
     return enqueue
 
@@ -83,7 +88,10 @@ def _named(names: str, handle: Handler) -> Wrap:
                 args = (*args[:at], events, *args[at + 1 :])
             if not isinstance(events, list | None):
                 return hook.native(*args, **kwargs)
-            return handle(given, lambda: hook.native(*args, **kwargs))
+            run = partial(hook.native, *args, **kwargs)
+            if len(args) > len(order) or not kwargs.keys() <= set(order[len(args) :]):
+                return submit(given.get("queue"), _UNHEARD_OF, events, run, caller(sys._getframe(1)))
+            return handle(given, run)
 
         return call
 
@@ -105,7 +113,7 @@ def _work(describe: Callable[[Given], Command | Unmodelled | None]) -> Handler:
                 work = Unmodelled("A buffer belongs to another context than the queue.")
         except _MALFORMED as error:
             work = Unmodelled(f"A command could not be examined: {error}.")
-        return submit(given.get("queue"), work, given["wait_for"], run)
+        return submit(given.get("queue"), work, given["wait_for"], run, caller(sys._getframe(1)))
 
     return handle
 
@@ -174,8 +182,12 @@ def _written(recorder: Any, given: Given, event: Any) -> None:
     elif "region" not in given:
         box = Box.flat(commands.size_of(given["hostbuf"]), 0, given.get("dst_offset", 0))
         upload = Command("upload", box, [None, memory])
-    if upload is None or 0 not in upload.geometry.region:  # type: ignore[union-attr]
-        recorder.wrote(given["queue"], memory, upload if upload and place(upload) else None, event)
+    if upload is not None:
+        assert isinstance(upload.geometry, Box)
+        if 0 in upload.geometry.region:
+            return
+        upload.place(caller(sys._getframe(1)) or sys._getframe(1))
+    recorder.wrote(given["queue"], memory, upload, event)
 
 
 def _wait(given: Given, run: Callable[[], Any]) -> Any:
@@ -254,13 +266,9 @@ _METHODS: dict[tuple[str, str], Wrap] = {
 }
 _PUBLIC = [name for name in _FUNCTIONS if not name.startswith("_")]
 _TARGETS: list[Target] = [
-    *((cl._cl, name, wrap) for name, wrap in _FUNCTIONS.items()),
+    *((_cl, name, wrap) for name, wrap in _FUNCTIONS.items()),
     *((cl, name, _FUNCTIONS[name]) for name in _PUBLIC),
-    *(
-        (getattr(cl._cl, kind), name, wrap)
-        for (kind, name), wrap in _METHODS.items()
-        if hasattr(cl._cl, kind)
-    ),
+    *((getattr(_cl, kind), name, wrap) for (kind, name), wrap in _METHODS.items() if hasattr(_cl, kind)),
     *arguments.TARGETS,
 ]
 _patches = Patches(_TARGETS, [*_PUBLIC, "set_arg", "finish"])
@@ -273,6 +281,8 @@ class Block:
         if thread.holders:
             thread.holders[-1].flush("another block")
         with _patches.lock:
+            if not open_blocks:
+                forget_arguments()  # Another thread may have set one just as the last block closed.
             self._replaced = _patches.enter(frame)
             open_blocks.append(self)
 

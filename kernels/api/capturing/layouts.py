@@ -61,7 +61,7 @@ def layouts(storages: Storages, commands: Sequence[Command], taken: Iterable[str
                 reach[number] = max(reach[number], offset + box.end(side))
             elif isinstance(command.kind, Source) and command.kind.parameters:
                 parameter = command.kind.parameters[place]
-                names.setdefault(number, parameter.name)
+                names.setdefault(number, parameter.name.removesuffix("__base"))  # as PyOpenCL names its own
                 if isinstance(parameter.type, Pointer):
                     dtypes[number] |= _elements(parameter.type.target)
         if command.kind == "copy":

@@ -38,7 +38,7 @@ class Patches:
     def __init__(self, targets: Iterable[Target], watched: Iterable[str]) -> None:
         """`watched` names the functions that code may have taken earlier."""
         self._targets = [
-            (owner, vars(owner), name, wrap) for owner, name, wrap in targets if name in vars(owner)
+            (_setter(owner), vars(owner), name, wrap) for owner, name, wrap in targets if name in vars(owner)
         ]
         self._watched_names = frozenset(watched)
         self._hooks: list[tuple[Any, Any, str, Hook]] = []
@@ -70,9 +70,9 @@ class Patches:
         self._open -= 1
         if self._open:
             return
-        for owner, names, name, hook in self._hooks:
+        for put, names, name, hook in self._hooks:
             if names[name] is hook.wrapper:
-                setattr(owner, name, hook.native)
+                put(name, hook.native)
         for names, name, hook in self._modules:
             if names.get(name) is hook.wrapper:
                 names[name] = hook.native
@@ -84,8 +84,8 @@ class Patches:
     def _install(self) -> None:
         if not self._hooks or not all([names[name] is hook.native for _, names, name, hook in self._hooks]):  # noqa: C419
             self._make_hooks()  # Someone else has patched PyOpenCL, and theirs is what must be called.
-        for owner, _, name, hook in self._hooks:
-            setattr(owner, name, hook.wrapper)
+        for put, _, name, hook in self._hooks:
+            put(name, hook.wrapper)
         for names, name, hook in self._modules:
             if names.get(name) is hook.native:
                 names[name] = hook.wrapper
@@ -93,10 +93,10 @@ class Patches:
     def _make_hooks(self) -> None:
         known = {id(function): h for *_, h in self._hooks for function in (h.native, h.wrapper)}
         self._hooks, self._modules = [], []
-        for owner, names, name, wrap in self._targets:
+        for put, names, name, wrap in self._targets:
             if id(names[name]) not in known:
                 known[id(names[name])] = Hook(names[name], wrap)
-            self._hooks.append((owner, names, name, known[id(names[name])]))
+            self._hooks.append((put, names, name, known[id(names[name])]))
         self._watched = {id(h.native): h for _, _, name, h in self._hooks if name in self._watched_names}
 
     def _is_held_elsewhere(self) -> bool:
@@ -119,7 +119,7 @@ class Patches:
         """For a bound method that is watched, its like. It stays after the block, and then only passes on."""
         if type(value).__name__ in ("method", "nb_bound_method"):
             hook = self._watched.get(id(getattr(value, "__func__", None)))
-            return hook and MethodType(hook.wrapper, value.__self__)
+            return MethodType(hook.wrapper, value.__self__) if hook else None
         return None
 
     def _replace_everywhere(self) -> None:
@@ -137,6 +137,10 @@ class Patches:
                         self._undo.append((holder, key, hook))
                 elif method := self._rebound(value):
                     _put(holder, key, method)
+
+
+def _setter(owner: Any) -> Callable[[str, Any], None]:
+    return partial(setattr, owner) if isinstance(owner, type) else vars(owner).__setitem__
 
 
 def _is_module(holder: Any) -> bool:

@@ -8,11 +8,12 @@ from types import FrameType
 from typing import Any
 
 import pyopencl as cl
+import pyopencl._cl as _cl
 
 from ...frontends.opencl.types import Pointer
 from .commands import Box, Command, Unmodelled
 from .frames import described
-from .snapshots import Snapshot
+from .snapshots import Snapshot, Span
 from .sources import Source
 from .storages import Storages
 
@@ -190,7 +191,7 @@ class Recorder:
             self.end_segment()
 
     def release(self, memory: Any) -> None:
-        if type(memory) is cl._cl.PooledBuffer and (number := self.storages.find(memory)) is not None:
+        if type(memory) is _cl.PooledBuffer and (number := self.storages.find(memory)) is not None:
             self.released.add(number)
 
     def end_segment(self) -> None:
@@ -204,6 +205,7 @@ class Recorder:
             self.segments[-1] = Segment()
 
     def close(self) -> None:
+        self.storages.name_last(self.block)
         self.block = None
         self._doubts.clear()
         self._snapshots.clear()
@@ -245,17 +247,15 @@ class Recorder:
         if pending:
             cl.enqueue_barrier(queue, pending)
 
-    def _snapshot(
-        self, number: int, queue: Any, wait_for: Any, span: tuple[int, int] | None = None
-    ) -> Snapshot:
+    def _snapshot(self, number: int, queue: Any, wait_for: Any, span: Span | None = None) -> Snapshot:
         storage, last = self.storages.all[number], self._snapshots.setdefault(number, [])
         if len(last) == 2:
             self._nbytes -= last[1].share(last.pop(0))
         self._nbytes += storage.nbytes if span is None else span[1] - span[0]
         if self._nbytes > self._max_bytes:
             raise FullError(
-                f"its copies of the buffers would take more than {self._max_bytes:,} bytes. Capture a shorter "
-                "part of the program, or raise max_bytes."
+                f"its copies of the buffers would take more than {self._max_bytes:,} bytes. Capture a "
+                "shorter part of the program, or raise max_bytes."
             )
         last.append(Snapshot(storage, queue, wait_for, span))
         return last[-1]
@@ -266,7 +266,7 @@ class FullError(Exception):
 
 
 def _is_gate(event: Any) -> bool:
-    return event.command_type == cl.command_type.USER and event.command_execution_status > 0
+    return bool(event.command_type == cl.command_type.USER and event.command_execution_status > 0)
 
 
 def _writable(command: Command) -> list[Any]:

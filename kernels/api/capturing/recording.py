@@ -140,7 +140,7 @@ class Recording:
 
     def _obstacles(self) -> list[str]:
         """Why the graph of everything would not do what the host code did."""
-        advice = "Run one segment, from recording.graph(segment=n), or the host code itself under fk.fusing."
+        advice = "Run one segment, from recording.graph(segment=n), or the host code under fk.fusing."
         if notes := self.notes:
             return [f"Not all that ran was recorded. {' '.join(notes[:3])} {advice}"]
         if self.segments > 1:
@@ -155,7 +155,7 @@ class Recording:
 
 
 def _steps(recorder: Recorder, segments: Sequence[tuple[int, Segment]]) -> list[_Step]:
-    """What the host wrote before a storage's first use is in its contents. What it wrote later is an upload."""
+    """What the host wrote before a storage's first use is in its contents. Later, it is an upload."""
     steps: list[_Step] = []
     seen: set[int] = set()
     for number, segment in segments:

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterable
+from types import FrameType
 from typing import Any
 
 import pyopencl as cl
 
 from ...errors import Error
-from ...frontends.tracing import scope_prefix
 from .commands import Command, Unmodelled
 from .events import HeldEvent
-from .frames import caller
 from .recorder import FullError, Recorder
 from .threads import busy_holders, quietly, thread
 
@@ -22,36 +20,36 @@ Run = Callable[[], Any]
 """Hands the command to the driver."""
 
 
-def place(command: Command) -> bool:
-    """Note where the host code stands. False if it is this package's runtime that is calling."""
-    if (frame := caller(sys._getframe(2))) is None:
-        return False
-    command.file, command.line, command.prefix = frame.f_code.co_filename, frame.f_lineno, scope_prefix()
-    return True
+def submit(
+    queue: Any,
+    work: Command | Unmodelled | None,
+    wait_for: list[Any] | None,
+    run: Run,
+    frame: FrameType | None,
+) -> Any:
+    """For a command that changes memory on the device, or None for one that has nothing to do.
 
-
-def is_ours() -> bool:
-    return caller(sys._getframe(2)) is None
-
-
-def submit(queue: Any, work: Command | Unmodelled | None, wait_for: list[Any] | None, run: Run) -> Any:
-    """For a command that changes memory on the device. None is one that has nothing to do."""
+    `frame` is that of the user's code, or None if our own runtime is calling.
+    """
     if work is None:
         return pass_on("an empty command", queue, (), wait_for, run)
-    if isinstance(work, Command) and not place(work):
+    if frame is None:
         work = OURS
-    if isinstance(work, Command) and thread.holders and not thread.recorders:
-        if len(busy_holders) > (thread.holders[-1] in busy_holders):
-            _release_others(queue, work.memories, wait_for)
-        held = thread.holders[-1].hold(queue, work, wait_for)
-        if not isinstance(held, Unmodelled):
-            return held
-        work = held
+    elif isinstance(work, Command):
+        work.place(frame)
+        if (holders := thread.holders) and not thread.recorders:
+            if len(busy_holders) > (holders[-1] in busy_holders):
+                _release_others(queue, work.memories, wait_for)
+            held = holders[-1].hold(queue, work, wait_for)
+            if type(held) is not Unmodelled:
+                return held
+            work = held
+    if not isinstance(queue, cl.CommandQueue):
+        return run()  # It is for PyOpenCL to complain.
     settle("a command that ran as it is", queue, work.memories, wait_for)
     with quietly():
         prepared = [(each, _prepared(each, queue, work, wait_for)) for each in thread.recorders]
         event = run()
-        frame = caller(sys._getframe(1))
         where = None if frame is None else f"{frame.f_code.co_filename}:{frame.f_lineno}"
         for recorder, own in prepared:
             if isinstance(own, Command):
@@ -113,7 +111,7 @@ def settle(what: str, queue: Any, memories: Iterable[Any] | None, wait_for: list
 def _release_others(queue: Any, memories: Iterable[Any] | None, wait_for: list[Any] | None) -> None:
     for event in wait_for or ():
         if type(event) is HeldEvent and event.holder not in thread.holders:
-            event.settle()
+            event.holder.flush("another thread's wait for an event")
     for holder in tuple(busy_holders):
         if holder not in thread.holders:
             holder.yield_to(queue, memories)

@@ -48,7 +48,7 @@ class SavedPlan:
         present = set(graph.kernels)
         if changed := [text for name, text in stored.changes(graph).items() if name in present]:
             raise PlanError(f"The plan was made for other launches: {listing(changed, 4)}. {_ADVICE}")
-        plan, refusals = plan.with_options(**stored.options), []
+        plan, refusals = plan.with_options(**stored.options), list[Refusal]()
         for assumption in stored.assumptions:
             if present.issuperset(assumption.nodes):
                 if edited := assumption.changed(graph):
@@ -81,7 +81,7 @@ def saved_plan(plan: Plan | str | os.PathLike[str]) -> SavedPlan:
 
 
 def _first_uses(plan: Plan) -> tuple[Use, ...]:
-    graph, found = plan.graph, {}
+    graph, found = plan.graph, dict[str, Use]()
     for node in (graph[name] for name in graph.kernels):
         is_upload = any(graph[operand].op == "constant" for operand in node.inputs)
         for place, argument in enumerate(
@@ -113,13 +113,14 @@ class Follower:
     def flushed(self, commands: Sequence[Command], names: Sequence[str]) -> None:
         self._commands.update(zip(names, commands, strict=True))
 
-    def temporaries(self) -> list[Any]:
+    def temporaries(self, block: FrameType | None) -> list[Any]:
         """At the end of the region. Raises PlanError unless it held the plan's launches."""
         if self._commands.keys() != self.saved.launches:
             changes = [f"{name} is new" for name in self._commands if name not in self.saved.launches]
             changes += [f"{name} is gone" for name in sorted(self.saved.launches - self._commands.keys())]
             raise PlanError(f"The plan was made for other launches: {listing(changes, 4)}. {_ADVICE}")
         if self._uses is None:
+            self._storages.name_last(block)
             self._uses = self.saved.uses_at[self._site] = self._looked_up()
         found = [dict(self._commands[name].placed).get(place) for name, place in self._uses]
         if any(each is None for each in found):

@@ -6,20 +6,21 @@ from typing import Any
 
 import numpy as np
 import pyopencl as cl
+import pyopencl._cl as _cl
 from numpy.typing import NDArray
 
 from ...errors import CaptureError
 from ...runtime.memory import host_empty
 from .storages import Storage
 
+Span = tuple[int, int]
+"""A first byte and an end."""
+
 _HIDDEN = cl.mem_flags.HOST_NO_ACCESS | cl.mem_flags.HOST_WRITE_ONLY
 
 
 class Snapshot:
-    def __init__(
-        self, storage: Storage, queue: Any, wait_for: Any, span: tuple[int, int] | None = None
-    ) -> None:
-        """`span` is a first byte and an end, if not all is wanted."""
+    def __init__(self, storage: Storage, queue: Any, wait_for: Any, span: Span | None = None) -> None:
         start, end = span or (0, storage.nbytes)
         self.queue, memory = queue, storage.handle
         self.trails = False
@@ -35,11 +36,11 @@ class Snapshot:
                     queue, staging, memory, byte_count=data.size, wait_for=wait_for, **where
                 )
             else:
-                done = cl._cl._enqueue_copy_image_to_buffer(
+                done = _cl._enqueue_copy_image_to_buffer(
                     queue, memory, staging, offset=0, wait_for=wait_for, **where
                 )
             memory, where, wait_for = staging, {}, [done]
-        read: Any = cl._cl._enqueue_read_image if "region" in where else cl._cl._enqueue_read_buffer
+        read: Any = _cl._enqueue_read_image if "region" in where else _cl._enqueue_read_buffer
         self.event = read(queue, memory, hostbuf=data, wait_for=wait_for, is_blocking=False, **where)
         if queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
             cl.enqueue_barrier(queue, [self.event])

@@ -12,8 +12,8 @@ from weakref import WeakSet, WeakValueDictionary
 import pyopencl as cl
 
 from ...frontends.opencl.accesses import UnanalysableError
-from ...frontends.opencl.calls import Code
-from ...frontends.opencl.parsing import describe_program, parameters
+from ...frontends.opencl.calls import Code, SamplerArgument
+from ...frontends.opencl.parsing import describe_program, parameters, parse
 from ...frontends.opencl.syntax import Variable
 from ...frontends.opencl.types import Pointer, Special
 from ...runtime.macros import driver_macros
@@ -42,7 +42,7 @@ class Source:
 
 
 _sources: WeakValueDictionary[tuple[Code, str], Source] = WeakValueDictionary()
-_programs: OrderedDict[tuple[int, int, str], tuple[cl.Program, Code, list[Source]]] = OrderedDict()
+_programs: OrderedDict[tuple[int, int, str], tuple[Any, Code, dict[str, Built]]] = OrderedDict()
 """Holding a program keeps its address from being used again."""
 _lock = threading.RLock()
 
@@ -53,38 +53,38 @@ def source_for(code: Code, name: str) -> Source:
 
 
 class Built:
-    """A kernel as it was built for one device."""
+    """A kernel of a program, as it was built for one device. A kernel object would prevent another build."""
 
-    def __init__(self, kernel: Any, device: Any) -> None:
-        self.program = kernel.program
-        self.context = kernel.context.int_ptr
-        self.options = build_options(self.program, device)
-        key = self.program.int_ptr, device.int_ptr, self.options
-        with _lock:
-            if key not in _programs:
-                _programs[key] = self.program, _code(kernel, device, self.options), []
-            _programs.move_to_end(key)
-            _, code, used = _programs[key]
-            self.source = source_for(code, kernel.function_name)
-            if self.source not in used:
-                used.append(self.source)
-            if len(_programs) > _MAX_PROGRAMS:
-                _programs.popitem(last=False)
-        info = cl.kernel_work_group_info
-        self.max_group = kernel.get_work_group_info(info.WORK_GROUP_SIZE, device)
-        self.required_group = tuple(kernel.get_work_group_info(info.COMPILE_WORK_GROUP_SIZE, device))
+    def __init__(self, source: Source, program: Any, device: Any) -> None:
+        self.source, self.program = source, program
+        self.context = program.context.int_ptr
+        # What a kernel says of its local memory depends on its arguments, so a new one is asked.
+        ask, info = cl.Kernel(program, source.name).get_work_group_info, cl.kernel_work_group_info
+        self.max_group = ask(info.WORK_GROUP_SIZE, device)
+        self.required_group = tuple(ask(info.COMPILE_WORK_GROUP_SIZE, device))
         self.max_extents = tuple(device.max_work_item_sizes)
-        self.spare_local_bytes = device.local_mem_size - kernel.get_work_group_info(
-            info.LOCAL_MEM_SIZE, device
-        )
-        self.has_state = _has_variables(self.program, device)
+        self.spare_local_bytes = device.local_mem_size - ask(info.LOCAL_MEM_SIZE, device)
+        self.has_state = _has_variables(program, device) and not _is_parsed(source)
+        self.samplers: dict[SamplerArgument, Any] = {}
+        """PoCL does not keep a sampler alive for the launches that are queued with it."""
         self.ranges: dict[tuple[Any, ...], Any] = {}
         """The ranges that were found to be valid, by the arguments that gave them."""
 
 
-def build_options(program: Any, device: Any) -> str:
-    options: str = program.get_build_info(device, cl.program_build_info.OPTIONS)
-    return options
+def built_of(kernel: Any, device: Any) -> Built:
+    program, name = kernel.program, kernel.function_name
+    options = program.get_build_info(device, cl.program_build_info.OPTIONS)
+    key = program.int_ptr, device.int_ptr, options
+    with _lock:
+        if key not in _programs:
+            _programs[key] = program, _code(kernel, device, options), {}
+        _programs.move_to_end(key)
+        _, code, kernels = _programs[key]
+        if name not in kernels:
+            kernels[name] = Built(source_for(code, name), program, device)
+        if len(_programs) > _MAX_PROGRAMS:
+            _programs.popitem(last=False)
+        return kernels[name]
 
 
 def _has_variables(program: Any, device: Any) -> bool:
@@ -93,6 +93,15 @@ def _has_variables(program: Any, device: Any) -> bool:
         return bool(program.get_build_info(device, cl.program_build_info.GLOBAL_VARIABLE_TOTAL_SIZE))
     except (cl.Error, AttributeError):  # before OpenCL 2.0
         return False
+
+
+def _is_parsed(source: Source) -> bool:
+    """Our parser takes no such variables, and a driver may count constant tables among them."""
+    try:
+        parse(source.code, source.name)
+    except UnanalysableError:
+        return False
+    return True
 
 
 def _code(kernel: Any, device: Any, options: str) -> Code:

@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
+from types import FrameType
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
+import pyopencl._cl as _cl
 from pyopencl.array import Array
 
 from ...errors import ArgumentError
 from ...graph.images import ImageFormat
 from ...graph.node import DType, Shape
 from ...graph.recorded import Extent, extent
+from .frames import described
 
 Stretch = tuple[int, int, int]
 """The number of a storage, an offset in it and a size, in bytes."""
 
 _BUFFER, _USE_HOST_PTR = cl.mem_object_type.BUFFER, cl.mem_flags.USE_HOST_PTR
+_SIZE, _FLAGS, _PARENT = cl.mem_info.SIZE, cl.mem_info.FLAGS, cl.mem_info.ASSOCIATED_MEMOBJECT
+_ask: Any = cl.MemoryObjectHolder.get_info
 _KINDS, _CHANNELS = cl.mem_object_type, cl.channel_type
 _EXTENTS = {
     _KINDS.IMAGE1D: ("width",),
@@ -38,30 +44,34 @@ _CHANNEL_DTYPES = {
 class Storage:
     """A buffer that is no sub-buffer, or an image."""
 
-    __slots__ = ("array", "handle", "image", "is_pooled", "name", "nbytes", "objects", "on_host", "shares")
+    image: ImageFormat | None = None
+    on_host = False
+    shares = False
+    """Whether another storage may have the same bytes."""
+    is_pooled = False
+    name: str | None = None
+    array: tuple[Shape, DType] | None = None
+    """Of an image, or of the PyOpenCL array that it holds."""
 
-    def __init__(self, handle: Any) -> None:
-        self.handle = handle
-        self.objects: list[Any] = []
+    def __init__(self, handle: Any, user: Any) -> None:
+        self.handle, self.nbytes = handle, _ask(handle, _SIZE)
+        self.objects = [user]
         """The user's objects for it and its parts, which may own the memory."""
-        self.image: ImageFormat | None = None
-        self.on_host = bool(handle.flags & _USE_HOST_PTR)
-        self.shares = self.on_host
-        """Whether another storage may have the same bytes."""
-        self.is_pooled = type(handle) is cl._cl.PooledBuffer
-        self.name: str | None = None
-        self.array: tuple[Shape, DType] | None = None
-        """Of the PyOpenCL array that it holds."""
-        if isinstance(handle, cl.Image):
+        if _ask(handle, _FLAGS) & _USE_HOST_PTR:
+            self.on_host = self.shares = True
+        if type(handle) is not cl.Buffer:
+            self._examine(handle)
+
+    def _examine(self, handle: Any) -> None:
+        self.is_pooled = type(handle) is _cl.PooledBuffer
+        if handle.type in _EXTENTS:
             form = handle.format
             extents = tuple(getattr(handle, side) for side in _EXTENTS[handle.type])
             self.image = ImageFormat(handle.type, form.channel_order, form.channel_data_type, extents)
             dtype = np.dtype(_CHANNEL_DTYPES.get(form.channel_data_type, "u1"))
             self.array = (*extents[::-1], handle.element_size // dtype.itemsize), dtype
-            self.nbytes = int(np.prod(extents)) * handle.element_size
+            self.nbytes = math.prod(extents) * handle.element_size
             self.shares = self.on_host or handle.associated_memobject is not None
-        else:
-            self.nbytes = handle.size
 
     def retain(self) -> None:
         """Take a handle of our own, which the user's `release` leaves valid."""
@@ -78,37 +88,39 @@ class Storage:
 class Storages:
     """Numbers storages in the order of their first use, and keeps them alive."""
 
-    __slots__ = ("_numbers", "_stretches", "all", "has_shared", "nbytes")
+    __slots__ = ("_numbers", "all", "has_shared", "nbytes", "stretches")
 
     def __init__(self) -> None:
         self.all: list[Storage] = []
         self.has_shared = False
         self.nbytes = 0
-        self._numbers: dict[int, int] = {}
-        self._stretches: dict[int, Stretch] = {}
+        self.stretches: dict[int, Stretch] = {}
         """By the identity of the user's object."""
+        self._numbers: dict[int, int] = {}
 
     def add(self, memory: Any) -> Stretch:
-        if (stretch := self._stretches.get(id(memory))) is not None:
+        if (stretch := self.stretches.get(id(memory))) is not None:
             return stretch
-        root, offset = root_of(memory)
-        number = self._numbers.setdefault(root.int_ptr, len(self.all))
-        if number == len(self.all):
-            self.all.append(storage := Storage(root))
+        root, offset = (memory, 0) if _ask(memory, _PARENT) is None else root_of(memory)
+        count = len(self.all)
+        if (number := self._numbers.setdefault(root.int_ptr, count)) == count:
+            self.all.append(storage := Storage(root, memory))
             self.has_shared |= storage.shares
             self.nbytes += storage.nbytes
-        storage = self.all[number]
-        if memory is not storage.handle or not storage.objects:
-            storage.objects.append(memory)
-        stretch = self._stretches[id(memory)] = (
-            number,
-            offset,
-            storage.nbytes if root is memory else memory.size,
-        )
+        else:
+            (storage := self.all[number]).objects.append(memory)
+        nbytes = storage.nbytes if root is memory else memory.size
+        stretch = self.stretches[id(memory)] = number, offset, nbytes
         return stretch
 
+    def name_last(self, block: FrameType | None) -> None:
+        """Look for the names that buffers got only after their first use, as `c` does in `c = a + b`."""
+        for storage in self.all:
+            if storage.name is None and storage.objects[0].int_ptr == storage.handle.int_ptr:
+                storage.name = described(storage.objects[0], block)[0]
+
     def find(self, memory: Any) -> int | None:
-        if (stretch := self._stretches.get(id(memory))) is not None:
+        if (stretch := self.stretches.get(id(memory))) is not None:
             return stretch[0]
         return self._numbers.get(root_of(memory)[0].int_ptr)
 
@@ -132,10 +144,11 @@ def _overlap(first: Extent, second: Extent) -> bool:
 
 def named_temporaries(temporaries: Any) -> list[tuple[Any, int, int | None]]:
     """For each of the user's temporaries, its buffer or image, and the start and size of an array in that."""
-    if isinstance(temporaries, cl.MemoryObjectHolder | Array):
-        temporaries = [temporaries]
-    if not isinstance(temporaries, Iterable) or isinstance(temporaries, str | np.ndarray):
-        raise ArgumentError(f"temporaries is a list of buffers, not {type(temporaries).__name__}.")
+    if type(temporaries) not in (list, tuple):
+        if isinstance(temporaries, cl.MemoryObjectHolder | Array):
+            temporaries = [temporaries]
+        elif not isinstance(temporaries, Iterable) or isinstance(temporaries, str | np.ndarray):
+            raise ArgumentError(f"temporaries is a list of buffers, not {type(temporaries).__name__}.")
     found: list[tuple[Any, int, int | None]] = []
     for each in temporaries:
         if isinstance(each, cl.MemoryObjectHolder):
@@ -159,7 +172,10 @@ def temporary_stretches(
     """Where temporaries lie. Those that no command has used are left out."""
     found = []
     for memory, start, nbytes in named:
-        if (number := storages.find(memory)) is not None:
-            _, offset, whole = storages.add(memory)
+        stretch = storages.stretches.get(id(memory))
+        if stretch is None and storages.find(memory) is not None:
+            stretch = storages.add(memory)
+        if stretch is not None:
+            number, offset, whole = stretch
             found.append((number, offset + start, whole if nbytes is None else nbytes))
     return tuple(sorted(found))
