@@ -25,6 +25,8 @@ class DeviceSpec:
     max_allocation_bytes: int
     max_argument_bytes: int
     has_float64: bool
+    has_tensor_cores: bool = False
+    """Those of NVIDIA, from Ampere on."""
 
     @property
     def kind(self) -> str:

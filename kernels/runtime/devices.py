@@ -64,6 +64,7 @@ def _describe(handle: cl.Device, device_id: str) -> DeviceSpec:
         max_allocation_bytes=handle.max_mem_alloc_size,
         max_argument_bytes=handle.max_parameter_size,
         has_float64="cl_khr_fp64" in handle.extensions.split(),
+        has_tensor_cores=is_nvidia and handle.compute_capability_major_nv >= 8,
     )
 
 

@@ -30,6 +30,8 @@ class Builder:
         """How many values it makes before it raises TooLargeError."""
         self.node = ""
         """The node that new values are made for."""
+        self.epoch = 0
+        """Loads from memory that the kernel also writes are shared only within one epoch."""
         self.values: dict[tuple[Any, ...], Value] = {}
         self.reads: dict[Value, tuple[Index, ...]] = {}
         """The index of each load by axis, before it is kept in bounds."""
@@ -46,6 +48,8 @@ class Builder:
     ) -> Value:
         # The repr tells -0.0 from 0.0, and makes NaN equal to itself.
         key = (op, *args, dtype, index, repr(detail) if op == "literal" else detail)
+        if op == "load" and detail.role != "node":
+            key += (self.epoch,)
         if key in self.values:
             return self.values[key]
         if len(self.values) >= self.limit:

@@ -181,6 +181,37 @@ class MultiplyAdd:
     right: Value
 
 
+Word: TypeAlias = tuple[Value | Register, int]
+"""32 bits, by their number: a pair of lanes of a float16 vector, or else one lane."""
+
+
+@dataclass(frozen=True)
+class MatrixMultiply:
+    """A warp adds the product of a 16-row and an 8-column tile to lanes of its registers, in float32.
+
+    Which work-item has which element is as for PTX's `mma`: `m16n8k16` for f16, and `m16n8k8` for tf32.
+    """
+
+    sums: tuple[tuple[Register, int], ...]
+    left: tuple[Word, ...]
+    right: tuple[Word, ...]
+    kind: Literal["f16", "tf32"] = "f16"
+
+
+@dataclass(frozen=True)
+class LoadWords:
+    """Declare scalar registers and fill them with operands for a MatrixMultiply.
+
+    From global memory that the kernel does not write, these are consecutive words. From local memory, each is a
+    share of an 8 by 8 matrix of 16-bit elements, whose rows are at the `index` of eight work-items.
+    """
+
+    registers: tuple[Register, ...]
+    buffer: Buffer
+    index: Index
+    transposed: bool = False
+
+
 @dataclass(frozen=True)
 class AtomicAdd:
     """Add a scalar of 4 or 8 bytes to an element that other work-items may add to as well."""
@@ -239,6 +270,8 @@ Statement: TypeAlias = (
     | Declare
     | Accumulate
     | MultiplyAdd
+    | MatrixMultiply
+    | LoadWords
     | AtomicAdd
     | Barrier
     | Combine
@@ -265,6 +298,8 @@ class Kernel:
     """A work-item's number within its group."""
     flops: int = 0
     """Those of the group that are known to fall to this launch."""
+    matrices: bool = False
+    """Whether it uses tensor cores. It may then also store vectors of float16 to local memory, for LoadWords."""
 
     @property
     def local_size(self) -> int:

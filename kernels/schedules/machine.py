@@ -24,6 +24,10 @@ class Machine:
         return self.target == "cpu"
 
     @property
+    def has_tensor_cores(self) -> bool:
+        return self.target == "nvidia" and self.device.has_tensor_cores
+
+    @property
     def item(self) -> Var:
         """A work-item's number in its group. On a CPU, a group is one work-item with a long run of work."""
         largest = 1 << self.device.max_work_group_size.bit_length() - 1

@@ -13,6 +13,7 @@ from ..graph.node import DType
 from ..schedules.ir import Buffer, Kernel
 from .indices import NarrowIndexError
 from .macros import definitions
+from .matrices import MatrixPrinter
 from .printer import Printer
 from .text import identifier
 from .values import ValuePrinter
@@ -40,10 +41,11 @@ class Source:
 
 def emit(kernel: Kernel, name: str, target: str, in_place: Mapping[str, str]) -> Source:
     """`in_place` maps results to the buffers that they overwrite."""
+    printer = MatrixPrinter if kernel.matrices else ValuePrinter
     try:
-        return _emit(kernel, name, ValuePrinter(target, "long" if target == "cpu" else "int", in_place))
+        return _emit(kernel, name, printer(target, "long" if target == "cpu" else "int", in_place))
     except NarrowIndexError:
-        return _emit(kernel, name, ValuePrinter(target, "long", in_place))
+        return _emit(kernel, name, printer(target, "long", in_place))
 
 
 def _passed_as(dtype: DType) -> DType:
@@ -56,7 +58,8 @@ def _emit(kernel: Kernel, name: str, values: ValuePrinter) -> Source:
     scratch = printer.collectives.scratch
     lines = [f"    __local {ctype} {array}[{length}];" for (ctype, length), (array, _) in scratch.items()]
     for buffer, array in values.on_chip.items():
-        declaration = f"{speller.ctype(buffer.dtype, 1)} {array}[{math.prod(buffer.shape)}]"
+        ctype = "ushort" if buffer.dtype == np.float16 else speller.ctype(buffer.dtype, 1)
+        declaration = f"{ctype} {array}[{math.prod(buffer.shape)}]"
         lines.append(f"    __{buffer.role} {declaration} __attribute__((aligned(64)));")
     if values.target == "gpu" and kernel.local_size > 1:
         lines.append("    FK_CAREFUL_BARRIERS();")

@@ -1,5 +1,7 @@
 """Macros and functions that depend on the driver."""
 
+from . import matrices
+
 _ATOMIC_ADD = """\
 #ifndef FK_ADD_{kind}
 #define FK_ADD_{kind}
@@ -35,6 +37,7 @@ def _atomic_add(kind: str, ptx: str, constraint: str) -> str:
 
 
 _DEFINITIONS = {
+    **matrices.DEFINITIONS,
     "fk_add_float(": _atomic_add("float", "f32", "f"),
     "fk_add_double(": _atomic_add("double", "f64", "d"),
     "fk_add_int(": _atomic_add("int", "u32", "r"),

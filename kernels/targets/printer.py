@@ -7,6 +7,7 @@ from typing import assert_never
 
 from ..schedules import ir
 from .collectives import Collectives
+from .matrices import MatrixPrinter
 from .values import BOOL, ValuePrinter
 
 
@@ -87,6 +88,12 @@ class Printer:
                 name, dtype, width = values.register(register), register.dtype, register.width
                 args = [values.operand(left, width), values.operand(right, width), name]
                 line(f"{name} = {self.speller.operation('fma', args, [dtype] * 3, dtype, width)};")
+            case ir.MatrixMultiply():
+                assert isinstance(values, MatrixPrinter)
+                values.multiply(statement)
+            case ir.LoadWords():
+                assert isinstance(values, MatrixPrinter)
+                values.load_words(statement)
             case ir.AtomicAdd(buffer, index, value):
                 address = f"{values.pointer(buffer, write=True)} + ({self.index(index)})"
                 line(f"fk_add_{self.speller.storage(value.dtype)}({address}, {values.name(value)});")

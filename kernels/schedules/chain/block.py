@@ -9,7 +9,7 @@ import numpy as np
 from ..builder import Builder
 from ..index import ZERO, Index, Var, constant, unflatten
 from ..ir import Bind, Block, Buffer, Loop, Statement, Store, Value
-from ..machine import ceil_div
+from ..machine import Machine, ceil_div
 from ..scope import below, guarded
 from .holding import RowLowering
 from .phases import Held
@@ -17,9 +17,11 @@ from .structure import Structure
 
 
 class RowBlock:
-    def __init__(self, structure: Structure, rows: int, groups: int, arrays: Mapping[Held, Buffer]) -> None:
+    def __init__(
+        self, structure: Structure, machine: Machine, rows: int, groups: int, arrays: Mapping[Held, Buffer]
+    ) -> None:
         self.structure, self.rows, self.arrays = structure, rows, arrays
-        self.machine = structure.subgraph.machine
+        self.machine = machine
         self.group = Var("group", groups - 1)
         self.number = Var("block", ceil_div(structure.count, rows) - 1)
         self.first = self.number.index * rows
@@ -27,6 +29,14 @@ class RowBlock:
         """How many of its rows exist. The others repeat the last, and count for nothing."""
         self.is_later = self.number.index - groups
         """A test for whether the work-group has had a block before."""
+
+    def in_turn(self, body: Block) -> Block:
+        """The body for each of the work-group's blocks."""
+        if self.number.high == self.group.high:
+            return (Bind(self.number, self.group.index), *body)
+        return (
+            Loop(self.number, self.group.index, constant(self.number.high + 1), self.group.high + 1, body),
+        )
 
     def each(self, variables: Sequence[Var], body: Sequence[Statement]) -> Block:
         """The body for all values of the variables. Neighbouring work-items differ in the last."""

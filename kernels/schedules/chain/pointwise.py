@@ -154,7 +154,7 @@ def _require_gathered(values: Sequence[Value], builder: Builder) -> None:
 
 
 def _widest(width: int, build: Callable[[int], Block]) -> Block:
-    """With vectors, unless their lanes lie too far apart, or hide from the indices that they stay in a row."""
+    """With vectors, unless their lanes lie too far apart, or it cannot be seen that they stay in a row."""
     try:
         return build(width)
     except (OtherRowError, _TooScatteredError):

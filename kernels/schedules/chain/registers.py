@@ -6,16 +6,17 @@ import math
 from collections.abc import Iterator
 from functools import cached_property
 
+from ..builder import Builder
 from ..index import ZERO, Index, Var, constant, unflatten
 from ..ir import Barrier, Bind, Block, Buffer, Kernel, Loop, Nest, Statement, Store
-from ..machine import ceil_div
+from ..machine import Machine, ceil_div
 from ..scope import below, guarded
 from .block import RowBlock
 from .finishing import carried, partials
 from .phases import Outer, Phase, Product, Scatter, Total
 from .pointwise import pointwise, total
 from .products import needs_packing, outer, packing, product
-from .storage import Storage, block_rows
+from .storage import Storage, block_rows, lives
 from .structure import Structure
 
 _PRIVATE_WEIGHT_BYTES = 512 << 10
@@ -28,7 +29,7 @@ class PlainChain:
     def __init__(self, structure: Structure) -> None:
         self.structure, self.machine = structure, structure.subgraph.machine
         self.rows = block_rows(structure)
-        self.storage = Storage(structure, structure.phases, self.rows)
+        self.storage = Storage(self.machine, lives(structure.phases), self.rows)
         blocks, units = ceil_div(structure.count, self.rows), self.machine.device.compute_units
         sums = any(isinstance(phase, Outer | Total | Scatter) for phase in structure.phases)
         if self.machine.is_cpu:
@@ -43,7 +44,9 @@ class PlainChain:
 
     @cached_property
     def kernels(self) -> tuple[Kernel, ...]:
-        block = RowBlock(self.structure, self.rows, self.groups, self.storage.arrays(self.groups))
+        block = RowBlock(
+            self.structure, self.machine, self.rows, self.groups, self.storage.arrays(self.groups)
+        )
         packed = dict(self._packed())
         tables = dict.fromkeys(self.partials[phase] for phase in self.partials if isinstance(phase, Scatter))
 
@@ -57,23 +60,18 @@ class PlainChain:
             if self.machine.is_cpu:
                 first += block.each([k, column], body)
             else:
-                earlier.append(self._everywhere([k, column], body))
+                earlier.append(everywhere([k, column], body, self.machine.item))
         for table in tables:
-            element = Var("element", math.prod(table.shape[1:]) - 1)
-            start = block.group.index * (element.high + 1) if self._own_tables else ZERO
-            clear = (Store(table, start + element.index, block.builder(1).literal(0, table.dtype), None),)
             if self._own_tables:
-                first += block.each([element], clear)
+                element = Var("element", math.prod(table.shape[1:]) - 1)
+                first += block.each(
+                    [element], _zero(table, block.group.index * (element.high + 1) + element.index)
+                )
             else:
-                earlier.append(self._everywhere([element], clear))
+                earlier.append(clearing(table, self.machine))
 
         body = tuple(each for phase in self.structure.phases for each in self._phase(block, phase, packed))
-        blocks = block.number.high + 1
-        if blocks == self.groups:
-            turns: Block = (Bind(block.number, block.group.index), *body)
-        else:
-            turns = (Loop(block.number, block.group.index, constant(blocks), self.groups, body),)
-        main = Kernel((Nest(block.group, (*first, *turns)),), self.machine.item)
+        main = Kernel((Nest(block.group, (*first, *block.in_turn(body))),), self.machine.item)
         return (Kernel(tuple(earlier), self.machine.item), main) if earlier else (main,)
 
     def _packed(self) -> Iterator[tuple[Product, Buffer]]:
@@ -104,8 +102,14 @@ class PlainChain:
                 body = pointwise(block, phase, probe, self.partials.get(phase))
         return body if self.machine.is_cpu else (*body, Barrier(scratch=bool(self.storage.spilled)))
 
-    def _everywhere(self, variables: list[Var], body: Block) -> Nest:
-        return everywhere(variables, body, self.machine.item, 4096 if self.machine.is_cpu else 1)
+
+def clearing(table: Buffer, machine: Machine) -> Nest:
+    element = Var("element", math.prod(table.shape) - 1)
+    return everywhere([element], _zero(table, element.index), machine.item, 4096 if machine.is_cpu else 4)
+
+
+def _zero(table: Buffer, index: Index) -> Block:
+    return (Store(table, index, Builder().literal(0, table.dtype), None),)
 
 
 def everywhere(variables: list[Var], body: Block, item: Var, turns: int = 1) -> Nest:

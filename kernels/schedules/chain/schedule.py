@@ -15,13 +15,14 @@ from .finishing import remainder
 from .phases import Emit, Outer, Product
 from .registers import PlainChain
 from .structure import Structure
+from .tensor import TensorChain, suits_tensor_cores
 
 
 class Chain:
     def __init__(self, subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check]) -> None:
         subgraph = replace(subgraph, machine=subgraph.machine.for_rows_of(0))
         self.structure = structure = _structure(subgraph, stored, owed)
-        self._code = PlainChain(structure)
+        self._code = TensorChain(structure) if suits_tensor_cores(structure) else PlainChain(structure)
         rest = remainder(structure, self._code.partials)
         longest = max((buffer.shape[0] for buffer in self._code.partials.values()), default=0)
         self.rest = replace(rest, machine=rest.machine.for_rows_of(longest))
@@ -63,16 +64,20 @@ class Chain:
 
 
 def _structure(subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check]) -> Structure:
-    """The rows are one of the first contraction's three extents. Of the refusals, that which got furthest counts."""
+    """The rows are one of the first contraction's three extents. The likeliest gives the refusal."""
     graph = subgraph.graph
     first = graph[
         min((n for n in subgraph.members if graph[n].op == "matmul"), key=graph.position.__getitem__)
     ]
     m, k, n = first.shape[-2], graph[first.inputs[0]].shape[-1], first.shape[-1]
-    errors = []
+    errors, found = [], []
     for count in dict.fromkeys((n, m, k) if n > 16 * m else (m, n, k)):
         try:
-            return Structure(subgraph, max(count, 1), stored, owed)
+            found.append(Structure(subgraph, max(count, 1), stored, owed))
         except UnschedulableError as error:
             errors.append(error)
-    raise max(errors, key=lambda error: graph.position[error.nodes[-1]])
+        if found and (not found[-1].totals or found[-1].count >= n):
+            break
+    if not found:
+        raise errors[0]
+    return min(found, key=lambda structure: bool(structure.totals))

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 from typing import Literal
 
 from ..ir import Buffer
+from ..machine import Machine, ceil_div
 from ..sections import UnschedulableError
 from .finishing import carried
 from .phases import Fill, Held, Phase, Product
@@ -17,7 +18,7 @@ _CPU_BYTES = 768 << 10
 """Of a CPU work-item's stack."""
 _CPU_LAYER_BYTES = 128 << 10
 """What the input and the output of a product may take of a CPU's cache."""
-_GPU_BYTES = 47 << 10
+GPU_BYTES = 47 << 10
 
 
 def lives(phases: Mapping[Phase, Probe]) -> dict[Held, range]:
@@ -38,7 +39,7 @@ def block_rows(structure: Structure) -> int:
     hidden = [held for held in operands if graph.storage[held.node.name] in structure.local]
     widest = max(hidden, key=lambda held: _row_bytes(held, machine.is_cpu), default=None)
     row_bytes = 2 * _row_bytes(widest, machine.is_cpu) if widest else 0
-    room = _CPU_LAYER_BYTES if machine.is_cpu else min(machine.device.local_memory_bytes, _GPU_BYTES)
+    room = _CPU_LAYER_BYTES if machine.is_cpu else min(machine.device.local_memory_bytes, GPU_BYTES)
     choices = (48, 24, 12) if machine.is_cpu else (64, 32, 16)
     fitting = [rows for rows in choices if rows * row_bytes <= room]
     if widest and not fitting:
@@ -52,8 +53,8 @@ def block_rows(structure: Structure) -> int:
 
 
 def pitch(held: Held, is_cpu: bool) -> int:
-    """From one row to the next. On a GPU, neighbouring rows start in different banks."""
-    width = held.rows.width
+    """From one row to the next. A GPU's has room for whole vectors, and the next starts in another bank."""
+    width = held.rows.width if is_cpu else ceil_div(held.rows.width, 8) * 8
     return width + 4 if not is_cpu and width % 16 == 0 else width
 
 
@@ -62,22 +63,19 @@ def _row_bytes(held: Held, is_cpu: bool) -> int:
 
 
 class Storage:
-    """Values that do not live at the same time share an array. If they do not all fit, those that wait longest,
+    """Values that do not live at the same time share an array. If not all fit, those that wait longest,
     as activations do for the backward pass, go to a stretch of global memory that stays in the cache."""
 
-    def __init__(self, structure: Structure, phases: Mapping[Phase, Probe], rows: int) -> None:
-        machine = structure.subgraph.machine
-        self._is_cpu, self._rows, self._lives = machine.is_cpu, rows, lives(phases)
-        room = _CPU_BYTES if machine.is_cpu else min(machine.device.local_memory_bytes, _GPU_BYTES)
-        by_wait = sorted(
-            self._lives, key=lambda held: len(self._lives[held]) * _row_bytes(held, self._is_cpu)
-        )
-        kept: list[Held] = []
-        for held in sorted(by_wait, key=lambda held: len(self._lives[held])):
-            if _bytes(self._arrays([*kept, held], "local", 1).values()) <= room:
-                kept.append(held)
-        self._kept = kept
-        self.spilled = [held for held in self._lives if held not in kept]
+    def __init__(
+        self, machine: Machine, spans: Mapping[Held, range], rows: int, taken_bytes: int = 0
+    ) -> None:
+        self._is_cpu, self._rows, self._lives = machine.is_cpu, rows, spans
+        room = _CPU_BYTES if machine.is_cpu else min(machine.device.local_memory_bytes, GPU_BYTES)
+        self._kept: list[Held] = []
+        for held in sorted(spans, key=lambda held: (len(spans[held]), held.rows.width)):
+            if _bytes(self._arrays([*self._kept, held], "local", 1).values()) <= room - taken_bytes:
+                self._kept.append(held)
+        self.spilled = [held for held in spans if held not in self._kept]
 
     def arrays(self, groups: int) -> dict[Held, Buffer]:
         """Each is `[copies, rows, pitch]`."""

@@ -1,4 +1,4 @@
-"""Groups of users' kernels: what fuses, how, and what is refused. Every result is compared with a plain run."""
+"""Groups of users' kernels: what fuses, how, and what is refused. Results are compared with a plain run."""
 
 import numpy as np
 import pyopencl as cl

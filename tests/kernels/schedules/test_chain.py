@@ -1,0 +1,178 @@
+"""The chain schedule, for both styles of code, against NumPy."""
+
+import numpy as np
+import pytest
+
+import fusion_kernels as fk
+
+pytestmark = pytest.mark.parametrize("target", [None, "gpu"])
+
+
+def normal(*shape, dtype=np.float32, scale=1.0):
+    return (scale * np.random.default_rng(shape).standard_normal(shape)).astype(dtype)
+
+
+def layers(*widths, dtype=np.float32):
+    pairs = enumerate(zip(widths, widths[1:], strict=False))
+    return [
+        (normal(n + 1, a, b, dtype=dtype, scale=a**-0.5)[n], normal(n + 1, b, dtype=dtype, scale=0.1)[n])
+        for n, (a, b) in pairs
+    ]
+
+
+def relu(x):
+    return np.maximum(x, 0)
+
+
+def mlp(x, weights, activation=relu):
+    for w, b in weights[:-1]:
+        x = activation(x @ w + b)
+    return x @ weights[-1][0] + weights[-1][1]
+
+
+def fused(target, function, *args, most=1):
+    program = fk.Plan(fk.trace(function, *args)).with_options(target=target).fuse("*").compile()
+    check = program.verify()
+    assert check.ok, check.failures
+    # A GPU may prepare the weights in a launch of their own.
+    assert len(program.launches) <= most + (program.plan.device.kind != "cpu" or target == "gpu")
+    return program
+
+
+@pytest.mark.parametrize(
+    ("rows", "widths", "dtype"),
+    [
+        (1000, (3, 64, 64, 3), np.float32),
+        (1, (20, 17, 33, 10), np.float32),
+        (64, (64, 64, 64), np.float32),
+        (131, (300, 128, 16, 1), np.float32),
+        (203, (5, 32, 24, 70), np.float64),
+        (333, (3, 64, 48, 16, 4), np.float16),
+        (512, (32, 128, 128, 32), np.float16),
+    ],
+)
+def test_any_batch_and_widths(target, rows, widths, dtype):
+    x, weights = normal(rows, widths[0], dtype=dtype), layers(*widths, dtype=dtype)
+    program = fused(target, lambda x, weights: mlp(x, weights, np.tanh), x, weights)
+    flops = sum(2 * rows * w.size for w, _ in weights)
+    assert flops <= sum(launch.flops for launch in program.launches) < 3 * flops
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_skips_encodings_and_row_reductions(target, dtype):
+    def network(x, weights, last):
+        angles = (x[:, :, None] * 2.0 ** np.arange(4, dtype=dtype)).reshape(len(x), -1)
+        encoded = np.concatenate([x, np.sin(angles), np.cos(angles)], axis=1)
+        h = mlp(encoded, weights[:2])
+        h = h + np.tanh(mlp(h, weights[2:]))
+        h = (h - h.mean(axis=1, keepdims=True)) / h.std(axis=1, keepdims=True)
+        logits = np.concatenate([h, encoded], axis=1) @ last
+        e = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return e / e.sum(axis=1, keepdims=True), h
+
+    weights = layers(18, 32, 32, 32, dtype=dtype)
+    fused(target, network, normal(150, 2, dtype=dtype), weights, normal(50, 10, dtype=dtype, scale=0.1))
+
+
+def test_leading_axes_and_transposed_weights(target):
+    def network(x, a, b):
+        return relu(x @ a.T) @ b.T * x.sum(axis=-1, keepdims=True)
+
+    fused(target, network, normal(5, 13, 24), normal(40, 24), normal(16, 40))
+
+
+def test_samples_in_columns(target):
+    def network(x, a, bias, b):
+        return b @ np.tanh(a @ x + bias[:, None])
+
+    fused(target, network, normal(6, 500), normal(32, 6), normal(32), normal(3, 32))
+
+
+def step(x, y, weights, dtype):
+    def loss(weights):
+        cast = [(w.astype(dtype), b.astype(dtype)) for w, b in weights]
+        return np.mean((mlp(x, cast, np.tanh).astype(np.float32) - y) ** 2)
+
+    value, gradients = fk.value_and_grad(loss)(weights)
+    for pair, gradient in zip(weights, gradients, strict=True):
+        for parameter, slope in zip(pair, gradient, strict=True):
+            parameter -= 0.5 * slope
+    return value
+
+
+@pytest.mark.parametrize(
+    ("rows", "widths", "dtype"),
+    [
+        (64, (64, 64, 64), np.float32),
+        (1001, (3, 32, 32, 1), np.float32),
+        (700, (5, *[64] * 5, 3), np.float32),
+        (9, (7, 10, 3), np.float32),
+        (777, (3, 64, 32, 3), np.float16),
+    ],
+)
+def test_a_training_step_is_a_few_launches(target, rows, widths, dtype):
+    args = normal(rows, widths[0], dtype=dtype), normal(rows, widths[-1]), layers(*widths), dtype
+    fused(target, step, *args, most=3)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_a_table_is_gathered_and_trained_in_the_chain(target, dtype):
+    def train(table, cells, shares, w, v):
+        def loss(table, w):
+            features = (table.astype(dtype)[cells] * shares[..., None]).sum(axis=2).reshape(len(cells), -1)
+            return np.sum(np.tanh(features @ w.astype(dtype)) @ v, dtype=np.float32)
+
+        return fk.grad(loss, argnums=(0, 1))(table, w)
+
+    cells = np.random.default_rng(0).integers(-50, 50, (300, 8, 4))
+    args = normal(50, 2), cells, normal(300, 8, 4, dtype=dtype), normal(16, 32, scale=0.1)
+    program = fused(target, train, *args, normal(32, 3, dtype=dtype), most=3)
+    cells[299, 7, 3] = 50
+    with pytest.raises(fk.OutOfRangeError):
+        program(*args, normal(32, 3, dtype=dtype))
+
+
+def test_every_combination_over_the_rows(target):
+    def network(x, weights):
+        y = mlp(x, weights)
+        return y.max(axis=0), y.min(), (y > 2).any(axis=0), y.mean(axis=0), (y > 0).sum(), y.argmax(axis=1)
+
+    fused(target, network, normal(999, 8), layers(8, 16, 6), most=3)
+
+
+@pytest.mark.parametrize(
+    ("between", "culprit"),
+    [
+        (lambda h: h - h.mean(axis=0), "mean_1"),
+        (lambda h: np.roll(h, 1, axis=0), "matmul_1"),
+        (lambda h: h[::-1], "matmul_1"),
+        (lambda h: h.T, "matmul_1"),
+    ],
+)
+def test_what_needs_other_rows_is_refused(target, between, culprit):
+    def network(x, a, b):
+        h = x @ a
+        return (between(h) + h) @ b
+
+    plan = fk.Plan(fk.trace(network, normal(32, 8), normal(8, 32), normal(32, 4))).with_options(target=target)
+    (refusal,) = plan.check("*")
+    assert refusal.nodes[0].endswith(culprit)
+    assert refusal.nodes[0] in refusal.fix
+
+
+def test_a_layer_that_is_too_wide_names_the_resource_and_the_cut(target):
+    plan = fk.Plan(fk.trace(mlp, normal(100, 8), layers(8, 16, 4096, 4))).with_options(target=target)
+    (refusal,) = plan.check("*")
+    assert "4,096 wide" in refusal.reason
+    assert "bytes of" in refusal.reason
+    assert refusal.nodes[0] in refusal.fix
+    assert not plan.check(refusal.nearest)
+
+
+def test_intensity_rises_with_each_layer(target):
+    def intensity(depth):
+        graph = fk.trace(mlp, normal(4096, 32), layers(*[32] * (depth + 1)))
+        launches = fk.Plan(graph).with_options(target=target).fuse("*").compile().launches
+        return sum(launch.flops for launch in launches) / sum(launch.moved_bytes for launch in launches)
+
+    assert 1.9 * intensity(1) < intensity(2) < intensity(3) / 1.4
