@@ -98,7 +98,7 @@ def _run(device: DeviceSpec, call: Call, arrays: Sequence[Any], written: Sequenc
         array.base_data if stays else upload(device, download(array) if isinstance(array, Array) else array)
         for array, stays in zip(arrays, resident, strict=True)
     ]
-    entry = cl.Kernel(build_code(device, queue, call.code)[0], call.kernel)
+    entry: Any = cl.Kernel(build_code(device, queue, call.code)[0], call.kernel)
     for place, argument in enumerate(call.arguments):
         if isinstance(argument, MemoryArgument):
             entry.set_arg(place, buffers[argument.operand])
@@ -109,10 +109,8 @@ def _run(device: DeviceSpec, call: Call, arrays: Sequence[Any], written: Sequenc
         else:
             entry._set_arg_null(place)
     _require_local_memory(device, entry, call.kernel)
-    size, local, offset = (
-        extents and extents[: launched.dimensions]
-        for extents in (launched.size, launched.local, launched.offset)
-    )
+    size, offset = launched.size[: launched.dimensions], launched.offset[: launched.dimensions]
+    local = launched.local[: launched.dimensions] if launched.local else None
     waited = [event for array in itertools.compress(arrays, resident) for event in array.events]
     cl.enqueue_nd_range_kernel(queue, entry, size, local, offset, wait_for=waited)
     for number in written:

@@ -33,7 +33,7 @@ def named_nodes(live: Sequence[Value], paths: Mapping[Value, str]) -> dict[Value
 def _names(live: Sequence[Value], paths: Mapping[Value, str]) -> dict[Value, str]:
     prefixes = _prefixes([value.scope for value in live if value not in paths])
     counts: Counter[str] = Counter()
-    names = {}
+    names: dict[Value, str] = {}
     for value in live:
         if value.op == "result":
             names[value] = f"{names[value.inputs[0]]}.{value.stem}"
