@@ -50,7 +50,7 @@ def sources(touch: Touch, before: Sequence[Touch]) -> Sources:
                 if not pairs.is_empty():
                     found.append(Dependence(other, touch, pairs))
         if certain := [other.units.range() for other in own if other.writes and other.access.certain]:
-            remaining = remaining.subtract_range(sets.united(certain)).coalesce()
+            remaining = remaining.subtract_range(sets.explicit_part(sets.united(certain))).coalesce()
             if remaining.is_empty():
                 break
     return Sources(tuple(found), remaining.range())

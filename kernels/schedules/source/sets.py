@@ -7,6 +7,10 @@ from functools import lru_cache, reduce
 
 import islpy as isl
 
+from ...frontends.opencl.symbolic.solver import CONTEXT, attempt
+
+_MOST_PIECES = 8
+
 
 @lru_cache(maxsize=1024)
 def relation(text: str) -> isl.Map:
@@ -26,6 +30,23 @@ def nothing() -> isl.Set:
 
 def united(sets: Iterable[isl.Set]) -> isl.Set:
     return reduce(isl.Set.union, sets, nothing()).coalesce()
+
+
+def explicit_part(points: isl.Set) -> isl.Set:
+    """As much of a set as isl can soon write without hidden variables. Subtracting the rest is too slow."""
+    if all(piece.dim(isl.dim_type.div) == 0 for piece in points.get_basic_sets()):
+        return points
+    return united(_explicit(piece.to_str()) for piece in points.get_basic_sets())
+
+
+@lru_cache(maxsize=1024)
+def _explicit(piece: str) -> isl.Set:
+    def spelled() -> str | None:
+        found = isl.Set.read_from_str(CONTEXT, piece).compute_divs().coalesce()
+        return found.to_str() if found.n_basic_set() <= _MOST_PIECES else None
+
+    text = attempt(spelled)
+    return isl.Set(text) if text else nothing()
 
 
 def joined(maps: Iterable[isl.Map]) -> isl.Map:
