@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyopencl as cl
+import pyopencl._cl as _cl
 
 from ..errors import DeviceError
 from ..frontends.opencl.lexing import is_identifier, lines_of
@@ -57,7 +58,7 @@ _lock = threading.Lock()
 
 
 def driver_macros(device: cl.Device, source: str | bytes, options: str | Sequence[str] | None = ()) -> Macros:
-    """The standard ones follow from the device's info. The driver is asked about others that the program names."""
+    """The standard ones follow from the device's info. The driver is asked about others that are named."""
     words = normalised(options)
     flags = tuple(word for word in words if word.startswith("-cl-"))
     macros, asked = dict(_standard(device)), set[str]()
@@ -101,7 +102,7 @@ def _certain(device: cl.Device) -> frozenset[str]:
 
 @functools.lru_cache(maxsize=256)
 def _doubtful(text: str) -> frozenset[str]:
-    """The names in a text that a driver might define. PoCL, for one, has a macro for each built-in function."""
+    """The names in a text that a driver might define. PoCL has a macro for each built-in function."""
     names = set()
     for line in lines_of(text):
         words = [token.text for token in line]
@@ -111,9 +112,9 @@ def _doubtful(text: str) -> frozenset[str]:
         for word in filter(is_identifier, words[2:] if directive else words):
             if word in _PREPROCESSORS_OWN or word in standard_macros():
                 continue
-            if directive in _CONDITIONALS and word != "defined":
-                if word.startswith("_") or word in KEYWORDS or may_be_builtin(word):
-                    names.add(word)
+            is_tested = directive in _CONDITIONALS and word != "defined"
+            if is_tested and (word.startswith("_") or word in KEYWORDS or may_be_builtin(word)):
+                names.add(word)
             if word.startswith(("__", *_DRIVERS_PREFIXES)) and word not in KEYWORDS:
                 names.add(word)
     return frozenset(name for name in names if not name.startswith("__builtin_"))
@@ -146,15 +147,15 @@ def _probe(device: cl.Device, flags: tuple[str, ...], names: Sequence[str]) -> l
         context = cl.Context([device])
         queue = cl.CommandQueue(context)
         # PyOpenCL's lower layer, which a capture in progress does not watch.
-        program = cl._cl._Program(context, "\n".join(lines))
+        program = _cl._Program(context, "\n".join(lines))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
             program._build(" ".join(flags).encode(), [device])
         out = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=answer)
         (kernel,) = program.all_kernels()
         kernel.set_arg(0, out)
-        cl._cl.enqueue_nd_range_kernel(queue, kernel, (1,), (1,))
-        cl._cl._enqueue_read_buffer(queue, out, answer)
+        _cl.enqueue_nd_range_kernel(queue, kernel, (1,), (1,))
+        _cl._enqueue_read_buffer(queue, out, answer)
     except cl.Error as error:
         raise DeviceError(f"{device.name} could not say which macros it defines:\n{error}") from error
     values = answer.tobytes().decode(errors="replace").split("\n")[: len(names)]

@@ -86,7 +86,8 @@ class _Printer:
             if not function.contracts:
                 self._lines.append(f"{_INDENT}#pragma OPENCL FP_CONTRACT OFF")
             # OpenCL C allows variables in local memory only in a kernel's outermost block.
-            shared = {each.variable: each for each in s.walk(function.body) if _is_local(each)}
+            declared = (each for each in s.walk(function.body) if isinstance(each, s.Declare))
+            shared = {each.variable: each for each in declared if each.variable.space == "local"}
             for declare in shared.values():
                 self._lines.append(f"{_INDENT}{self._declaration(declare)};")
             self._statements(function.body.statements, _INDENT)
@@ -114,7 +115,7 @@ class _Printer:
         text = self._expressions.text
         match node:
             case s.Declare():
-                if not _is_local(node):
+                if node.variable.space != "local":
                     self._lines += _wrapped(f"{self._declaration(node)};", indent)
             case s.Evaluate():
                 self._lines += _wrapped(f"{text(node.expression)};", indent)
@@ -185,10 +186,6 @@ class _Printer:
                 self._lines.append(f"{indent}{label}:{';' * is_bare}")
                 self._statements(case.body, indent + _INDENT)
         self._lines.append(indent + "}")
-
-
-def _is_local(node: s.Syntax) -> bool:
-    return isinstance(node, s.Declare) and node.variable.space == "local"
 
 
 def _wrapped(text: str, indent: str) -> list[str]:

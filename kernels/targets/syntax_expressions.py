@@ -211,8 +211,9 @@ def _unpromoted(node: s.Expression) -> s.Expression:
 
 
 def _unsplatted(node: s.Expression) -> s.Expression:
-    is_splat = isinstance(node, s.Cast) and isinstance(node.type, Vector) and node.implicit
-    return node.operand if is_splat and node.operand.type == node.type.element else node
+    if isinstance(node, s.Cast) and isinstance(node.type, Vector) and node.implicit:
+        return node.operand if node.operand.type == node.type.element else node
+    return node
 
 
 def _reads_badly(op: str, operand: s.Expression) -> bool:

@@ -12,10 +12,11 @@ _WITH_VALUE = ("-D", "-U", "-I")
 def normalised(options: str | bytes | Sequence[str | bytes] | None) -> tuple[str, ...]:
     """One option a word, `-D X` as `-DX`, and `-I` with an absolute path."""
     if isinstance(options, str | bytes):
+        whole = os.fsdecode(options)
         try:
-            options = shlex.split(os.fsdecode(options))
+            options = shlex.split(whole)
         except ValueError:
-            options = [options]
+            options = [whole]
     forced = os.environ.get("PYOPENCL_BUILD_OPTIONS", "")
     text = " ".join(os.fsdecode(option) for option in options or ())
     words = _words(text if text.endswith(forced) else f"{text} {forced}")

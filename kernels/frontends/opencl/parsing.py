@@ -93,9 +93,9 @@ def _unit(code: Code, standard: str) -> Unit:
 def _definition(unit: Unit, kernel: str) -> Cursor:
     if kernel in unit.erased:
         raise unit.erased[kernel]
-    if kernel in unit.kernels and kernel in unit.functions:
-        if definition := unit.functions[kernel][0].definition:
-            return definition
+    declarations = unit.functions.get(kernel) if kernel in unit.kernels else None
+    if declarations and (definition := declarations[0].definition):
+        return definition
     known = ", ".join(unit.kernels) or "none"
     raise unit.fault or UnanalysableError(f"The program has no kernel {kernel!r}. Its kernels: {known}.")
 

@@ -42,6 +42,14 @@ KERNEL(conversions) {
     PUT((uint)-1 > 0); PUT((int)2.9f); PUT(true + true); PUT(sizeof(c + c)); PUT(sizeof(float3) + vec_step(int3));
 }
 
+KERNEL(long_long) {
+    BEGIN;
+    ulong z = n[0] + 0x9E3779B97F4A7C15ULL;
+    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ULL + n[1] * 3LL; WIDE(z);
+    z *= 0xFF51AFD7ED558CCDULL; z ^= 1ULL << 63; WIDE(z);
+    int narrow = n[2]; narrow -= 5LL; PUT(narrow); PUT(z & 0xFFFFULL);
+}
+
 KERNEL(literals) {
     BEGIN;
     BITS(0.1f); BITS(1e-45f); BITS(0x1.8p-3f); BITS(-0.0f); BITS(3.4028235e38f); BITS(1.e10f); BITS(.5);

@@ -130,8 +130,8 @@ def test_samplers_keep_their_flags(queue):
         const sampler_t edge = EDGE, border = flags, copy = given;
         int id = get_global_id(0);
         float x = 4 * f[id];
-        float4 found = (float4)(at(image, smooth, x), at(image, edge, x), at(image, border, x), at(image, copy, x));
-        vstore4(as_uint4(found), id, out);
+        float2 own = (float2)(at(image, edge, x), at(image, border, x));
+        vstore4(as_uint4((float4)(own, at(image, smooth, x), at(image, copy, x))), id, out);
     }}"""
     pixels = np.random.default_rng(1).random((4, 4, 4), np.float32)
     sampler = cl.Sampler(queue.context, True, cl.addressing_mode.MIRRORED_REPEAT, cl.filter_mode.NEAREST)
@@ -146,7 +146,7 @@ def test_samplers_keep_their_flags(queue):
     ],
 )
 def test_build_options_mean_what_they_mean_to_the_driver(queue, options):
-    body = "out[0] = A * B; out[1] = sizeof(C); out[2] = as_uint((float)(f[0] * C)); out[3] = __OPENCL_C_VERSION__;"
+    body = "vstore4((uint4)(A * B, sizeof(C), as_uint((float)(f[0] * C)), __OPENCL_C_VERSION__), 0, out);"
     assert_round_trip(queue, f"{HEAD} {{ {body} }}", options=options)
 
 
@@ -166,7 +166,8 @@ def test_pyopencls_own_headers(queue):
 
 def test_equal_names_from_two_programs_stay_apart(queue):
     first = f"""struct S {{ char a; int b; }}; __constant struct S table[] = {{{{1, 2}}}};
-    {HEAD} {{ __constant int dot = 5; int x = table[0].b, max = 7, half_ = 1; out[0] = x + max + dot + half_; }}"""
+    {HEAD} {{ __constant int dot = 5; int x = table[0].b, max = 7, half_ = 1;
+        out[0] = x + max + dot + half_; }}"""
     second = f"""struct S {{ long b; }}; __constant struct S table[] = {{30}};
     int helper(int table) {{ return table + 1; }}
     {HEAD} {{ int x = max(n[0] * 0, helper(table[0].b)); out[1] = x + dot(2.f, 3.f); }}"""

@@ -68,6 +68,11 @@ class Cursor:
         return api().getCursorType(self.raw)
 
     @property
+    def operator(self) -> str:
+        """Of a binary operation or an assignment."""
+        return text_of(api().getBinaryOperatorKindSpelling(api().getCursorBinaryOperatorKind(self.raw)))
+
+    @property
     def referenced(self) -> Cursor | None:
         return _cursor(api().getCursorReferenced(self.raw))
 

@@ -1,12 +1,13 @@
 """What libclang's cursors leave out: a swizzle's lanes, which parts a `for` has, and how to unroll a loop.
 
-The source cannot tell, since any of it may come from a macro. But clang can print a declaration with its macros
-expanded. That text and the tree are read side by side, and must agree on every loop and every member.
+The source cannot tell, since any of it may come from a macro. But clang can print a declaration with its
+macros expanded. That text and the tree are read side by side, and must agree on every loop and member.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from ..lexing import is_identifier, words_of
@@ -36,7 +37,7 @@ def add_details(declaration: Cursor, root: Cursor) -> str | None:
 
     members = [cursor for word, cursor in marks if word == "."]
     if any(cursor.kind == Kind.SWIZZLE for cursor in members):
-        names = [after for word, after in zip(words, words[1:], strict=False) if word in (".", "->")]
+        names = [after for word, after in pairwise(words) if word in (".", "->")]
         if len(names) != len(members) or any(
             cursor.kind != Kind.SWIZZLE and cursor.name != name
             for cursor, name in zip(members, names, strict=True)

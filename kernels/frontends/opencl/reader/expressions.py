@@ -11,8 +11,10 @@ from ..types import INT, VOID, Array, Pointer, Scalar, Special, Type, Vector
 from ..vocabulary import is_standard_function
 from .cursors import Cursor, Kind
 from .initialisers import Initialisers
-from .libclang import api, decoded, text_of
+from .libclang import api, decoded
 from .places import Places
+from .types import is_const
+from .wide import keeps_low_bits, low_bits
 
 if TYPE_CHECKING:
     from .routines import Routines
@@ -92,7 +94,8 @@ class Expressions:
         operand, wanted = cursor.children[-1], self.types.of_value(cursor)
         if wanted == SAMPLER and self.types.of_value(operand) != SAMPLER:
             return s.Name(SAMPLER, self.routines.sampler(operand), origin=self.unit.origin(cursor))
-        return self.converted(self.value(operand), wanted, cursor, cursor.kind == Kind.CONVERSION)
+        value = low_bits(self, operand) if keeps_low_bits(operand, wanted) else self.value(operand)
+        return self.converted(value, wanted, cursor, cursor.kind == Kind.CONVERSION)
 
     def _constant(self, cursor: Cursor) -> s.Expression:
         own, value = self.types.of_value(cursor), cursor.value
@@ -115,15 +118,16 @@ class Expressions:
         elif declaration.kind == Kind.VARIABLE:
             if table := self.routines.table(declaration):
                 return s.Name(table.type, table, origin=origin)
-            if declaration.initialiser:
+            if is_const(declaration) and declaration.initialiser and cursor.value is not None:
                 # A `const` variable of the kernel, in the initialiser of a table.
                 return self.initialisers.value(declaration.initialiser, self.types.of(cursor.type, cursor))
         raise self.unit.refusal(f"the value of `{declaration.name}` is not known", cursor)
 
     def _binary(self, cursor: Cursor) -> s.Expression:
-        op = text_of(api().getBinaryOperatorKindSpelling(api().getCursorBinaryOperatorKind(cursor.raw)))
-        left, right = self.value(cursor.children[0]), self.value(cursor.children[1])
-        origin = self.unit.origin(cursor)
+        op, origin, (first, second) = cursor.operator, self.unit.origin(cursor), cursor.children
+        left = self.value(first)
+        is_wide = cursor.kind == Kind.COMPOUND_ASSIGN and keeps_low_bits(second, left.type, op[:-1])
+        right = low_bits(self, second) if is_wide else self.value(second)
         if op == "=":
             return s.Assign(left.type, "", left, self.converted(right, left.type, cursor), origin=origin)
         if cursor.kind == Kind.COMPOUND_ASSIGN:

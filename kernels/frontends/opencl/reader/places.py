@@ -30,6 +30,7 @@ class Places:
                 base, index = index, base
             return self.element(base, index, cursor)
         if isinstance(base.type, Pointer):
+            self._types.check_alignment(cursor.children[0], of_target=True)
             base = self.element(base, None, cursor)
         return self._member(base, cursor) if cursor.kind == Kind.MEMBER else self._swizzle(base, cursor)
 

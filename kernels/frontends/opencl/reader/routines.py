@@ -110,7 +110,15 @@ class Routines:
             return True
         if self.types.of(cursor.type, cursor) != SAMPLER or cursor.initialiser is None:
             return False
-        return self.types.of_value(cursor.initialiser.descendants()[-1]) != SAMPLER
+        return self.types.of_value(self._flags(cursor.initialiser)) != SAMPLER
+
+    def _flags(self, cursor: Cursor) -> Cursor:
+        """What a sampler is made from."""
+        while cursor.kind in (Kind.CONVERSION, Kind.CAST, Kind.PARENTHESES):
+            if self.types.of_value(cursor) != SAMPLER:
+                break
+            cursor = cursor.children[-1]
+        return cursor
 
     def table(self, declaration: Cursor) -> s.Variable | None:
         """None for a variable of a function."""
@@ -129,9 +137,7 @@ class Routines:
             raise self.unit.refusal(reason, cursor)
         self._table_of[cursor.identity] = None
         if variable.type == SAMPLER:
-            while initialiser.children and self.types.of_value(initialiser) == SAMPLER:
-                initialiser = initialiser.children[-1]
-            variable = self.sampler(initialiser, cursor.name)
+            variable = self.sampler(self._flags(initialiser), cursor.name)
         else:
             variable = replace(variable, space="constant")
             initial = Expressions(self).initialisers.value(initialiser, variable.type)

@@ -21,7 +21,7 @@ OLD, NEW = "CL1.2", "CL2.0"
 """A program is read as the old standard where it can be, whichever its driver used."""
 
 MARKER = "__fk_pragma_"
-"""A pragma about rounding leaves no trace in clang's tree, so it is replaced by a typedef with this prefix."""
+"""A pragma about rounding leaves no trace in clang's tree, so a typedef with this prefix replaces it."""
 
 _ATOMICS = [f"{space}_int32" for space in ("global", "local")] + ["int64"]
 _USUAL_MACROS = (

@@ -6,11 +6,11 @@ OpenCL C 2.0, and PoCL by default, let `float *p` point anywhere. OpenCL C 1.2 d
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from .. import syntax as s
 from ..accesses import UnanalysableError
-from ..types import Array, Pointer, Struct, Type
+from ..types import Array, Pointer, Space, Struct, Type
 from .expressions import is_null
 
 
@@ -129,8 +129,8 @@ class _Spaces:
             raise UnanalysableError("It keeps a pointer without an address space in memory.", where.origin)
         if not isinstance(own, Pointer):
             return own
-        root: Any = self._root(item)
-        return replace(own, space=root if isinstance(root, str) else "global")
+        root = self._root(item)
+        return replace(own, space=cast(Space, root) if isinstance(root, str) else "global")
 
 
 def _holds_generic(own: Type) -> bool:

@@ -75,9 +75,8 @@ class Statements:
         variable = self._expressions.variables[cursor.identity] = self._expressions.types.variable(cursor)
         if variable.space == "local" and not self._is_kernel:
             raise self._unit.refusal("it calls a kernel that has local variables", cursor)
-        initial = cursor.initialiser and self._expressions.initialisers.value(
-            cursor.initialiser, variable.type
-        )
+        given = cursor.initialiser
+        initial = self._expressions.initialisers.value(given, variable.type) if given else None
         return s.Declare(variable, initial, origin=self._unit.origin(cursor))
 
     def _return(self, cursor: Cursor) -> s.Statement:

@@ -51,9 +51,9 @@ class Types:
         own, space = self.of(raw, cursor), self._space(raw, cursor)
         return Variable(cursor.name, own, space, *_qualifiers(raw), self._alignment(cursor))
 
-    def check_alignment(self, cursor: Cursor) -> None:
+    def check_alignment(self, cursor: Cursor, of_target: bool = False) -> None:
         """A typedef can lower the alignment of what a pointer points to, which our types cannot say."""
-        raw = cursor.type
+        raw = api().getPointeeType(cursor.type) if of_target else cursor.type
         if api().Type_getAlignOf(raw) < api().Type_getAlignOf(api().getCanonicalType(raw)):
             raise self._unit.refusal("it uses a type with a lowered alignment", cursor)
 
@@ -146,3 +146,7 @@ def _qualifiers(raw: Any) -> tuple[bool, bool]:
 
 def is_volatile(cursor: Cursor) -> bool:
     return _qualifiers(api().getCanonicalType(cursor.type))[1]
+
+
+def is_const(cursor: Cursor) -> bool:
+    return _qualifiers(api().getCanonicalType(cursor.type))[0]
