@@ -1,7 +1,8 @@
 """Random kernels whose accesses the device itself records. Nothing here shares code with the analysis.
 
 One text is built twice. As the user's kernel, `AT(p)` is `*p`. In the traced one it writes its line, its
-work-item and its address into a log, and stands for a cell that holds arbitrary data.
+work-item and its address into a log, and stands for a cell that holds arbitrary data. The traced kernel runs
+in groups of one and computes its local ids, since PoCL 7.1 miscompiles some of these loops in larger groups.
 """
 
 import random
@@ -29,7 +30,7 @@ _PLAIN = """
 #define BARRIER barrier(CLK_LOCAL_MEM_FENCE)
 """
 _TRACED = f"""
-#define KERNEL(name) kernel void name(global long *log, global int *count, int n, uint m)
+#define KERNEL(name) kernel void name(global long *log, global int *count, int n, uint m, uint4 shape)
 #define a ((global int *)log)
 #define b ((global int *)((global char *)log + {_APART}L))
 int note(global long *log, global int *count, int line, int kind, global int *p) {{
@@ -47,6 +48,8 @@ int note(global long *log, global int *count, int line, int kind, global int *p)
 #define READ(p) note(log, count, __LINE__, 0, p)
 #define WRITE(p) note(log, count, __LINE__, 1, p)
 #define FLOP note(log, count, __LINE__, 2, a)
+#define get_local_id(d) ((get_global_id(d) - get_global_offset(d)) % shape.s##d)
+#define get_group_id(d) ((get_global_id(d) - get_global_offset(d)) / shape.s##d)
 #define BARRIER note(log, count, __LINE__, 3, a)
 """
 
@@ -90,9 +93,9 @@ def trace(queue, samples):
     for sample in samples:
         count = np.zeros(1, np.int32)
         counter = cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=count)
-        arguments = log, counter, np.int32(sample.n), np.uint32(sample.m)
+        arguments = log, counter, np.int32(sample.n), np.uint32(sample.m), np.uint32([*sample.local, 0])
         cl.Kernel(program, sample.name)(
-            queue, sample.size, sample.local, *arguments, global_offset=sample.offset
+            queue, sample.size, (1, 1, 1), *arguments, global_offset=sample.offset
         )
         cl.enqueue_copy(queue, count, counter)
         if count[0] > _LOG_ENTRIES:
@@ -133,8 +136,9 @@ class _Writer:
             "int i = get_global_id(0), u = 0, v = n, d = 1; uint w = m; uchar c = 250; size_t s = i;",
             "float sum = 0; int2 at = (int2)(i, 1); int list[4] = {i, 2}; record r = {1, {2, 3}};",
             "global int *p = a + 16, *q = b + i;",
+            f"d = READ(b + {self.pick('i', 0)});" if self.has_data else "",
         ]
-        return "\n".join([*start, self.block(3, False, 4), f"WRITE({self.pointer()});"])
+        return "\n".join([*start, self.block(3, False, 5), f"WRITE({self.pointer()});"])
 
     def pick(self, *options):
         choice = self.rng.choice(options)
@@ -146,6 +150,8 @@ class _Writer:
     def atom(self):
         if self.counters and self.rng.random() < 0.4:
             return self.rng.choice(self.counters)
+        if self.has_data and self.rng.random() < 0.1:
+            return "d"
         return self.pick(
             *("i", "i", "u", "v", "n", "d", str(self.small()), str(self.small())),
             lambda: f"(int){self.rng.choice(self.ids)}({self.rng.choice('0012')})",
@@ -198,7 +204,7 @@ class _Writer:
 
     def statement(self, depth, in_loop):
         roll = self.rng.random()
-        if depth and roll < 0.2:
+        if depth and roll < 0.23:
             return self.loop(depth)
         if depth and roll < 0.35:
             otherwise = self.pick("", lambda: f" else {{\n{self.block(depth - 1, in_loop)}\n}}")
@@ -230,7 +236,7 @@ class _Writer:
     def loop(self, depth):
         j, k = f"j{len(self.counters)}", self.small()
         start, bound = f"{self.value(1)} % 6", self.pick("n", str(k), "i", "n - i", f"{self.atom()} % 8")
-        is_fixed = not any(name in bound for name in ("u", "v", "d", "c", "at", "r.", "w", "s"))
+        limit = self.pick("n", "i", k)
         head, tail = self.pick(
             *[(f"for (int {j} = {self.pick(0, start)}; {j} < {bound}; {j} += {self.pick(1, k)}) {{", "}")]
             * 3,
@@ -243,7 +249,7 @@ class _Writer:
             (f"{{ int {j} = {start}; do {{ {j}++;", f"}} while ({j} < {bound}); }}"),
             (f"{{ int {j} = {k}; while ({j}--) {{", "} }"),
             (
-                f"for (int {j} = 0; ; {j}++) {{ if ({j} * {self.pick(2, j)} > {bound if is_fixed else k}) break;",
+                f"for (int {j} = 0; ; {j}++) {{\nif ({j} * {self.pick(2, j)} > {limit}) break;",
                 "}",
             ),
         )

@@ -1,10 +1,11 @@
 """Works out what each work-item of a launch reads and writes.
 
-The kernel runs once on symbols (see `symbolic`), with the launch's range and with those integer arguments that
-can matter. All other arguments are hidden from that run, so its findings hold whatever they are.
+The kernel runs once on symbols (see `symbolic`), with the launch's range and with those integer arguments
+that can matter. All other arguments are hidden from that run, so its findings hold whatever they are.
 
-A kernel is taken to be valid: its loops end, it reads no variable before setting it, it has no data race within
-a work-group, and an index that cannot be followed stays inside its buffer.
+A kernel is taken to be valid: its loops end, and do so before a signed counter overflows; it reads no
+variable before setting it; it has no data race within a work-group; and an index that cannot be followed
+stays inside its buffer.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ import islpy as isl
 
 from .accesses import Analysis, UnanalysableError
 from .calls import Argument, Call, LocalArgument, MemoryArgument, Range, ValueArgument
+from .independence import are_independent
 from .parsing import parameters, parse
 from .symbolic.findings import Findings, check_barriers
 from .symbolic.interpreter import Given, Interpreter
@@ -36,8 +38,16 @@ class _Outcome:
 
 
 def analyse(routine: Routine, range: Range, arguments: Sequence[Argument]) -> Analysis:
-    """Raises `UnanalysableError`. Launches that differ only in what is not `pinned` share one result."""
+    """Raises `UnanalysableError`. Launches that differ only in what is not `pinned` share one result.
+
+    If the driver chooses the work-groups, barriers are accepted only where they are proven to order nothing.
+    The result's routine is then without them.
+    """
     outline = outline_of(routine)
+    if range.local is None and outline.without_barriers is not None:
+        analysis = analyse(outline.without_barriers, range, arguments)
+        if are_independent(analysis, arguments):
+            return analysis
     with LOCK:
         outcome = _outcome(routine, range, given(routine, arguments, outline.essential))
         if not outcome.is_enough:
@@ -58,8 +68,8 @@ def analyse_call(call: Call) -> Analysis:
 def written_parameters(call: Call) -> frozenset[int]:
     """The memory arguments that a launch may write to.
 
-    Of a kernel that cannot be analysed, those are all but the ones in constant memory and the read-only images:
-    a cast can take the `const` from a pointer.
+    Of a kernel that cannot be analysed, those are all but the ones in constant memory and the read-only
+    images: a cast can take the `const` from a pointer.
     """
     try:
         return frozenset(access.parameter for access in analyse_call(call).accesses if access.kind == "write")

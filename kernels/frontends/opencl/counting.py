@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import partial
+from itertools import combinations
 from typing import TypeAlias
 
 import islpy as isl
@@ -16,6 +17,7 @@ Rows: TypeAlias = dict[Row, int]
 """The constraints `row . point + constant >= 0`."""
 
 _MAX_ROWS = 2**20
+_MAX_PAIRED = 12
 _TYPES = (isl.dim_type.set, isl.dim_type.div, isl.dim_type.param, isl.dim_type.cst)
 
 
@@ -30,21 +32,31 @@ def count(points: isl.Set | isl.BasicSet) -> int:
         own = isl.Set.read_from_str(CONTEXT, points.to_str())
         if not own.is_bounded():
             raise ValueError(f"The set {points} is not bounded.")
-        found = attempt(lambda: count_points(own))
-        if found is not None:
-            return found
-        pieces = [attempt(partial(count_points, piece.to_set())) for piece in own.get_basic_sets()]
+        found = attempt(partial(count_points, own))
+        if found == 0:
+            return 0
+        if found is None:
+            pieces = [attempt(partial(count_points, piece.to_set())) for piece in own.get_basic_sets()]
+            found = None if None in pieces else sum(piece or 0 for piece in pieces)
         hull = own.remove_divs()
-        box = math.prod(high - low + 1 for low, high in _extents(hull)) if not hull.is_empty() else 0
-        return box if None in pieces else min(box, sum(piece or 0 for piece in pieces))
+        box = 0 if hull.is_empty() else math.prod(high - low + 1 for low, high in _extents(hull))
+        return box if found is None else min(box, found)
 
 
 def count_points(points: isl.Set) -> int:
     """`count`, for a set in the solver's context and with no limit of its own on isl's work."""
-    points = points.compute_divs()
-    if points.n_basic_set() > 1:
-        points = points.coalesce().make_disjoint().compute_divs()
-    return sum(_count_piece(piece.lift().flatten()) for piece in points.get_basic_sets())
+    pieces = (points.coalesce() if points.n_basic_set() > 1 else points).get_basic_sets()
+    if len(pieces) > _MAX_PAIRED or not all(a.is_disjoint(b) for a, b in combinations(pieces, 2)):
+        pieces = points.compute_divs().coalesce().make_disjoint().get_basic_sets()
+    total = 0
+    for piece in pieces:
+        lifted = piece.lift()
+        if not lifted.is_wrapping() or not piece.dim(isl.dim_type.div) or lifted.unwrap().is_single_valued():
+            total += _count_piece(lifted.flatten())
+        else:  # several values of its hidden variables give the same point
+            parts = piece.to_set().compute_divs().make_disjoint().compute_divs().get_basic_sets()
+            total += sum(_count_piece(part.lift().flatten()) for part in parts)
+    return total
 
 
 def _extents(points: isl.Set) -> list[tuple[int, int]]:
@@ -61,9 +73,9 @@ def _count_piece(piece: isl.BasicSet) -> int:
         (piece.inequalities_matrix(*_TYPES), (1,)),
     ):
         for at in range(matrix.rows()):
-            *row, constant = (int(matrix.get_element_val(at, n).to_str()) for n in range(matrix.cols()))
+            *factors, constant = (int(matrix.get_element_val(at, n).to_str()) for n in range(matrix.cols()))
             for sign in signs:
-                _add(rows, tuple(sign * factor for factor in row), sign * constant)
+                _add(rows, tuple(sign * factor for factor in factors), sign * constant)
     size = piece.dim(isl.dim_type.set)
     if not _add_bounds(rows, size):
         for at, (low, high) in enumerate(_extents(piece.to_set())):
@@ -120,6 +132,12 @@ def _straightened(rows: Rows, size: int) -> Rows:
 
     while True:
         widths = [width(_unit(size, at, 1)) for at in range(size)]
+        fixed = {at: -rows[_unit(size, at, 1)] for at in range(size) if widths[at] == 0}
+        if tied := [row for row in rows if sum(map(abs, row)) > 1 and any(row[at] for at in fixed)]:
+            for row in tied:
+                constant = rows.pop(row) + sum(row[at] * number for at, number in fixed.items())
+                _add(rows, tuple(0 if at in fixed else factor for at, factor in enumerate(row)), constant)
+            continue
         options = [
             (own, -widths[at], at, row)
             for row in rows

@@ -1,6 +1,6 @@
 """Turns a grid-stride loop into a launch with one work-item for each turn.
 
-Kernels that walk their arrays in different strides then line up, and what passes between them fits in registers.
+Kernels that walk their arrays in different strides then line up, and can hand on values in registers.
 """
 
 from __future__ import annotations
@@ -10,20 +10,18 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-import islpy as isl
-
 from . import syntax as s
 from .analysis import analyse, given
-from .calls import Argument, MemoryArgument, Range
-from .symbolic.findings import relation
+from .calls import Argument, Range
+from .independence import are_independent
+from .symbolic.formulas import TRUE, Comparison, Term
 from .symbolic.induction import Step
 from .symbolic.interpreter import Given, Interpreter
-from .symbolic.ledger import Touch
 from .symbolic.library import GLOBAL_QUERIES, GROUP_QUERIES
 from .symbolic.loops import Summary, first_rules, summarise
 from .symbolic.outline import outline_of, sets_afresh
-from .symbolic.solver import CONTEXT, LOCK
-from .symbolic.terms import TRUE, Comparison, Term, term_of, weakened
+from .symbolic.solver import LOCK
+from .symbolic.terms import term_of
 from .symbolic.values import Address, is_integer, spread, varies
 from .types import LONG, UINT, ULONG, Pointer
 
@@ -42,15 +40,19 @@ def widened(
     if analysis.cooperates or analysis.has_effects or range.size[1:] != (1, 1) or not range.items:
         return None
     shown = frozenset(routine.kernel.parameters[at] for at in analysis.pinned)
-    memory = tuple(each if isinstance(each, MemoryArgument) else None for each in arguments)
     with LOCK:
-        return _widened(routine, range, given(routine, arguments, shown), memory)
+        wider = _widened(routine, range, given(routine, arguments, shown))
+    if wider is None:
+        return None
+    turns = analyse(*wider, arguments)
+    return wider if turns.pinned <= analysis.pinned and are_independent(turns, arguments) else None
 
 
 @lru_cache(maxsize=1024)
 def _widened(
-    routine: s.Routine, items: Range, arguments: tuple[Given, ...], memory: tuple[MemoryArgument | None, ...]
+    routine: s.Routine, items: Range, arguments: tuple[Given, ...]
 ) -> tuple[s.Routine, Range] | None:
+    """Right if the work-items of the result are independent."""
     *prelude, loop = [*_flattened(routine.kernel.body)] or [s.Block()]
     if not isinstance(loop, s.Loop) or loop.test is None or not _has_simple_form(routine, prelude, loop):
         return None
@@ -69,8 +71,6 @@ def _widened(
     step, first = rule.by // items.size[0], value.constant
     total = _total_turns(summary, number)
     if value != number * step + first or total is None or abs(first) + abs(step) * total >= 2**63:
-        return None
-    if not run.solver.attempt(lambda: _are_independent(run, summary, before, memory)):
         return None
     statements = (*prelude, *loop.start)
     return _rewritten(run, statements, loop, _counting(counter, first, step, loop)), Range((total, 1, 1))
@@ -152,35 +152,6 @@ def _total_turns(summary: Summary, number: Term) -> int | None:
             return None
         totals.append(condition.term.constant + 1)
     return min(totals) if totals and min(totals) > 0 and summary.trips.others is TRUE else None
-
-
-def _are_independent(
-    run: Interpreter, summary: Summary, before: list[Touch], memory: tuple[MemoryArgument | None, ...]
-) -> bool:
-    """Whether no turn writes a byte that the prelude or another turn touches."""
-    footprints: dict[tuple[object, ...], isl.Map] = {}
-
-    def argument(touch: Touch) -> MemoryArgument:
-        found = memory[touch.parameter]
-        assert found is not None
-        return found
-
-    def footprint(touch: Touch) -> isl.Map:
-        key = weakened(touch.path, touch.offset.guesses), touch.offset + argument(touch).offset, touch.nbytes
-        if key not in footprints:
-            spans = isl.Map.read_from_str(CONTEXT, f"{{ [a] -> [b] : a <= b < a + {touch.nbytes} }}")
-            footprints[key] = relation(run.solver, key[0], key[1], (summary.turn,)).apply_range(spans)
-        return footprints[key]
-
-    touches = summary.did.ledger.touches
-    for write in (touch for touch in touches if touch.kind == "write"):
-        for other in (*before, *touches):
-            if argument(other).operand == argument(write).operand:
-                meetings = footprint(write).apply_range(footprint(other).reverse())
-                same_turn = isl.Map.identity(meetings.get_space())
-                if not (meetings.is_empty() if other in before else meetings.is_subset(same_turn)):
-                    return False
-    return True
 
 
 def _counting(counter: s.Variable, first: int, step: int, loop: s.Loop) -> s.Statement:

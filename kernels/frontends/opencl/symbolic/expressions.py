@@ -8,11 +8,12 @@ from ....graph.ops import ELEMENTWISE
 from .. import syntax as s
 from ..types import INT, Array, Pointer, Struct, Type, Vector
 from . import library
+from .formulas import ONE, TRUE, ZERO, Term
 from .integers import flag, result, wrapped
 from .memory import ADDRESS_AS_DATA, Place, assign, load, moved, store
 from .operators import advanced, binary, convert, lanewise, truth, updated
 from .run import Run
-from .terms import ONE, TRUE, ZERO, Term, any_of, choice, is_zero, negation, nonnegative
+from .terms import any_of, choice, is_zero, negation, nonnegative
 from .values import (
     NULL,
     UNDEFINED,

@@ -9,13 +9,17 @@ from functools import partial
 import islpy as isl
 
 from ..accesses import Access, UnanalysableError
+from .formulas import TRUE, Condition, Symbol, Term
 from .ledger import Touch
+from .rewriting import weakened
 from .run import Run
 from .solver import CONTEXT, MAX_PIECES, Solver, TooHardError, value
-from .terms import TRUE, Condition, Symbol, Term, all_of, conjuncts, weakened
+from .terms import all_of, conjuncts
 
 _IN, _OUT = isl.dim_type.in_, isl.dim_type.out
 _MAX_COVERING_WRITES = 16
+_MAX_DIVISIONS = 10
+_MAX_SIZE = 200
 _SIMPLE = 2
 
 
@@ -28,6 +32,8 @@ class _Found:
 
 def relation(solver: Solver, path: Condition, offset: Term, turns: tuple[Symbol, ...] = ()) -> isl.Map:
     """From a work-item and the given turns to the offset, for any values of all other symbols."""
+    if path.size + offset.size > _MAX_SIZE:
+        raise TooHardError
     space = solver.space(path.symbols | offset.symbols, turns)
     pairs = isl.Map.from_pw_aff(space.function(offset).intersect_domain(space.points(path)))
     pairs = pairs.project_out(_IN, 3 + len(turns), len(space.symbols) - len(turns))
@@ -37,7 +43,10 @@ def relation(solver: Solver, path: Condition, offset: Term, turns: tuple[Symbol,
 def _compact(pairs: isl.Map) -> isl.Map:
     if pairs.n_basic_map() > 1:
         pairs = pairs.coalesce()
-    if pairs.n_basic_map() > MAX_PIECES:
+    # What is intricate here would be so for every proof that is built on it.
+    if pairs.n_basic_map() > MAX_PIECES or any(
+        piece.dim(isl.dim_type.div) > _MAX_DIVISIONS for piece in pairs.get_basic_maps()
+    ):
         raise TooHardError
     return pairs
 
@@ -71,20 +80,26 @@ class Findings:
         return self._found[key]
 
     def _bounded(self, touch: Touch) -> _Found:
-        solver, offset = self._solver, touch.offset
-        guesses = offset.guesses
-        located = touch.located and not guesses
+        guesses = touch.offset.guesses
         path = weakened(touch.path, guesses)
-        is_endless = any(symbol in self._run.uncounted for symbol in offset.symbols)
         simpler = all_of(part for part in conjuncts(weakened(path)) if part.size <= _SIMPLE)
-        for condition in dict.fromkeys((path, simpler)):
-            starts = solver.attempt(partial(relation, solver, condition, offset))
+        for condition, is_rough in dict.fromkeys(((path, False), (simpler, False), (simpler, True))):
+            offset = self._roughly(touch.offset) if is_rough else touch.offset
+            starts = self._solver.attempt(partial(relation, self._solver, condition, offset))
             if starts is not None:
+                located = touch.located and not offset.guesses
                 certain = located and touch.sure and not touch.path.guesses and condition is path
-                if touch.located and not certain and (guesses or is_endless or condition is not path):
-                    starts = self._clipped(starts, touch)
+                is_endless = not self._run.uncounted.isdisjoint(offset.symbols)
+                if not certain and (offset.guesses or is_endless or condition is not path):
+                    starts = self._clipped(starts, touch) if touch.located else starts
                 return _Found(starts, located, certain)
         return _Found(self._anywhere(touch), False, False)
+
+    def _roughly(self, offset: Term) -> Term:
+        simple = Term(offset.constant, {atom: n for atom, n in offset.parts.items() if atom.size <= _SIMPLE})
+        if not (rest := offset - simple).parts:
+            return offset
+        return simple + self._run.guess(rest.low // rest.stride, rest.high // rest.stride) * rest.stride
 
     def _clipped(self, starts: isl.Map, touch: Touch) -> isl.Map:
         last = value(self._sizes[touch.parameter] - touch.nbytes)
@@ -97,7 +112,7 @@ class Findings:
         return isl.Map.read_from_str(CONTEXT, text)
 
     def _exposed(self, read: Touch, found: _Found, writes: list[Touch]) -> isl.Map | None:
-        """None if nothing is. Only writes in the same turn of the loops around both are known to come first."""
+        """None if nothing is. Only writes in the same turn of the loops around both count."""
         writes = [write for write in writes if write.nbytes >= read.nbytes]
         known = conjuncts(read.path)
         for write in writes:

@@ -10,8 +10,9 @@ from typing import TypeAlias
 
 from ..syntax import Variable
 from ..types import Pointer, Type
+from .formulas import Modulo, Term
 from .run import FAR, Run
-from .terms import Modulo, Term, choice, congruent, is_zero, modulo, term_of
+from .terms import choice, congruent, is_zero, modulo, term_of
 from .values import (
     LIMITS,
     UNDEFINED,

@@ -1,26 +1,13 @@
-"""C's integer arithmetic on terms. What terms cannot say becomes a guess, with bounds where they are cheap."""
+"""C's integer arithmetic on terms. What terms cannot say becomes a guess, with bounds where cheap."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
 from ..types import INT, LONG, Scalar
+from .formulas import ZERO, Choice, Condition, Term
 from .run import Run
-from .terms import (
-    ZERO,
-    Choice,
-    Condition,
-    Term,
-    any_of,
-    both,
-    choice,
-    congruent,
-    floor,
-    is_zero,
-    modulo,
-    negation,
-    nonnegative,
-)
+from .terms import any_of, both, choice, congruent, floor, is_zero, modulo, negation, nonnegative
 from .values import LIMITS
 
 ENDLESS = 2**30

@@ -9,12 +9,13 @@ from .. import syntax as s
 from ..calls import Range
 from ..types import Pointer, Special
 from .expressions import Evaluator
+from .formulas import FALSE, TRUE, Condition, Term
 from .loops import run_loop
 from .memory import assign
 from .operators import truth
 from .outline import Outline
 from .run import Jump, State
-from .terms import FALSE, TRUE, Condition, Term, all_of, is_zero, negation
+from .terms import all_of, is_zero, negation
 from .values import NULL, UNDEFINED, Address, Value, gathered, is_integer, parts_of
 
 Given: TypeAlias = int | tuple[int | None, ...] | str | None

@@ -8,7 +8,7 @@ from typing import Literal
 
 from ....graph.node import Origin
 from ..syntax import Builtin, Element
-from .terms import Condition, Symbol, Term
+from .formulas import Condition, Symbol, Term
 
 
 @dataclass(eq=False)

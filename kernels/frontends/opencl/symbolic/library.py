@@ -2,29 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 from ....graph.ops import ELEMENTWISE
 from ..syntax import Builtin
-from ..types import LONG, ULONG, Array, Pointer, Scalar, Special, Type, Vector
-from .integers import converted, flag, is_nonzero, operate, wrapped
+from ..types import LONG, ULONG, Array, Pointer, Special, Type, Vector
+from .formulas import ZERO, Term
+from .integer_functions import of_integers
+from .integers import converted, flag
 from .ledger import Barrier, Touch
 from .memory import ADDRESS_AS_DATA, Place, load, moved, store, targets, touch
-from .operators import convert, lanewise, truth
+from .operators import truth
 from .run import FAR, Run
-from .terms import ZERO, Term, all_of, any_of, choice, floor, is_zero, maximum, minimum, nonnegative, term_of
+from .terms import choice, is_zero, nonnegative, term_of
 from .values import (
-    LIMITS,
     Address,
     Unknown,
     Value,
-    element_of,
     is_float,
     is_integer,
     lanes_of,
     points_to_argument,
-    spread,
     varies,
 )
 
@@ -79,7 +78,7 @@ def call(run: Run, site: Builtin, values: Sequence[Value]) -> Value:
         return _through_pointer(run, site, values)
     flops = _flops(site)
     run.spend(flops, max(flops // lanes_of(site.type), 1))
-    if values and (known := _of_integers(run, site, values)) is not None:
+    if values and (known := of_integers(run, site, values)) is not None:
         return known
     if name.startswith("is") and is_integer(site.type):
         return flag(truth(run, Unknown(varies(*values))))
@@ -103,17 +102,17 @@ def _query(run: Run, name: str, values: Sequence[Value]) -> Term:
     if name.endswith("linear_id"):
         (x, y, z), sizes = (run.ids, items.size) if "global" in name else (run.local_ids, local)
         return x + (y + z * sizes[1]) * sizes[0]
-    answers: Sequence[Term | int] = {
+    answers: dict[str, Sequence[Term | int]] = {
         "get_global_id": [own + offset for own, offset in zip(run.ids, items.offset, strict=True)],
         "get_global_size": items.size,
         "get_global_offset": items.offset,
         "get_local_id": run.local_ids,
         "get_group_id": run.group_ids,
         "get_num_groups": [size // own for size, own in zip(items.size, local, strict=True)],
-    }.get(name, local)
+    }
     axis = run.number(values[0], ULONG)
     found = Term(int(name.endswith(("size", "groups"))))
-    for at, answer in enumerate(answers):
+    for at, answer in enumerate(answers.get(name, local)):
         found = choice(is_zero(axis - at), ZERO + answer, found)
     return found
 
@@ -172,82 +171,10 @@ def _copy(run: Run, site: Builtin, values: Sequence[Value]) -> None:
     element = term_of(run.symbol("turn", 0, min(max(count.high - 1, 0), FAR), False))
     stride = run.number(values[3], ULONG) if "strided" in site.name else Term(1)
     steps = element * stride.constant if not stride.parts else run.guess(0, FAR, stride, element)
-    kinds: tuple[Literal["write"], Literal["read"]] = ("write", "read")
+    kinds: tuple[Literal["read", "write"], ...] = ("write", "read")
     for at, kind in enumerate(kinds):
         pointer = site.arguments[at].type
         assert isinstance(pointer, Pointer)
         place = Place(moved(values[at], steps * pointer.target.size), pointer.target, site, pointer)
         if targets(run, place).bases:
             touch(run, place, kind, nonnegative(count - element - 1), sure=False)
-
-
-def _of_integers(run: Run, site: Builtin, values: Sequence[Value]) -> Value | None:
-    name, kind, source = site.name, element_of(site.type), element_of(site.arguments[0].type)
-    if not is_integer(kind) or not is_integer(source):
-        return None
-    operands = [(value, argument.type) for value, argument in zip(values, site.arguments, strict=True)]
-    if name in ("any", "all"):
-        lanes = spread(values[0], lanes_of(operands[0][1]))
-        signs = [nonnegative(-run.number(lane, source) - 1) for lane in lanes]
-        return flag(any_of(signs) if name == "any" else all_of(signs))
-    if name.startswith(("convert_", "as_")):
-        if lanes_of(site.type) != lanes_of(operands[0][1]) or (name[0] == "a" and kind.size != source.size):
-            return None
-        if "_sat" not in name:
-            return convert(run, values[0], operands[0][1], site.type)
-        name = "saturate"
-    function = _integer_function(run, name, kind, site)
-    return function and lanewise(run, site.type, operands, lambda *lanes: run.capped(function(*lanes)))
-
-
-def _integer_function(run: Run, name: str, kind: Scalar, site: Builtin) -> Callable[..., Term] | None:
-    low, high = LIMITS[kind.name]
-
-    def clamp(x: Term, least: Term, most: Term) -> Term:
-        return minimum(maximum(x, least), most)
-
-    def saturate(x: Term) -> Term:
-        return clamp(x, Term(low), Term(high))
-
-    def mul24(a: Term, b: Term) -> Term:
-        """Operands of more than 24 bits give what the driver likes, so they must be shown not to occur."""
-        least, most = (-(2**23), 2**23 - 1) if low else (0, 2**24 - 1)
-        beyond = [nonnegative(side) for x in (a, b) for side in (-x + (least - 1), x - (most + 1))]
-        if run.wraps and run.is_possible(any_of(beyond)):
-            return run.guess(low, high, a, b)
-        return operate(run, "*", a, b, kind)
-
-    def select(a: Term, b: Term, test: Term) -> Term:
-        if not isinstance(site.type, Vector):
-            return choice(is_nonzero(test), b, a)
-        top = 1 << 8 * kind.size - 1
-        return choice(any_of((nonnegative(-test - 1), nonnegative(test - top))), b, a)
-
-    functions: dict[str, Callable[..., Term]] = {
-        "min": minimum,
-        "max": maximum,
-        "clamp": clamp,
-        "saturate": saturate,
-        "select": select,
-        "mul24": mul24,
-        "mad24": lambda a, b, c: wrapped(run, mul24(a, b) + c, kind),
-        "abs": lambda a: _distance(a),
-        "abs_diff": lambda a, b: _distance(a - b),
-        "add_sat": lambda a, b: saturate(a + b),
-        "sub_sat": lambda a, b: saturate(a - b),
-        "hadd": lambda a, b: floor(a + b, 2),
-        "rhadd": lambda a, b: floor(a + b + 1, 2),
-        "upsample": lambda a, b: a * (1 << 4 * kind.size) + b,
-        "popcount": lambda a: _bit_count(run, a, kind, int.bit_count),
-        "clz": lambda a: _bit_count(run, a, kind, lambda bits: 8 * kind.size - bits.bit_length()),
-    }
-    return functions.get(name)
-
-
-def _distance(term: Term) -> Term:
-    return maximum(maximum(term, ZERO), -term) if term.low < 0 else term
-
-
-def _bit_count(run: Run, term: Term, kind: Scalar, count: Callable[[int], int]) -> Term:
-    width = 8 * kind.size
-    return run.guess(0, width, term) if term.parts else Term(count(term.constant % (1 << width)))

@@ -12,23 +12,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ..syntax import Loop, Variable
+from .formulas import FALSE, TRUE, Condition, Symbol, Term
 from .induction import Anything, Rules, Step, covering, cycle, distance, leaves_in, revise, supposed
 from .integers import ENDLESS, outside
 from .ledger import Ledger
+from .rewriting import Substitution
 from .run import FAR, State
-from .terms import (
-    FALSE,
-    TRUE,
-    Condition,
-    Substitution,
-    Symbol,
-    Term,
-    both,
-    given,
-    negation,
-    nonnegative,
-    term_of,
-)
+from .terms import both, given, negation, nonnegative, term_of
 from .trips import Trips, trips_of
 from .values import (
     LIMITS,
@@ -245,7 +235,7 @@ def _gains_by_unrolling(run: Interpreter, loop: Loop, summary: Summary) -> bool:
 
 
 def _concluded(run: Interpreter, summary: Summary, entry: State) -> Turns:
-    """Confines the turn's events to the turns that happen, and puts the last turn into the states that leave."""
+    """Confines the events to the turns that happen, and puts the last turn into the states that leave."""
     turn, trips, did = summary.turn, summary.trips, summary.did
     goes_on = given(did.end.path, entry.path)
     last: Term = trips.last

@@ -8,10 +8,11 @@ from typing import Literal
 
 from ..syntax import Builtin, Element, Variable
 from ..types import Pointer, Type
+from .formulas import FALSE, TRUE, Condition, Term
 from .integers import converted
 from .ledger import Touch
 from .run import Run
-from .terms import FALSE, TRUE, Condition, Term, both, is_zero
+from .terms import both, is_zero
 from .values import (
     UNDEFINED,
     Address,

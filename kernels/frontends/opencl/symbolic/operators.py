@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from ..types import LONG, Pointer, Scalar, Type, Vector
+from .formulas import FALSE, Condition, Term
 from .integers import comparison, converted, flag, is_nonzero, operate, promoted, usual
 from .memory import ADDRESS_AS_DATA, moved
 from .run import Run
-from .terms import FALSE, Condition, Term, any_of, both, floor, negation, nonnegative
+from .terms import any_of, both, floor, negation, nonnegative
 from .values import (
     NULL,
     Address,
@@ -118,15 +119,18 @@ def updated(run: Run, op: str, old: Value, kind: Type, value: Value, value_type:
     return binary(run, op, old, kind, value, value_type, kind)
 
 
+def _share_base(a: Address, b: Address) -> bool:
+    return a.bases == b.bases or len({*a.bases, *b.bases}) == 1
+
+
 def _of_pointers(run: Run, op: str, a: Value, b: Value, pointer: Pointer, kind: Type) -> Value:
     if op in ("==", "!=") and NULL in (a, b):
         is_set = truth(run, b if a == NULL else a)
         return flag(is_set if op == "!=" else negation(is_set))
-    if isinstance(a, Address) and isinstance(b, Address):
-        if a.bases == b.bases or len({*a.bases, *b.bases}) == 1:
-            if op == "-":
-                return floor(a.offset - b.offset, pointer.target.size)
-            return flag(comparison(op, a.offset, b.offset))
+    if isinstance(a, Address) and isinstance(b, Address) and _share_base(a, b):
+        if op == "-":
+            return floor(a.offset - b.offset, pointer.target.size)
+        return flag(comparison(op, a.offset, b.offset))
     if pointer.space not in ("private", "local"):
         run.refuse("pointers that may lead into different buffers are compared")
     return run.unknown(kind, varies(a, b))

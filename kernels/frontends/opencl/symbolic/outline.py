@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any
 
 from .. import syntax as s
 from ..types import Pointer
@@ -54,6 +55,24 @@ class Outline:
     def _see_local_memory(self, node: s.Syntax) -> None:
         self.cooperates = True
         self.group_use = self.group_use or ("local memory", node)
+
+    @cached_property
+    def without_barriers(self) -> s.Routine | None:
+        """If barriers are all that the kernel has to do with its work-group."""
+
+        def change(node: Any) -> Any:
+            match node:
+                case s.Evaluate(expression=s.Builtin(name="barrier" | "work_group_barrier", arguments=flags)):
+                    parts = (part for flag in flags for part in s.walk(flag))
+                    if all(isinstance(part, s.Literal | s.Predefined | s.Cast | s.Binary) for part in parts):
+                        return s.Block(origin=node.origin)
+            return s.rebuilt(node, change)
+
+        if not self.has_barriers:
+            return None
+        routine = self.routine
+        routine = replace(routine, kernel=change(routine.kernel), helpers=tuple(map(change, routine.helpers)))
+        return routine if outline_of(routine).group_use is None else None
 
     def changes(self, loop: s.Loop) -> Changes:
         if loop not in self._changes:

@@ -12,27 +12,10 @@ from ..accesses import UnanalysableError
 from ..calls import Range
 from ..syntax import Variable
 from ..types import Scalar, Type
+from .formulas import FALSE, TRUE, ZERO, Condition, Formula, Role, Symbol, Term
 from .ledger import Cost, Dearer, Ledger
 from .solver import Solver
-from .terms import (
-    FALSE,
-    TRUE,
-    ZERO,
-    Condition,
-    Formula,
-    Role,
-    Symbol,
-    Term,
-    all_of,
-    both,
-    choice,
-    conjuncts,
-    either,
-    given,
-    negation,
-    nonnegative,
-    term_of,
-)
+from .terms import all_of, both, choice, conjuncts, either, given, negation, nonnegative, term_of
 from .values import LIMITS, UNDEFINED, Address, Leaf, Unknown, Value, is_integer, spread, varies
 
 Jump: TypeAlias = Literal["break", "continue", "return"]

@@ -12,23 +12,9 @@ from typing import TypeVar
 
 import islpy as isl
 
-from .terms import (
-    FALSE,
-    TRUE,
-    Atom,
-    Choice,
-    Comparison,
-    Condition,
-    Floor,
-    Junction,
-    Modulo,
-    Symbol,
-    Term,
-    all_of,
-    both,
-    conjuncts,
-    weakened,
-)
+from .formulas import FALSE, TRUE, Atom, Choice, Comparison, Condition, Floor, Junction, Modulo, Symbol, Term
+from .rewriting import weakened
+from .terms import all_of, both, conjuncts
 
 T = TypeVar("T")
 
@@ -39,6 +25,8 @@ _MAX_OPERATIONS = 400_000
 _MAX_DIMENSIONS = 16
 _MAX_FAILURES = 16
 _MAX_QUESTION_SIZE = 80
+_SMALL_QUESTION_SIZE = 8
+_MAX_EFFORT = 20_000
 _SMALLEST_WRAP = 256
 
 
@@ -114,6 +102,7 @@ class Space:
                 self._atoms[atom] = self._atom(atom)
             part = self._atoms[atom]
             result = result.add(part if factor == 1 else part.scale_val(value(factor)))
+            self._solver.effort += result.n_piece() ** 2
             if result.n_piece() > MAX_PIECES:
                 raise TooHardError
         return result
@@ -139,8 +128,8 @@ class Space:
         if isinstance(atom, Symbol):
             if atom not in self._solver.ids:
                 return self._coordinate(3 + self.symbols.index(atom))
-            axis, divisor, modulus = self._solver.ids[atom]
-            whole = self._coordinate(axis).scale_down_val(value(divisor)).floor()
+            axis, unit, modulus = self._solver.ids[atom]
+            whole = self._coordinate(axis).scale_down_val(value(unit)).floor()
             return whole.mod_val(value(modulus)) if modulus else whole
         if isinstance(atom, Choice):
             taken = self.points(atom.test)
@@ -172,6 +161,8 @@ class Solver:
         self._spaces: dict[tuple[Symbol, ...], Space] = {}
         self._possible: dict[Condition, bool] = {}
         self._failures = 0
+        self.effort = 0
+        """Grows with the pieces that isl has handled. Once it is large, only small questions are asked."""
 
     def attempt(self, question: Callable[[], T]) -> T | None:
         if self._failures >= _MAX_FAILURES:
@@ -195,8 +186,8 @@ class Solver:
         whole = both(weakened(all_of(near), condition.guesses), condition)
         if whole is TRUE or whole is FALSE:
             return whole is TRUE
-        if whole.size > _MAX_QUESTION_SIZE:
-            return condition.size > _MAX_QUESTION_SIZE or path is TRUE or self.is_possible(condition)
+        if whole.size > (_MAX_QUESTION_SIZE if self.effort < _MAX_EFFORT else _SMALL_QUESTION_SIZE):
+            return path is TRUE or self.is_possible(condition)
         if whole not in self._possible:
             is_empty = self.attempt(lambda: self.space(whole.symbols).points(whole).is_empty())
             self._possible[whole] = not is_empty

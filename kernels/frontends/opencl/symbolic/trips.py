@@ -4,15 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from .formulas import FALSE, ONE, ZERO, Comparison, Condition, Symbol, Term
+from .rewriting import weakened
 from .run import FAR
 from .terms import (
-    FALSE,
-    ONE,
-    ZERO,
-    Comparison,
-    Condition,
-    Symbol,
-    Term,
     all_of,
     any_of,
     both,
@@ -25,7 +20,6 @@ from .terms import (
     minimum,
     modulo,
     nonnegative,
-    weakened,
 )
 
 

@@ -9,7 +9,7 @@ from typing import TypeAlias, TypeGuard
 
 from ..syntax import Variable
 from ..types import DTYPES, Array, Pointer, Scalar, Struct, Type, Vector
-from .terms import TRUE, ZERO, Condition, Term
+from .formulas import TRUE, ZERO, Condition, Term
 
 Base: TypeAlias = int | Variable | None
 """A memory argument, by its place; a variable; or nothing, for the null pointer."""

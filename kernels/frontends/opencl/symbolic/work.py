@@ -6,14 +6,18 @@ import math
 from functools import partial
 
 from ..counting import count_points
+from .formulas import FALSE, Condition
 from .ledger import Cost, Dearer
+from .rewriting import weakened
 from .run import Run
-from .terms import FALSE, Condition, all_of, both, conjuncts, nonnegative, term_of, weakened
+from .terms import all_of, both, conjuncts, nonnegative, term_of
 
 _GUESSED_TURNS = 16
 _MAX_COUNTS_FOR_FLOPS = 256
 _MAX_COUNTS_FOR_OPERATIONS = 24
 """Beyond so many different paths, a place counts as reached by every work-item in every turn."""
+_MAX_SIZE_FOR_FLOPS = 64
+_MAX_SIZE_FOR_OPERATIONS = 16
 
 
 def total_work(run: Run) -> tuple[int | None, int]:
@@ -53,7 +57,9 @@ class _Tally:
             return 0
         limit = _MAX_COUNTS_FOR_FLOPS if cost.flops else _MAX_COUNTS_FOR_OPERATIONS
         if path.symbols and path not in self._counts and len(self._counts) < limit:
-            for condition in dict.fromkeys((path, all_of(p for p in conjuncts(path) if p.size == 1))):
+            simple = all_of(part for part in conjuncts(path) if part.size == 1)
+            is_worth_it = path.size <= (_MAX_SIZE_FOR_FLOPS if cost.flops else _MAX_SIZE_FOR_OPERATIONS)
+            for condition in dict.fromkeys((path, simple) if is_worth_it else (simple,)):
                 if (found := self._run.solver.attempt(partial(self._count, path, condition))) is not None:
                     self._counts[path] = found
                     break

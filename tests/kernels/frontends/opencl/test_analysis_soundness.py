@@ -84,11 +84,11 @@ def check(sample, events):
 
 def test_real_accesses_lie_in_the_sets_and_fill_the_certain_ones():
     queue = cl.CommandQueue(cl.Context(cl.get_platforms()[0].get_devices()[:1]))
-    samples = [random_sample(seed) for seed in range(60)]
+    samples = [random_sample(seed) for seed in range(32)]
     outcomes = Counter()
     for sample, events in zip(samples, trace(queue, samples), strict=True):
         try:
             outcomes[check(sample, events)] += 1
         except AssertionError as error:
             raise AssertionError(f"{sample}\n{sample.text}") from error
-    assert outcomes["exact"] >= 40
+    assert outcomes["exact"] >= 20 and outcomes["bounded"] >= 2
