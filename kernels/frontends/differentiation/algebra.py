@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -43,7 +43,8 @@ class Algebra:
 
     def offer(self, value: Value) -> None:
         """Let the backward pass share a value of the forward pass."""
-        if value.op not in SOURCES and value.op not in ("launch", "result") and value not in self._marks:
+        is_special = value in self._marks or value in self._recorder.masks
+        if value.op not in SOURCES and value.op not in ("launch", "result") and not is_special:
             key = identity(value.op, value.inputs, value.shape, value.dtype, value.attrs)
             self._made.setdefault(key, value)
 
@@ -54,6 +55,23 @@ class Algebra:
         with self._recorder:
             yield
         self._recorder.place = place
+
+    def within_masks(self, node: Value, g: Value, dtype: DType, formula: Callable[[], Any]) -> Value | None:
+        """What a formula for a node gives, but 0 where NumPy would not have computed that node.
+
+        There the formula may give NaN, and so may its own derivative. So its nodes get the same masks, and
+        are shared with no others.
+        """
+        masks, shared, start = self._recorder.masks.get(node, ()), self._made, len(self._recorder.values)
+        self._made = {} if masks else shared
+        found: Value | None = formula()
+        self._made, made = shared, self._recorder.values[start:]
+        if found is None or found is g:
+            return found
+        for mask in masks:
+            self._recorder.restrict(made, mask)
+            found = self.apply("where", [mask, found, 0], [values.BOOL, dtype, dtype], dtype)
+        return found
 
     def node(self, op: str, inputs: Sequence[Value], shape: Shape, dtype: DType, **attrs: Any) -> Value:
         key = identity(op, inputs, shape, dtype, attrs)

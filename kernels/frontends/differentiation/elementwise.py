@@ -80,10 +80,6 @@ def _by_exponent(g: Any, y: Any, a: Any, b: Any) -> Any:
     return g * np.log(np.where(a == 0, 1, a)) * y
 
 
-def _by_side(g: Any, y: Any, a: Any, b: Any) -> Any:
-    return g * np.where(y == 0, 0.5, a / np.where(y == 0, 1, y))
-
-
 def _clipped(g: Any, y: Any, a: Any, low: Any, high: Any) -> tuple[Any, Any]:
     """The gradient and the value of `maximum(a, low)`."""
     raised = np.maximum(a, low)
@@ -146,7 +142,7 @@ DERIVATIVES: Mapping[str, tuple[Formula | None, ...]] = {
         lambda g, y, a, b: g / np.hypot(a, b) * (b / np.hypot(a, b)),
         lambda g, y, a, b: -(g / np.hypot(a, b) * (a / np.hypot(a, b))),
     ),
-    "hypot": (_by_side, lambda g, y, a, b: _by_side(g, y, b, a)),
+    "hypot": (lambda g, y, a, b: g * (a / y), lambda g, y, a, b: g * (b / y)),
     "sinh": (lambda g, y, a: g * np.cosh(a),),
     "cosh": (lambda g, y, a: g * np.sinh(a),),
     "tanh": (lambda g, y, a: g * (1 - y * y),),
@@ -176,5 +172,5 @@ def by_operand(algebra: Algebra, node: Value, g: Value, place: int, dtype: DType
             value if loop == "bool" or np.can_cast(value.dtype, loop) else algebra.cast(value, np.dtype(loop))
             for value, loop in zip(node.inputs, node.attrs["loop"], strict=True)
         ]
-        found = formula(*(Symbol(algebra, value, dtype) for value in (g, node, *operands)))
-    return None if found is None else found.value
+        symbols = [Symbol(algebra, value, dtype) for value in (g, node, *operands)]
+        return algebra.within_masks(node, g, dtype, lambda: getattr(formula(*symbols), "value", None))

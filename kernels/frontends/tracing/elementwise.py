@@ -13,7 +13,7 @@ from ...graph.node import DType
 from ...graph.ops import ELEMENTWISE
 from . import values
 from .operands import as_operand, as_tracer, deliver, destination, laid_out_like, sample, value_for
-from .recorder import Value, refusal, require_supported
+from .recorder import Value, current, refusal, require_supported
 from .scalars import HostScalar, on_host
 from .stand_in import StandIn, call, concrete, rule
 from .tracer import Tracer
@@ -67,6 +67,7 @@ def _ufunc(
         return laid_out_like(value, operands)
     if where is not True:
         mask = value_for(as_operand(where), BOOL)
+        current().restrict([value], mask)
         value = values.select(mask, values.cast(value, target.dtype), target.read(), target.dtype)
     target.write(value)
     return target

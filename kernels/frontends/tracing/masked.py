@@ -13,7 +13,7 @@ from ...graph.node import DType
 from . import methods, values
 from .frames import current_origin
 from .operands import as_operand, converted, destination
-from .recorder import Value, refusal
+from .recorder import Value, current, refusal
 from .stand_in import RULES, call, stand_ins
 from .subscripts import Subscript
 from .tracer import Tracer
@@ -191,12 +191,16 @@ def _elementwise(first: Masked, function: Any, args: Sequence[Any], kwargs: Mapp
     out = out[0] if isinstance(out, tuple) else out
     options = {name: first.at_full_size(item) for name, item in options.items()}
     operands = [first.at_full_size(each) for each in args]
-    if out is None:
-        result = call(function, *operands, **options)
-        if isinstance(result, tuple):
-            return tuple(Masked(each, first.mask, first.first_axis) for each in result)
-        return Masked(result, first.mask, first.first_axis)
-    if not isinstance(out, Masked):
-        raise _data_dependent_shape()
-    call(function, *operands, out=destination(first.at_full_size(out)), **options)
-    return out
+    if out is not None:
+        if not isinstance(out, Masked):
+            raise _data_dependent_shape()
+        options["out"] = destination(first.at_full_size(out))
+    recorder = current()
+    start = len(recorder.values)
+    result = call(function, *operands, **options)
+    recorder.restrict(recorder.values[start:], first.condition().read())
+    if out is not None:
+        return out
+    if isinstance(result, tuple):
+        return tuple(Masked(each, first.mask, first.first_axis) for each in result)
+    return Masked(result, first.mask, first.first_axis)

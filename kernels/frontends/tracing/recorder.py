@@ -80,6 +80,8 @@ class Recorder:
         """The arguments whose layouts matter in any case; one bit per input."""
         self.launch_reads: dict[Value, list[Value]] = {}
         """Every array that a launch was given. Its inputs have only one of those that are the same memory."""
+        self.masks: dict[Value, tuple[Value, ...]] = {}
+        """Where NumPy would have computed an elementwise value. Elsewhere it is unused, and may be NaN."""
         self.refusal: TraceError | None = None
         self.call = 0
         self.call_depth = 0
@@ -121,6 +123,13 @@ class Recorder:
         )
         self.values.append(value)
         return value
+
+    def restrict(self, made: Iterable[Value], mask: Value) -> None:
+        """Note that these values count only where a mask holds."""
+        for value in made:
+            extents = zip(mask.shape[::-1], value.shape[::-1], strict=False)
+            if "loop" in value.attrs and mask.ndim <= value.ndim and all(m in (1, n) for m, n in extents):
+                self.masks[value] = (*self.masks.get(value, ()), mask)
 
     def pin(self, value: Value, *, only_type: bool = False, origin: Origin | None = None) -> Any:
         """The example of a host value, which from now on every call must give too."""

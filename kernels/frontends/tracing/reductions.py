@@ -157,6 +157,8 @@ def _register_spread(op: str, function: Any) -> None:
         wide = np.result_type(dtype, np.float32)
         centre = _mean(array, axis, wide, keepdims=True, where=where) if mean is None else mean
         squares = call(np.square, call(np.subtract, array, centre, dtype=wide))
+        if where is not True:
+            current().restrict([squares.read()], as_tracer(where).read())
         total = _reduce("sum", _chosen(squares, where, 0), axis, wide, keepdims)
         count = _reduce("sum", broadcast_to(where, array.shape), axis, np.dtype(np.int64), keepdims)
         variance = call(np.divide, total, call(np.maximum, count - ddof, 0), dtype=wide)
