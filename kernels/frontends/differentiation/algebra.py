@@ -40,6 +40,15 @@ class Algebra:
     def __init__(self, recorder: Recorder, marks: Container[Value]) -> None:
         self._recorder, self._marks = recorder, marks
         self._made: dict[Hashable, Value] = {}
+        self._counts: set[Value] = set()
+        """Literals that depend on a size. They simplify nothing, so that a plan fits at other sizes."""
+
+    def count(self, number: float, dtype: DType) -> Value:
+        self._counts.add(value := values.literal(number, dtype))
+        return value
+
+    def _folded(self, number: Any, dtype: DType, inputs: Sequence[Value]) -> Value:
+        return values.literal(number, dtype) if self._counts.isdisjoint(inputs) else self.count(number, dtype)
 
     def offer(self, value: Value) -> None:
         """Let the backward pass share a value of the forward pass."""
@@ -86,7 +95,7 @@ class Algebra:
         attrs = {"loop": tuple(each.name for each in loop)}
         if all(value.op == "literal" for value in inputs):
             folded = evaluate_node(Node(op, op, (), (), dtype, attrs), [value.example for value in inputs])
-            return values.literal(folded[()])
+            return self._folded(folded[()], dtype, inputs)
         if (simpler := self._simplified(op, inputs, dtype)) is not None:
             return simpler
         if op not in _NO_UFUNCS and all(value.op in HOST for value in inputs):
@@ -96,13 +105,13 @@ class Algebra:
     def _operand(self, operand: Any, dtype: DType) -> Value:
         if not isinstance(operand, Value):
             return values.literal(operand, dtype)
-        return values.cast(operand, dtype) if operand.op in HOST else operand
+        return self.cast(operand, dtype) if operand.op in HOST else operand
 
     def _simplified(self, op: str, inputs: list[Value], dtype: DType) -> Value | None:
         first, last = inputs[0], inputs[-1]
         if op in ("multiply", "add") and first.op == "literal":
             first, last = last, first
-        number = number_of(last)
+        number = None if last in self._counts else number_of(last)
         if (op in ("multiply", "divide", "power") and number == 1) or (op == "add" and number == 0):
             return first
         if op == "multiply" and number == -1:
@@ -124,6 +133,8 @@ class Algebra:
         return self.apply(op, operands, [dtype] * len(operands), dtype)
 
     def cast(self, value: Value, dtype: DType) -> Value:
+        if value.dtype != dtype and value.op == "literal":
+            return self._folded(value.example, dtype, [value])
         if value.dtype == dtype or value.op in HOST:
             return values.cast(value, dtype)
         return self.node("astype", [value], value.shape, dtype, loop=(value.dtype.name,))
@@ -187,12 +198,14 @@ class Algebra:
         wanted, missing = (1,) * (len(full) - len(shape)) + shape, len(full) - value.ndim
         spanned = [axis for axis, extent in enumerate(full) if wanted[axis] != extent]
         axes = [axis - missing for axis in spanned if axis >= missing and value.shape[axis - missing] != 1]
-        repeats = math.prod(full[axis] for axis in spanned if axis - missing not in axes)
+        repeats = [full[axis] for axis in spanned if axis - missing not in axes]
         wide, surplus = carried(value.dtype, dtype), value.ndim - len(shape)
         with self.unit():
             if axes:
                 value = self.reduce("sum", value, axes, wide, keep=axes != list(range(surplus)))
-            value = self.cast(self.arithmetic("multiply", wide, value, repeats), dtype)
+            if repeats:
+                value = self.arithmetic("multiply", wide, value, self.count(math.prod(repeats), wide))
+            value = self.cast(value, dtype)
         return self.reshape(value, value.shape[-len(shape) :] if shape else ()) if surplus > 0 else value
 
 

@@ -34,6 +34,9 @@ class _Rows:
     def symbol(self, value: Value) -> Any:
         return Symbol(self.algebra, value, self.dtype)
 
+    def counted(self, less: float = 0) -> Any:
+        return self.symbol(self.algebra.count(max(self.count - less, 0), self.dtype))
+
     def reduce(self, op: str, symbol: Symbol) -> Any:
         return self.symbol(self.algebra.reduce(op, symbol.value, self.axes, self.dtype))
 
@@ -46,7 +49,7 @@ def _extreme(rows: _Rows, node: Value) -> Any:
 
 def _spread(rows: _Rows, node: Value) -> Any:
     scale = rows.g * 2 if node.op == "var" else rows.g / rows.y
-    return scale / max(rows.count - node.attrs["ddof"], 0) * (rows.x - rows.reduce("mean", rows.x))
+    return scale / rows.counted(node.attrs["ddof"]) * (rows.x - rows.reduce("mean", rows.x))
 
 
 def _prod(rows: _Rows, node: Value) -> Any:
@@ -65,7 +68,7 @@ def _prod(rows: _Rows, node: Value) -> Any:
 
 _FORMULAS: Mapping[str, Callable[[_Rows, Value], Any]] = {
     "sum": lambda rows, node: rows.g,
-    "mean": lambda rows, node: rows.g / rows.count,
+    "mean": lambda rows, node: rows.g / rows.counted(),
     "norm": lambda rows, node: rows.g / rows.y * rows.x,
     "prod": _prod,
     "min": _extreme,

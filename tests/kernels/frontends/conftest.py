@@ -30,7 +30,13 @@ def _check_contract(graph):
         if node.op not in SOURCES:
             known[node.name] = evaluate_node(node, [known[name] for name in node.inputs])
             assert (known[node.name].shape, known[node.name].dtype) == (node.shape, node.dtype), node
-        if node.op in ("update", "concatenate", "pad"):
+        if node.op == "matmul":
+            a, b = (graph[name] for name in node.inputs)
+            assert a.shape[:-2] == b.shape[:-2], node
+            assert a.dtype == b.dtype == node.dtype or (a.dtype, b.dtype, node.dtype) == ("e", "e", "f"), node
+        if node.op == "scatter_add":
+            assert {graph[name].dtype for name in node.inputs[:2]} == {node.dtype}, node
+        if node.op in ("update", "concatenate", "pad", "roll", "cumsum", "cumprod"):
             assert {graph[name].dtype for name in node.inputs} == {node.dtype}, node
     behind = []
     arrays = [name for name in graph.outputs if graph[name].op not in HOST]

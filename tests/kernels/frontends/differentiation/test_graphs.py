@@ -58,6 +58,11 @@ def test_lean_derivatives(function, expected):
     assert [node.op for node in backward(function, X)[1]] == expected
 
 
+def test_a_plan_fits_where_the_scale_happens_to_cancel_the_mean():
+    graphs = [backward(loss, [(W, B)], x, loss_scale=16)[0] for x in (X, X[:5])]
+    assert graphs[0].kernels == graphs[1].kernels
+
+
 def test_second_derivatives_have_a_scope_of_their_own():
     graph = fk.trace(fk.grad(lambda x: fk.grad(lambda y: np.log(y).sum())(x).sum()), X)
     assert {name.rpartition("/")[0] for name in graph.kernels} == {"grad", "grad/grad"}

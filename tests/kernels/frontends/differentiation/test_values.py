@@ -131,6 +131,19 @@ def test_operations(on_host, agrees, case):
     agrees(lambda x: compiled(x) if type(x) is np.ndarray else gradient(x), X)  # The graph's contract.
 
 
+@pytest.mark.parametrize("case", CASES)
+def test_operations_in_mixed_precision(on_host, agrees, case):
+    def loss(x):
+        return weighed(case(np, x))
+
+    x = X.astype(np.float16).astype(np.float32)
+    expected = on_host(fk.grad(loss), X)(x.astype(np.float64))
+    gradient = fk.grad(lambda x: loss(x.astype(np.float16)), loss_scale=4)
+    found = on_host(gradient, x)(x)
+    np.testing.assert_allclose(found, expected, atol=0.02 * np.abs(expected).max())
+    agrees(lambda x: found if type(x) is np.ndarray else gradient(x), x)
+
+
 @pytest.mark.parametrize("case", AT_ZEROS)
 def test_products_at_zeros(on_host, case):
     check_orders(on_host, partial(case, np), WITH_ZEROS, 3)
