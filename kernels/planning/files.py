@@ -68,10 +68,11 @@ def write(
             for group in sorted(listed, key=lambda group: graph.position[group.nodes[0]])
         ],
     }
-    if choices.temporaries or graph.temporaries or choices.independent or not options.specialise:
+    lowered = {} if options.precision == "exact" else {"precision": options.precision}
+    if choices.temporaries or graph.temporaries or choices.independent or not options.specialise or lowered:
         document |= {
             "version": 2,
-            "options": asdict(options),
+            "options": {**document["options"], "specialise": options.specialise, **lowered},
             "temporaries": sorted(choices.temporaries),
             "assumptions": [
                 {"independent": list(pair), "sources": [_digest(graph[name]) for name in pair]}

@@ -19,6 +19,8 @@ class Options:
     """`cpu` or `gpu` generates that style of code for every device. By default each device gets its own."""
     specialise: bool = True
     """Build the integers that the analysis of users' kernels relied on into the fused kernel."""
+    precision: str = "exact"
+    """`tf32` lets tensor cores round the float32 operands of a lone matrix product to 11 significant bits."""
 
     def changed(self, changes: Mapping[str, Any]) -> Options:
         known = [field.name for field in fields(self)]
@@ -26,6 +28,10 @@ class Options:
             if name not in known:
                 raise PlanError(f"There is no option {name!r}. The options are {', '.join(known)}.")
         options = replace(self, **changes)
+        if options.precision is None:
+            options = replace(options, precision="exact")
+        if not isinstance(options.precision, str) or options.precision not in ("exact", "tf32"):
+            raise PlanError(f"The option precision is 'exact' or 'tf32', not {options.precision!r}.")
         for name in ("strict", "specialise"):
             if not isinstance(value := getattr(options, name), bool):
                 raise PlanError(f"The option {name} is true or false, not {value!r}.")
@@ -34,4 +40,4 @@ class Options:
         return options
 
     def machine(self, device: DeviceSpec) -> Machine:
-        return Machine(device, self.target or device.target, self.strict)
+        return Machine(device, self.target or device.target, self.strict, precision=self.precision)

@@ -80,6 +80,12 @@ class Builder:
         lanes = [self.lane] if register.width > 1 else []
         return self.make("register", (), register.dtype, detail=register, varies=frozenset((*varies, *lanes)))
 
+    def lanes_of(self, vector: Value) -> list[Value]:
+        if self.width == 1:
+            return [vector]
+        bound = frozenset([self.lane])
+        return [self.make("lane", (vector,), vector.dtype, detail=n, bound=bound) for n in range(self.width)]
+
     def position(self, index: Index) -> Value:
         return self.make("position", (), INT64, index)
 

@@ -19,6 +19,7 @@ from .map import schedule_map
 from .roots import Check, Root, checks
 from .rows import schedule_rows
 from .sections import MapSection, Section, Subgraph, UnschedulableError, sections
+from .tile import Tile
 
 
 class Schedule:
@@ -89,7 +90,7 @@ class Schedule:
     @cached_property
     def kernels(self) -> tuple[Kernel, ...]:
         """One, unless a long reduction is split, a core leaves work, or there is nothing to compute."""
-        machine = self.subgraph.machine
+        machine = (self.core.rest if self.core else self.subgraph).machine
         stream = machine.streams(self.moved_bytes)
         launches: dict[int, list[Nest]] = defaultdict(list)
         for number, section in enumerate(self.sections):
@@ -104,9 +105,22 @@ class Schedule:
 
 def _core(subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check]) -> Core | None:
     ops = Counter(subgraph.graph[name].op for name in subgraph.members)
+    if ops["matmul"] == 1:
+        return _one_product(subgraph, stored, owed)
     if ops["matmul"]:
         return Chain(subgraph, stored, owed)
     return None
+
+
+def _one_product(subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check]) -> Core:
+    """A chain can hold what needs whole rows. If it only lacks room for them, its refusal says more."""
+    try:
+        return Tile(subgraph, stored, owed)
+    except UnschedulableError as refusal:
+        try:
+            return Chain(subgraph, stored, owed)
+        except UnschedulableError as other:
+            raise (refusal if other.rule == "chain" else other) from None
 
 
 def stored_nodes(graph: Graph, nodes: Iterable[str]) -> tuple[str, ...]:

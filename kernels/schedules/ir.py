@@ -39,6 +39,8 @@ class Value:
         scalar     `detail` names a host node, which the kernel takes by value
         load       `detail` is the Buffer, `index` the position
         window     consecutive lanes of two neighbouring vectors, from lane `detail` of the first
+        lane       lane `detail` of a vector
+        tf32       a float32 rounded to 11 significant bits, in a kernel with `matrices`
         position   `index` as an int64
         test       `index >= 0`
         choose     like `where`, on a test; the arm that is not taken need not be computed

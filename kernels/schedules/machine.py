@@ -18,6 +18,7 @@ class Machine:
     target: str
     strict: bool
     group_size: int = GROUP_SIZE
+    precision: str = "exact"
 
     @property
     def is_cpu(self) -> bool:

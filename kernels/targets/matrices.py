@@ -61,6 +61,16 @@ static inline uint fk_pack(float first, float second) {
 }
 #endif
 """,
+    "fk_tf32(": """\
+#ifndef FK_TF32
+#define FK_TF32
+static inline float fk_tf32(float value) {
+    uint bits;
+    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
+    return as_float(bits);
+}
+#endif
+""",
     "fk_unpack(": """\
 #ifndef FK_UNPACK
 #define FK_UNPACK
@@ -92,6 +102,12 @@ class MatrixPrinter(ValuePrinter):
                 parts = ", ".join(f"fk_unpack({word})" for word in self._words(value, value.width))
                 expression = f"(float{value.width})({parts})"
         super().declare(value, expression)
+
+    def expression(self, value: Value) -> str:
+        if value.op != "tf32":
+            return super().expression(value)
+        lanes = [f"fk_tf32({self.lane(value.args[0], lane)})" for lane in range(value.width)]
+        return self.speller.pack(lanes, value.dtype)
 
     def store(self, store: Store) -> None:
         lanes = store.lanes

@@ -76,6 +76,8 @@ class ValuePrinter:
             return self.register(value.detail)
         if value.op == "exact":
             return self.name(value.args[0])
+        if value.op == "lane":
+            return self.lane(value.args[0], value.detail)
         if value.op == "window":
             lanes = range(value.detail, value.detail + value.width)
             parts = [self.lane(value.args[lane // value.width], lane % value.width) for lane in lanes]

@@ -65,7 +65,7 @@ def product(block: RowBlock, phase: Product, packed: Buffer | None) -> Block:
             for at in places
         ]
 
-    sums, statements = _multiplied(builder, result.node.name, rows, weights, k, constant(depth))
+    sums, statements = multiplied(builder, result.node.name, rows, weights, k, constant(depth))
     stores = [
         block.put(builder, result, line, at, value)
         for line, own in zip(lines, sums, strict=True)
@@ -95,7 +95,7 @@ def outer(block: RowBlock, phase: Outer, parts: Buffer) -> Block:
         [builder.cast(block.raw(builder, held, line.index, at), parts.dtype) for at in columns]
         for held, columns in ((left, [top + number for number in range(height)]), (right, places))
     ]
-    sums, statements = _multiplied(builder, phase.node.name, *factors, line, block.valid)
+    sums, statements = multiplied(builder, phase.node.name, *factors, line, block.valid)
     for number, own in enumerate(sums):
         stores = []
         for at, value in zip(places, own, strict=True):
@@ -107,7 +107,7 @@ def outer(block: RowBlock, phase: Outer, parts: Buffer) -> Block:
     return block.each([across, down] if block.machine.is_cpu else [down, across], statements)
 
 
-def _multiplied(
+def multiplied(
     builder: Builder, node: str, rows: Sequence[Value], columns: Sequence[Value], k: Var, stop: Index
 ) -> tuple[list[list[Value]], list[Statement]]:
     """The sums over `k` of every scalar times every vector, and the statements that form them."""

@@ -1,0 +1,97 @@
+"""One product as the core of a group."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from ...graph.kinds import REDUCTIONS
+from .. import cost
+from ..chain.holding import is_whole
+from ..ir import Kernel, Value
+from ..roots import Check
+from ..sections import Subgraph, UnschedulableError
+from .contraction import LEFT, RIGHT, Contraction
+from .cpu import CpuTile
+from .gpu import GpuTile, PlainTile, gpu_tiling
+from .rewriting import as_sums, from_parts
+from .tensor import TensorTile, suits_tensor_cores
+from .tiling import tile_count
+
+_FEW_ELEMENTS = 16
+
+
+class Tile:
+    """A product that would leave a tile nearly empty, as that of a matrix and a vector does, is left to `rows`."""
+
+    def __init__(self, subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check]) -> None:
+        graph = subgraph.graph
+        members = [graph[name] for name in sorted(subgraph.members, key=graph.position.__getitem__)]
+        node = next(member for member in members if member.op == "matmul")
+        for other in members:
+            if other is not node and is_whole(other) and other.op not in REDUCTIONS:
+                reason = (
+                    f"{other.name} needs a schedule of its own, which cannot share a kernel with {node.name}."
+                )
+                raise UnschedulableError("tile", (node.name, other.name), reason)
+
+        self.made: Collection[str] = ()
+        self.checked: Collection[Check] = ()
+        self.values: Sequence[Value] = ()
+        self.traffic: Mapping[str, int] = {}
+        is_empty = not node.size or not graph[node.inputs[0]].size
+        self._code = None if is_empty else _code(Contraction(subgraph, node, stored, owed))
+        if self._code is None:
+            self.rest = as_sums(subgraph, node)
+            return
+        product, parts = self._code.product, self._code.tasks.parts
+        probe = product.probe(parts)
+        self.values, self.traffic = probe.values, cost.traffic([probe])
+        if parts:
+            self.rest = from_parts(subgraph, node, parts.node)
+        else:
+            self.rest = replace(subgraph, members=subgraph.members - product.following.keys())
+            self.made = [root.node.name for root in product.roots if not root.check]
+            self.checked = [root.check for root in product.roots if root.check]
+
+    @cached_property
+    def operations(self) -> int:
+        """An operand is computed again for every tile that reads it."""
+        if self._code is None:
+            return 0
+        product, tasks = self._code.product, self._code.tasks
+        sides = tasks.tiling.rows, tasks.tiling.columns
+        each = sum(
+            min(sides[side], product.extent(side)) * sum(map(cost.operations, product.prologues[side]))
+            for side in (LEFT, RIGHT)
+        )
+        after = 0 if tasks.parts else sum(map(cost.operations, product.epilogue))
+        return (
+            product.node.size + tile_count(product, *sides) * each
+        ) * product.k + product.node.size * after
+
+    @cached_property
+    def kernels(self) -> tuple[Kernel, ...]:
+        if self._code is None or not (self._code.tasks.parts or self._code.product.roots):
+            return ()
+        product = self._code.product
+        own = [product.node.name] if self._code.tasks.parts else product.following
+        return (replace(self._code.kernel(), flops=cost.useful_flops(product.graph, own)),)
+
+
+def _code(product: Contraction) -> CpuTile | GpuTile | None:
+    if 1 in (product.m, product.n, product.k) or product.m * product.n <= _FEW_ELEMENTS:
+        return None
+    if product.machine.is_cpu:
+        return CpuTile(product)
+    return next((code for code in _for_gpu(product) if code.fits), None)
+
+
+def _for_gpu(product: Contraction) -> Iterator[GpuTile]:
+    """The fastest first."""
+    if suits_tensor_cores(product):
+        depth = 64 // product.graph[product.node.inputs[0]].dtype.itemsize
+        yield TensorTile.of(product, gpu_tiling(product, 128, 32, depth))
+    for largest in (128, 64, 32, 16):
+        yield PlainTile.of(product, gpu_tiling(product, largest, 16, 8))
