@@ -59,7 +59,7 @@ class Chain:
             KERNEL.format(name=f"whole_{width}", type=f"float{width if width > 1 else ''}", body=body)
             for width in self.WIDTHS
         )
-        program = cl.Program(queue.context, source).build()
+        program = cl.Program(queue.context, source).build(["-w"])  # Wide vectors draw warnings on a CPU.
         self.whole = {width: cl.Kernel(program, f"whole_{width}") for width in self.WIDTHS}
         first, self.result, *self.temporaries = (
             cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, self.x.nbytes) for _ in range(4)

@@ -20,7 +20,7 @@ def hull(layout: Layout, members: tuple[str, ...]) -> tuple[tuple[Ring, tuple[Ri
     It is convex unless that would reach another kernel, and so show a group that does not exist.
     """
     inside = set(members)
-    margin = 6.0 if layout.markers else min(8.0, (layout.pitch - BOX_HEIGHT) / 2 - 1)
+    margin = min(8.0, (layout.pitch - BOX_HEIGHT) / 2 - 1)
     parts = [_rectangle(layout.boxes[name]) for name in members]
     parts += [
         shapely.LineString(edge.points)

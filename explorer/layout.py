@@ -99,7 +99,7 @@ def lay_out(graph: fk.Graph) -> Layout:
     steps = list(dict.fromkeys(step for route in routes for step in itertools.pairwise(route)))
     rows = order_rows(layers, steps)
 
-    pitch = float(np.clip(_PAGE_HEIGHT / len(rows), *((24, 40) if marked else (28, 60))))
+    pitch = float(np.clip(_PAGE_HEIGHT / len(rows), 28, 40 if marked else 60))
     # Kernels line up with each other. Arrays give way to them, and waypoints to both.
     firmness = [1.0 if name in kernels or name in marked else 0.03 for name in index]
     firmness += [0.002] * (len(layers) - len(index))
@@ -123,6 +123,7 @@ def lay_out(graph: fk.Graph) -> Layout:
     }
     thin = {*breaks, *(layers[index[value]] for value in marked)}
     heights = np.array([MARKER_HEIGHT if layer in thin else BOX_HEIGHT for layer in layers])
+    heights[: len(names)] = BOX_HEIGHT
     widths[len(names) : len(index)] = 16  # An edge meets a marker in the middle.
     return Layout(
         {name: placed[name] for name in names},
@@ -149,6 +150,10 @@ def _layers(graph: fk.Graph, wiring: Wiring, index: dict[str, int]) -> tuple[lis
     rows = [(layer, 0) for layer in layers]
     rows += [(layers[index[graph.maker[value]]], 1) for value in wiring.marked]
     host = [(layer, 2) for layer in turns]
+    thin = set(rows[len(layers) :])
+    for place, name in enumerate(wiring.boxes):  # An array stands right above its first reader.
+        if name not in graph.made and (layers[place], 1) in thin:
+            rows[place] = (layers[place], 1)
     numbers = {row: number for number, row in enumerate(sorted({*rows, *host}))}
     return [numbers[row] for row in rows], [numbers[row] for row in host]
 
@@ -194,7 +199,11 @@ def marker_width(label: str) -> float:
 def _width(label: str) -> float:
     """Room for a label in Helvetica, near enough."""
     ems = sum(
-        0.3 if c in "fijlrt./ " else 0.9 if c in "mw" or c.isupper() or not c.isascii() else 0.56
+        0.3
+        if c in "fijlrt./ \N{MIDDLE DOT}"
+        else 0.9
+        if c in "mw" or c.isupper() or not c.isascii()
+        else 0.56
         for c in label
     )
     return max(36.0, 16 + FONT_SIZE * ems)

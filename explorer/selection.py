@@ -56,6 +56,10 @@ class Verdict:
         return tuple(refusal for refusal in self.refusals if refusal.rule == "unproven")
 
     @property
+    def lacks_only_proof(self) -> bool:
+        return bool(self.refusals) and self.unproven == self.refusals
+
+    @property
     def nearest(self) -> tuple[str, ...]:
         """The nearest selection that can fuse; empty if there is none."""
         return next((refusal.nearest for refusal in self.refusals if refusal.nearest), ())

@@ -26,7 +26,7 @@ class _Packer(pickle.Pickler):
 
     def reducer_override(self, value: object) -> Any:
         """Another thread may fill a cached property while this one walks the object's attributes."""
-        if isinstance(value, type) or not is_dataclass(value):
+        if not is_dataclass(type(value)):
             return NotImplemented
         reduced = value.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
         return tuple(part.copy() if isinstance(part, dict) else part for part in reduced)

@@ -9,6 +9,9 @@ import fusion_kernels as fk
 
 from .buffers import buffer_of
 
+_MOST_WITH_EVERY_MARKER = 12
+"""In a larger graph, a run of updates in place has one marker, at its end."""
+
 
 @dataclass(frozen=True)
 class Link:
@@ -47,7 +50,16 @@ def wire(graph: fk.Graph) -> Wiring:
         if (source := graph.maker.get(read, read)) in drawn
     ]
     marked = tuple(value for value in graph.overwritten if buffer_of(graph, value))
+    if len(kernels) > _MOST_WITH_EVERY_MARKER:
+        marked = tuple(value for value in marked if not _is_passed_on(graph, value, overwritten))
     return Wiring(boxes, (*links, *_orderings(graph, links)), marked)
+
+
+def _is_passed_on(graph: fk.Graph, value: str, overwritten: set[str]) -> bool:
+    """Whether the very next launch updates it in place, and nothing else sees it."""
+    if value not in overwritten or len(graph.readers[value]) > 1 or graph[value].attrs.get("observed"):
+        return False
+    return graph.kernels.index(graph.readers[value][0]) == graph.kernels.index(graph.maker[value]) + 1
 
 
 def _orderings(graph: fk.Graph, links: list[Link]) -> list[Link]:

@@ -243,7 +243,7 @@ def _set_up(layout: Layout, graph: fk.Graph, plot: Any, element: hv.Element) -> 
     figure = plot.state
     if figure.name == "graph":
         return
-    figure.update(name="graph", outline_line_color=None, min_border=0, background_fill_color=None)
+    figure.update(name="graph", outline_line_color=None, min_border=0, background_fill_color="white")
     figure.output_backend = "canvas"  # Quicker than WebGL at this size, and it leaves no specks.
     centres = figure.select_one({"name": "nodes"})
 
@@ -253,7 +253,7 @@ def _set_up(layout: Layout, graph: fk.Graph, plot: Any, element: hv.Element) -> 
         **style, source=centres.data_source, fill_color="fill", line_color="colour", border_radius=4
     )
     boxes.glyph.update(
-        hatch_pattern={"field": "hatch"}, hatch_color=palette.EDGE, hatch_alpha=0.45, hatch_scale=7
+        hatch_pattern={"field": "hatch"}, hatch_color=palette.EDGE, hatch_alpha=0.3, hatch_scale=16
     )
     boxes.nonselection_glyph = boxes.glyph.clone()
     boxes.selection_glyph = boxes.glyph.clone(fill_color="selected_fill", line_color="selected_fill")
@@ -267,10 +267,10 @@ def _set_up(layout: Layout, graph: fk.Graph, plot: Any, element: hv.Element) -> 
     )
     _mark_launches(figure, layout, graph)
     labels = [(_labels(figure, each.data_source), FONT_SIZE) for each in (boxes, pills)]
-    hovered = [boxes, pills]
+    hovered, tap = [boxes, pills], models.TapTool(renderers=[boxes], visible=False)
     if layout.markers:
         switches, texts = markers.draw(figure, layout)
-        markers.spare_selection(figure, centres.data_source, switches.data_source)
+        markers.spare_selection(figure, tap, switches.data_source)
         labels += [(text, MARKER_FONT_SIZE) for text in texts]
         hovered.append(switches)
 
@@ -286,7 +286,7 @@ def _set_up(layout: Layout, graph: fk.Graph, plot: Any, element: hv.Element) -> 
             models.PanTool(),
             zoom,
             models.ResetTool(description="Fit the graph"),
-            models.TapTool(renderers=[boxes], visible=False),
+            tap,
             models.HoverTool(
                 renderers=hovered,
                 tooltips=_TOOLTIP,

@@ -20,14 +20,9 @@ _COLUMNS = [*_DRAWN, "name", "kind", "origin", "problem"]
 _KNOB = 7.0
 _REACH = MARKER_HEIGHT / 2 + 2
 _SPARE = """
-if (cb_obj.event_name == "mousemove") {
-  nodes.selected_before_tap = nodes.selected.indices
-  return
-}
 const {x, y, width} = switches.data
 const is_hit = (_, i) => Math.abs(cb_obj.x - x[i]) <= width[i] / 2 && Math.abs(cb_obj.y - y[i]) <= reach
-if ([...x].some(is_hit) && nodes.selected_before_tap?.length)
-  nodes.selected.indices = nodes.selected_before_tap
+tap.setv({behavior: [...x].some(is_hit) ? "inspect" : "select"}, {sync: false})
 """
 
 
@@ -94,8 +89,8 @@ def draw(figure: Any, layout: Layout) -> tuple[Any, list[Any]]:
     host = figure.text(
         [right] * len(turns),
         turns,
-        ["the host reads or writes"] * len(turns),
-        text_align="right",
+        ["host"] * len(turns),
+        x_offset=10,
         text_color=palette.MUTED,
         background_fill_color="white",
         padding=(0, 4),
@@ -118,8 +113,7 @@ def draw(figure: Any, layout: Layout) -> tuple[Any, list[Any]]:
     return outline, [host, labels]
 
 
-def spare_selection(figure: Any, nodes: models.ColumnDataSource, switches: models.ColumnDataSource) -> None:
-    """A click beside the nodes clears the selection. One on a switch puts it back."""
-    spare = models.CustomJS(args={"nodes": nodes, "switches": switches, "reach": _REACH}, code=_SPARE)
+def spare_selection(figure: Any, tap: models.TapTool, switches: models.ColumnDataSource) -> None:
+    """A click beside the nodes clears the selection, but one on a switch must not."""
+    spare = models.CustomJS(args={"tap": tap, "switches": switches, "reach": _REACH}, code=_SPARE)
     figure.js_on_event("mousemove", spare)
-    figure.js_on_event("tap", spare)

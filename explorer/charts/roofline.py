@@ -189,7 +189,7 @@ def roofline_chart(
 
 
 def _facts(work: Work) -> str:
-    arithmetic = {None: "unknown arithmetic", 0: "no arithmetic"}.get(work.flops)
+    arithmetic = "unknown arithmetic" if work.flops is None else "" if work.flops else "no arithmetic"
     return (
         f"{duration(work.time_s)} on {work.device}, {rate(work.moved_bytes, work.time_s, 'B')}, "
         f"{arithmetic or rate(work.flops, work.time_s, 'FLOP')}"

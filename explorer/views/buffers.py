@@ -26,7 +26,7 @@ class BuffersView(pn.viewable.Viewer):
     def __panel__(self) -> pn.viewable.Viewable:
         return self._list
 
-    def show(self, is_open: bool) -> None:
+    def refresh(self, is_open: bool) -> None:
         """The rows are made once and then updated, so that a switch keeps the focus."""
         self._list.visible = is_open
         if not is_open:
@@ -60,4 +60,4 @@ class BuffersView(pn.viewable.Viewer):
         with session.lock:
             if event.new != (name in session.plan.temporaries):
                 attempt(session, lambda: session.set_temporary(name, event.new))
-                self.show(True)  # A switch that was refused springs back.
+                self.refresh(True)  # A switch that was refused springs back.

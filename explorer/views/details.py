@@ -69,7 +69,7 @@ class DetailsView(pn.viewable.Viewer):
 
     def _refresh(self) -> None:
         with self._session.lock:
-            self._buffers.show(is_open := self._tabs.value == "Buffers")
+            self._buffers.refresh(is_open := self._tabs.value == "Buffers")
             self._body.visible = not is_open
             body, text = ("", "") if is_open else self._content()
             self._body.object, self._text.value, self._copy.visible = body, text, bool(text)

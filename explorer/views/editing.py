@@ -79,6 +79,6 @@ class EditingView:
         self._undo.disabled = not session.can_undo
         self._redo.disabled = not session.can_redo
         self._nearest.visible = bool(verdict.nearest) and not session.notice
-        self._assume.visible = bool(verdict.unproven) and not session.notice
+        self._assume.visible = verdict.lacks_only_proof and not session.notice
         assumptions = verdict.assumptions if session.selection else session.plan.assumptions
         self._withdraw.visible = bool(assumptions) and not session.notice

@@ -54,7 +54,7 @@ def _parts(session: Session, verdict: Verdict) -> tuple[str, str, str]:
         return "group", f"A fused group of {nodes}, on {device}.", detail
     name = verdict.nodes[0]
     if session.graph[name].attrs.get("problem"):
-        return "single", f"{escape(name)} cannot be analysed, so it runs as written, on {device}.", notes
+        return "single", f"{escape(name)} runs as written, on {device}.", notes
     return "single", f"{escape(name)}, on {device}.", notes or "Select more nodes to fuse with it."
 
 

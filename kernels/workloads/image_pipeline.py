@@ -143,7 +143,7 @@ WORKLOAD = Workload(
     title="Image pipeline (OpenCL)",
     description=(
         "Eight hand-written kernels. Fuse them all: the blur reads its neighbours, so the kernels before it "
-        "are computed again at each one. Click the marker on an edge to keep that buffer or let it go."
+        "are computed again at each one. Click the switch on an edge to keep that buffer or let it go."
     ),
     function=ImagePipeline,
     shapes={"small": (192, 256), "default": (768, 1024), "large": (3072, 4096)},

@@ -28,5 +28,5 @@ class Runner:
             call=partial(program, *arguments),
             wait=lambda result: program.finish(),
             fetch=lambda result: [array.get() for array in case.outputs(result, arguments)],
-            flops=sum(launch.flops for launch in program.launches),
+            flops=sum(launch.flops or 0 for launch in program.launches),  # NumPy code always has a count.
         )
