@@ -90,6 +90,11 @@ class Arrangement:
         return sum(stage.analysis.operations for stage in self.stages) + round(again)
 
     @property
+    def waits(self) -> bool:
+        """Whether the work-items of a group may wait for each other."""
+        return bool(self.barriers) or any(stage.analysis.cooperates for stage in self.stages)
+
+    @property
     def recomputed(self) -> set[Cell]:
         found, pending = set(), list(self.recipes.values())
         while pending:

@@ -24,7 +24,7 @@ from ...frontends.opencl.syntax import (
     Variable,
 )
 from ...frontends.opencl.types import INT, UINT, ULONG, VOID, Array, Pointer, Scalar, Space, Special
-from ..machine import ceil_div
+from ..machine import Machine, ceil_div
 from . import sets
 from .arrangement import Arrangement
 from .array_body import identifier
@@ -34,6 +34,7 @@ from .parameters import BYTE, Parameter, Parameters
 from .recipes import Maker, Recipe
 from .rewriting import Detour, Rewriter
 from .stages import Cell, Stage, Touch
+from .turns import Turns, turns_for
 from .unit import Unit, converted, decayed, element_at, mentioned, named
 from .work_items import WORK_ITEM_FUNCTIONS, WorkItem, real_coordinate
 
@@ -49,12 +50,13 @@ class FusedKernel:
     range: Range
 
 
-def assemble(arrangement: Arrangement, specialise: bool) -> FusedKernel:
-    return _Assembly(arrangement, specialise).kernel()
+def assemble(arrangement: Arrangement, machine: Machine, specialise: bool) -> FusedKernel:
+    return _Assembly(arrangement, turns_for(arrangement, machine), specialise).kernel()
 
 
 class _Assembly:
-    def __init__(self, arrangement: Arrangement, specialise: bool) -> None:
+    def __init__(self, arrangement: Arrangement, turns: Turns, specialise: bool) -> None:
+        self.turns = turns
         self.arrangement, self.frame, self.unit = arrangement, arrangement.frame, Unit()
         self.written = {cell for stage in arrangement.stages for cell in stage.touched(writes=True)}
         self.written -= arrangement.homes.keys()
@@ -64,16 +66,16 @@ class _Assembly:
         self._functions: dict[Recipe | Maker, str] = {}
 
     def kernel(self) -> FusedKernel:
-        arrangement, launched = self.arrangement, self.frame.range
+        arrangement, turns = self.arrangement, self.turns
         bindings: dict[Variable, Expression] = {}
         homes = {
             cell: self._storage(cell, home.layout, home.space, self.declared, bindings)
             for cell, home in arrangement.homes.items()
         }
         ids = [
-            Variable(name, integer_type(n), const=True) for name, n in zip("xyz", launched.size, strict=True)
+            Variable(name, integer_type(n), const=True) for name, n in zip("xyz", turns.covered, strict=True)
         ]
-        formulas = Formulas([named(variable) for variable in ids], sets.box(launched.size))
+        formulas = Formulas([named(variable) for variable in ids], sets.box(turns.covered))
         retyped = {cell for cell in self.written if len(set(map(_type_of, cell.touches))) > 1}
 
         steps: list[Statement] = []
@@ -85,18 +87,19 @@ class _Assembly:
             detours = {touch: homes[touch.cell] for touch in stage.touches if touch.cell in homes}
             for touch in (touch for touch in stage.touches if touch in arrangement.recipes):
                 detours[touch] = self._recomputed(arrangement.recipes[touch])
-            guard, coordinates = self.frame.played(stage, formulas)
+            guard, coordinates = self.frame.played(stage, formulas, turns.count == 1)
             call = Evaluate(self._call(stage, stage.name, coordinates, detours, bindings))
             steps.append(call if guard is None else If(guard, Block((call,))))
 
         used = mentioned(Block(tuple(steps)))
         head: list[Statement] = [Declare(variable) for variable in self.declared]
-        waits = bool(arrangement.barriers) or any(stage.analysis.cooperates for stage in arrangement.stages)
-        if waits:
+        if waits := arrangement.waits:
             head.append(Evaluate(Builtin(VOID, "FK_CAREFUL_BARRIERS", ())))
         for axis, variable in enumerate(ids):
-            if variable in used:
-                head.append(Declare(variable, converted(real_coordinate(launched, axis), variable.type)))
+            if axis == 0 and turns.count > 1:
+                steps = [turns.around(variable, Block(tuple(steps)))]
+            elif variable in used:
+                head.append(Declare(variable, converted(real_coordinate(turns.range, axis), variable.type)))
         parameters = self.parameters.among(used)
 
         # A compiler moves accesses through a `restrict` pointer past barriers and fences.
@@ -117,7 +120,7 @@ class _Assembly:
             parameters=tuple(parameters),
             restrict=restrict,
             extensions=tuple(dict.fromkeys(name for own in routines for name in own.extensions)),
-            range=launched,
+            range=turns.range,
         )
 
     def _barrier(self) -> Statement:

@@ -55,11 +55,16 @@ class Frame:
         groups = sets.relation(f"[x, y, z] -> [floor(x / {x}), floor(y / {y}), floor(z / {z})]")
         return self.seat(stage).apply_range(groups)
 
-    def played(self, stage: Stage, formulas: Formulas) -> tuple[Expression | None, list[Expression] | None]:
-        """Whether a work-item plays one of a stage; and its coordinates there, unless its own ids serve."""
+    def played(
+        self, stage: Stage, formulas: Formulas, has_ids: bool
+    ) -> tuple[Expression | None, list[Expression] | None]:
+        """Whether a work-item plays one of a stage; and its coordinates there, unless its own ids serve.
+
+        `has_ids` says that the frame's work-items are real ones.
+        """
         seat = self.seats[stage]
         guard = formulas.test(isl.Set(f"{{ [x, y, z] : {seat.taken} }}"))
-        if seat.there == _IDENTITY and stage.range.offset == self.range.offset:
+        if has_ids and seat.there == _IDENTITY and stage.range.offset == self.range.offset:
             return guard, None
         inverse = self.seat(stage).intersect_domain(sets.box(stage.range.size)).reverse()
         return guard, formulas.values(inverse, isl.PwMultiAff(f"{{ [x, y, z] -> [{seat.back}] }}"))

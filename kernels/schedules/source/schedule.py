@@ -72,7 +72,7 @@ class SourceSchedule:
     @cached_property
     def kernel(self) -> FusedKernel:
         assert self.arrangement
-        return assemble(self.arrangement, self.choices.specialise)
+        return assemble(self.arrangement, self.machine, self.choices.specialise)
 
     @property
     def stored(self) -> tuple[str, ...]:

@@ -62,7 +62,7 @@ __kernel void as_floats(in a, __global float *b) { b[I] = a[I]; }
 __kernel void pack(in a, __global entry *b) { b[I].key = a[I]; b[I].weight = 0.5f * I; }
 __kernel void unpack(__global const entry *a, out b, int n) { b[I] = a[n - 1 - I].key + 2 * a[I].weight; }
 __kernel void lookup(__constant int *table, out b) { b[I] = table[I % 4]; }
-__kernel void jumping(in a, out b) { goto last; last: b[I] = a[I]; }
+__kernel void by_local_id(in a, out b) { b[I] = a[get_local_id(0)]; }
 """
 
 
@@ -352,7 +352,7 @@ def test_a_dependence_across_groups_names_the_buffer_and_both_lines(hosts):
             "work together",
         ),
         (lambda k: (k.bump(4, None, "t"), k.lookup(N, None, "t", "b")), "dependence", "Constant memory"),
-        (lambda k: (k.jumping(N, None, "a", "t"), k.bump(N, None, "t")), "opaque", "goto"),
+        (lambda k: (k.by_local_id(N, None, "a", "t"), k.bump(N, None, "t")), "opaque", "to the driver"),
     ],
 )
 def test_refusals(hosts, steps, rule, words):
@@ -407,3 +407,18 @@ def test_array_arithmetic_keeps_its_intermediates_private(hosts):
     program()
     np.testing.assert_array_equal(y.get(), np.arange(100_003) + 1)
     assert away(program.launches[0]) == ["private", "private"]
+
+
+def test_a_gpu_gives_a_work_item_several_elements(hosts):
+    queue = hosts().queue
+    count = 16_384 * queue.device.max_compute_units + 1001
+    x = cl_array.arange(queue, count, dtype=np.int32)
+    with fk.capture() as recording:
+        doubled = x * 2
+        y = doubled - 5
+    y.fill(0)
+    plan = fk.Plan(recording.graph(temporaries=[doubled])).with_options(target="gpu")
+    program = plan.fuse("*").compile()
+    program()
+    np.testing.assert_array_equal(y.get(), 2 * np.arange(count) - 5)
+    assert "turn < 4" in program.launches[0].source
