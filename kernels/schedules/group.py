@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from ..graph.graph import Graph
-from ..graph.kinds import REDUCTIONS
+from ..graph.kinds import REDUCTIONS, SCANS
 from . import cost
 from .builder import MAX_VALUES, TooLargeError
 from .chain import Chain
@@ -18,6 +18,8 @@ from .machine import Machine
 from .map import schedule_map
 from .roots import Check, Root, checks
 from .rows import schedule_rows
+from .scan import scan_core
+from .scatter import Scatters
 from .sections import MapSection, Section, Subgraph, UnschedulableError, sections
 from .tile import Tile
 
@@ -109,7 +111,10 @@ def _core(subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check]) -> C
         return _one_product(subgraph, stored, owed)
     if ops["matmul"]:
         return Chain(subgraph, stored, owed)
-    return None
+    filled = {subgraph.graph[name].op for name in subgraph.members if subgraph.graph[name].size}
+    if "scatter_add" in filled:
+        return Scatters(subgraph, stored, owed)
+    return scan_core(subgraph, stored, owed) if filled & SCANS else None
 
 
 def _one_product(subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check]) -> Core:

@@ -1,5 +1,7 @@
 """The chain schedule, for both styles of code, against NumPy."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -13,7 +15,7 @@ def normal(*shape, dtype=np.float32, scale=1.0):
 
 
 def layers(*widths, dtype=np.float32):
-    pairs = enumerate(zip(widths, widths[1:], strict=False))
+    pairs = enumerate(pairwise(widths))
     return [
         (normal(n + 1, a, b, dtype=dtype, scale=a**-0.5)[n], normal(n + 1, b, dtype=dtype, scale=0.1)[n])
         for n, (a, b) in pairs
