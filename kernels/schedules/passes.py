@@ -22,6 +22,7 @@ from .ir import (
     Statement,
     Value,
 )
+from .lowering import Lowering
 from .machine import Machine, ceil_div
 from .roots import Effect
 from .scope import Scope, below, guarded
@@ -51,6 +52,11 @@ class Place:
     stream: bool
     in_place: bool
     """If so, lanes that are computed twice find their input overwritten, and must not be stored again."""
+
+    @staticmethod
+    def alone(lane: Var) -> Place:
+        """A whole row."""
+        return Place(lane, 1, 1, ZERO, ZERO, 1, (), None, False, False)
 
     def whole_row(self) -> Place:
         return replace(self, chunk=ZERO, chunks=1)
@@ -135,6 +141,21 @@ class Pass:
             totals = self._registers(place)
             body += tuple(Accumulate(totals[value], value.detail, registers[value]) for value in registers)
             counter, stride, registers = outer, span, totals
+
+
+def finish_reductions(lowering: Lowering, wanted: Collection[Value], scope: Scope, place: Place) -> Block:
+    """The passes for all reductions that some values need."""
+    passes: dict[tuple[int, int], dict[Value, Value]] = {}
+    for value in (value for value in closure(wanted, scope.known) if value.op == "reduce"):
+        passes.setdefault((value.depth, value.detail.extent), {})[value] = value.args[0]
+    width = lowering.builder.width if lowering.lanes_in_rows else 1
+    return tuple(
+        statement
+        for depth, extent in sorted(passes)
+        for statement in Pass(lowering.columns[extent], extent, width, passes[depth, extent], []).run(
+            scope, place, {}
+        )
+    )
 
 
 def keep_across(

@@ -14,6 +14,7 @@ from .builder import BOOL, INT64
 from .index import Index, Var, flatten
 from .ir import Buffer, Report, Statement, Store, Value
 from .lowering import Lowering
+from .ranges import value_range
 
 STATUS = Buffer("status", np.dtype(np.int32), (1,), "status")
 
@@ -103,8 +104,5 @@ def checks(graph: Graph, members: Sequence[str]) -> tuple[Check, ...]:
 
 
 def _known_to_pass(graph: Graph, check: Check) -> bool:
-    source = graph[graph.storage[check.operand]]
-    if source.op not in ("literal", "constant"):
-        return False
-    values = np.asarray(source.attrs["value"] if source.op == "literal" else graph.constants[source.name])
-    return int(values.min()) >= check.low and (check.high is None or int(values.max()) <= check.high)
+    known = value_range(graph, check.operand)
+    return known.low >= check.low and (check.high is None or known.high <= check.high)
