@@ -291,3 +291,10 @@ def test_a_physics_informed_loss(on_host):
 )
 def test_levels_are_not_confused(on_host, function, expected):
     assert on_host(function, 1.0)(3.0) == expected
+
+
+def test_scans_and_scatters_on_the_device():
+    def loss(x):
+        return weighed(np.cumprod(x[ROWS], 1).cumsum(0)) + x.prod(1).sum()
+
+    np.testing.assert_allclose(fk.grad(loss)(WITH_ZEROS), differences(loss, WITH_ZEROS), atol=1e-6)
