@@ -63,8 +63,7 @@ class Liveness:
         if graph[value].attrs.get("observed"):
             return self._whole(value)
         if value in self._next and not later.is_empty():
-            written = self._touched(graph.maker[self._next[value]], value, "write")
-            later = later.subtract(sets.explicit_part(written))
+            later = later.subtract(self._touched(graph.maker[self._next[value]], value, "write"))
         readers = (reader for reader in graph.readers[value] if reader not in ignored)
         return sets.united([later, *(self._touched(reader, value, "read") for reader in readers)])
 
@@ -89,7 +88,10 @@ class Liveness:
                 continue
             if access.kind == kind and (kind == "read" or access.certain):
                 starts = access.exposed if kind == "read" else access.starts
-                found.append(sets.pieces(starts, argument.offset, access.nbytes, 1).range())
+                # isl finds a set of elements far easier than the same set in bytes.
+                size = access.nbytes if sets.is_aligned(starts, argument.offset, access.nbytes) else 1
+                pieces = sets.pieces(starts, argument.offset, access.nbytes, size).range()
+                found.append(sets.rescaled(pieces if kind == "read" else sets.explicit_part(pieces), size, 1))
         return sets.united(found)
 
     def _whole(self, value: str) -> isl.Set:

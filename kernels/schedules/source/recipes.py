@@ -92,6 +92,8 @@ class Recipes:
         for stage in self._writers(reader, cell):
             written = _elements(stage.on(cell, writes=True), recipe.element).range()
             if not wanted.is_disjoint(written):
+                if sets.is_tangled(written):
+                    raise ObstacleError(f"it is too hard to tell which elements {stage.name} writes")
                 recipe.makers.append(self._maker(stage, cell))
                 _add(recipe.loads, recipe.makers[-1].loads)
                 wanted = wanted.subtract(written)
@@ -155,8 +157,7 @@ class Recipes:
             )
         except ObstacleError:
             raise ObstacleError(f"one work-item of {stage.name} writes too much of {cell.name}") from None
-        certain = sets.united(touch.pieces(1).range() for touch in writes if touch.access.certain)
-        partly = cell is maker.cell and not sets.rescaled(written.range(), element.size, 1).is_subset(certain)
+        partly = cell is maker.cell and _may_leave_some(writes, element)
         if partly or any(not touch.access.exposed.is_empty() for touch in again):
             if cell is not maker.cell or layout.length > 1:
                 raise ObstacleError(f"{stage.name} updates {cell.name} in place")
@@ -179,6 +180,16 @@ class Recipes:
 def evaluations(reads: Sequence[Touch], recipe: Recipe) -> int:
     """How often a stage asks for an element."""
     return sum(count(touch.pieces(recipe.element.size).wrap().flatten()) for touch in reads)
+
+
+def _may_leave_some(writes: Sequence[Touch], element: Type) -> bool:
+    """Whether some bytes of the elements that they may write can keep their values."""
+    doubtful = [touch for touch in writes if not touch.access.certain or touch.access.nbytes % element.size]
+    if not doubtful:
+        return False
+    certain = sets.united(touch.pieces(1).range() for touch in writes if touch.access.certain)
+    whole = sets.rescaled(_elements(doubtful, element).range(), element.size, 1)
+    return not whole.is_subset(sets.explicit_part(certain))
 
 
 def _elements(touches: Sequence[Touch], element: Type) -> isl.Map:

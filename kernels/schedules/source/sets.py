@@ -7,9 +7,11 @@ from functools import lru_cache, reduce
 
 import islpy as isl
 
-from ...frontends.opencl.symbolic.solver import CONTEXT, attempt
+from ...frontends.opencl.symbolic.solver import CONTEXT, effort
 
 _MOST_PIECES = 8
+_MOST_STEPS = 30_000
+"""Few, because the numbers in a hard set grow, and each step takes longer than the last."""
 
 
 @lru_cache(maxsize=1024)
@@ -36,17 +38,24 @@ def explicit_part(points: isl.Set) -> isl.Set:
     """As much of a set as isl can soon write without hidden variables. Subtracting the rest is too slow."""
     if all(piece.dim(isl.dim_type.div) == 0 for piece in points.get_basic_sets()):
         return points
-    return united(_explicit(piece.to_str()) for piece in points.get_basic_sets())
+    pieces = (_explicit(piece.to_str()) for piece in points.get_basic_sets())
+    return united(piece for piece in pieces if piece is not None)
+
+
+def is_tangled(points: isl.Set) -> bool:
+    """Whether `explicit_part` leaves some out."""
+    return any(_explicit(piece.to_str()) is None for piece in points.get_basic_sets())
 
 
 @lru_cache(maxsize=1024)
-def _explicit(piece: str) -> isl.Set:
-    def spelled() -> str | None:
-        found = isl.Set.read_from_str(CONTEXT, piece).compute_divs().coalesce()
-        return found.to_str() if found.n_basic_set() <= _MOST_PIECES else None
-
-    text = attempt(spelled)
-    return isl.Set(text) if text else nothing()
+def _explicit(piece: str) -> isl.Set | None:
+    with effort(CONTEXT, _MOST_STEPS):
+        try:
+            found = isl.Set.read_from_str(CONTEXT, piece).compute_divs().coalesce()
+            text = found.to_str() if found.n_basic_set() <= _MOST_PIECES else None
+        except isl.Error:
+            return None
+    return isl.Set(text) if text else None
 
 
 def joined(maps: Iterable[isl.Map]) -> isl.Map:

@@ -11,3 +11,4 @@ def test_a_set_that_is_too_hard_to_subtract_is_left_out_and_the_rest_is_kept():
         " and e + 4x - 64y - 7 <= 16 * floor(x / 2) <= e + 4x - 64y - 4) }"
     )
     assert sets.explicit_part(strided.union(tangled)).is_equal(strided)
+    assert sets.is_tangled(tangled) and not sets.is_tangled(strided)
