@@ -2,7 +2,7 @@
 
     python benchmarks/matmul.py [--device gpu] [--json figures.json] [MxKxN[:kind] ...]
 
-A kind is float32 (the default), float64, float16 or tf32. Operands and results stay on the device. A sample is
+A kind is float32 (the default), float64, float16 or tf32. The arrays stay on the device. A sample is
 the wall time of several runs and one final wait, divided by their number; the figure is the median. The error
 is the largest in some rows of the result, against float64 and relative to the result's root mean square.
 Unset OPENBLAS_CORETYPE and OPENBLAS_L2_SIZE first, or NumPy may be handicapped.

@@ -47,6 +47,9 @@ def _edits(plan: fk.Plan) -> tuple[list[str], fk.Plan]:
     if rebuilt.device != plan.device:
         rebuilt = fk.Plan(plan.graph, device=plan.device)
         lines = [f'plan = fk.Plan(graph, device="{plan.device.id}")']
+    if (precision := plan.options.precision) != rebuilt.options.precision:
+        rebuilt = rebuilt.with_options(precision=precision)
+        lines.append(f'plan = plan.with_options(precision="{precision}")')
     if rebuilt.temporaries != plan.temporaries:
         rebuilt = rebuilt.with_temporaries(*sorted(plan.temporaries))
         lines.append(_call("with_temporaries", tuple(sorted(plan.temporaries))))

@@ -109,6 +109,9 @@ class Session(param.Parameterized):
         if self.graph.kernels:
             self.apply(self.plan.split("*"))
 
+    def set_precision(self, precision: str) -> None:
+        self.apply(self.plan.with_options(precision=precision))
+
     def set_temporary(self, name: str, on: bool) -> None:
         if name not in (known := switchable(self.graph)):
             raise fk.PlanError(

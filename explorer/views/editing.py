@@ -10,6 +10,7 @@ from ..buffers import has_launches
 from ..selection import judge
 from ..session import Session
 from .parts import attempt, button, column, control, follow, html_pane, row
+from .precision import PrecisionSwitch
 from .verdict import sentence
 
 _NO_DEVICE = ""
@@ -47,6 +48,7 @@ class EditingView:
             self._device,
             self._auto,
             self._unfuse,
+            PrecisionSwitch(session),
             pn.layout.HSpacer(),
             self._undo,
             self._redo,

@@ -131,6 +131,10 @@ class Explorer(pn.viewable.Viewer):
     def unfuse(self) -> None:
         self.session.unfuse()
 
+    def set_precision(self, precision: str) -> None:
+        """`"tf32"` lets tensor cores round the operands of float32 products; `"exact"` does not."""
+        self.session.set_precision(precision)
+
     def set_temporary(self, buffer: str, on: bool = True) -> None:
         """Give up a buffer's final contents, so that it may leave global memory; or keep them after all."""
         self.session.set_temporary(buffer, on)

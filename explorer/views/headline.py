@@ -91,7 +91,7 @@ def _status(report: Report, activity: str, against: str) -> str:
         size = f"largest error {check.max_abs_error:.1e} absolute, {check.max_rel_error:.1e} relative"
         assumed = any(launch.assumed for launch in report.launches or ())
         if check.ok:
-            state, text = "legal", f"<b>Matches {against}</b>"
+            state, text = "legal", f"<b>Matches {against}{' to tf32' * bool(check.rounded)}</b>"
             text += f": {size}" if check.max_abs_error else " exactly"
             text += ". <b class='assumed'>On other inputs, it rests on your assumption.</b>" * assumed
         else:
@@ -100,5 +100,6 @@ def _status(report: Report, activity: str, against: str) -> str:
                 f"<b>Differs from {against}{'; your assumption may be false' * assumed}</b>",
             )
             text += f": {size}. {escape(' '.join(check.failures))}"
-    hint = escape(report.error or " ".join(check.failures if check else ()))
+    rounded = f"Rounded to tf32: {', '.join(check.rounded)}" if check and check.rounded else ""
+    hint = escape(report.error or " ".join(check.failures if check else ()) or rounded)
     return f"<div class='verdict status {state}' role='status'><div title='{hint}'>{text}</div></div>"

@@ -16,6 +16,7 @@ from ..schedules.ir import Buffer
 from ..schedules.roots import checks
 from ..schedules.sections import UnschedulableError
 from ..schedules.source.schedule import SourceSchedule
+from ..schedules.tile import Tile
 from .groups import Group
 from .legality import device_refusals, group_refusals
 from .plan import Plan
@@ -186,6 +187,12 @@ class Steps:
         for name in group.nodes:
             for value in graph.made[name]:
                 self._send(value, self._slots[value, device])
+
+    @property
+    def rounded(self) -> tuple[str, ...]:
+        """The products that the option `precision` makes less exact."""
+        cores = (step.schedule.core for step in self.steps if isinstance(step, Run))
+        return tuple(name for core in cores if isinstance(core, Tile) for name in core.rounded)
 
     def _run(self, turn: int, group: Group) -> None:
         graph, device = self.graph, group.device

@@ -103,7 +103,7 @@ class Program:
             values, self._standing = host_inputs(self._graph, self._queues, args, kwargs), None
             if holds_launch(self._graph, self._graph.kernels):
                 return verify_launches(self._steps, self._replay, values)
-        return verify(self._graph, self._run, values, self.plan.temporaries)
+        return verify(self._graph, self._run, values, self.plan.temporaries, self._steps.rounded)
 
     def measure(self, /, *args: Any, budget_s: float = 0.2, **kwargs: Any) -> Measurement:
         """Time it for about `budget_s`, with copies of these arguments, or of the examples, on the device."""

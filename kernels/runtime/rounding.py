@@ -22,6 +22,7 @@ from ..graph.node import Node
 from ..graph.ops import ELEMENTWISE
 
 _TRIALS = 10
+_TF32 = 2.0**-11
 _EXACT = {
     *("min", "max", "minimum", "maximum", "fmin", "fmax", "clip", "where", "copy", "heaviside"),
     *("positive", "negative", "conjugate", "absolute", "fabs", "sign", "copysign"),
@@ -31,9 +32,17 @@ _ROUNDING = {*ELEMENTWISE, *REDUCTIONS} - _EXACT
 
 
 class Rounding:
-    def __init__(self, graph: Graph, values: Sequence[Any], launch: Launcher | None = None) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        values: Sequence[Any],
+        launch: Launcher | None = None,
+        rounded: tuple[str, ...] = (),
+    ) -> None:
         """Users' kernels run as they are, on operands that are rounded to their own types."""
         self._graph, self._values, self._launch = graph, values, launch
+        self.rounded = rounded
+        """The products that take their operands as tf32."""
 
     @cached_property
     def exact(self) -> dict[str, Any]:
@@ -55,6 +64,8 @@ class Rounding:
         last_reader = {name: node.name for node in graph.nodes for name in node.inputs}
         for node in (node for node in graph.nodes if node.name not in known and node.op not in HOST):
             operands = [known[name] for name in node.inputs]
+            if node.name in self.rounded:
+                operands = [each * (1 + random.uniform(-_TF32, _TF32, each.shape)) for each in operands]
             if node.op in OF_LAUNCHES:
                 known[node.name] = evaluate_launch(node, operands, self._launch)
             else:

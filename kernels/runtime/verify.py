@@ -26,6 +26,8 @@ class Verification:
     max_rel_error: float
     """Against an element's size plus the typical size in its array, so that it has a meaning near zero."""
     failures: tuple[str, ...]
+    rounded: tuple[str, ...] = ()
+    """The products whose operands were rounded to tf32. What follows from them has float16's tolerance."""
 
     def __bool__(self) -> bool:
         return self.ok
@@ -36,6 +38,7 @@ def verify(
     run: Callable[[Sequence[Any]], list[Any]],
     values: Sequence[Any],
     temporaries: Collection[str] = (),
+    rounded: tuple[str, ...] = (),
 ) -> Verification:
     written = dict(graph.writes)
     copies = [
@@ -48,7 +51,8 @@ def verify(
         for name, copy in zip(graph.inputs, copies, strict=True)
         if name in written and name not in temporaries
     ]
-    return compare(graph, results, evaluate(graph, values), Rounding(graph, values), "NumPy")
+    rounding = Rounding(graph, values, rounded=rounded)
+    return compare(graph, results, evaluate(graph, values), rounding, "NumPy")
 
 
 def compare(
@@ -60,13 +64,14 @@ def compare(
 ) -> Verification:
     """Each result has a label, a node and a value."""
     failures, abs_errors, rel_errors = [], [0.0], [0.0]
+    rounded = rounding.rounded if rounding else ()
     for label, name, result in results:
         ours, theirs = np.ravel(result), np.ravel(expected[name])
         if not ours.size or graph[name].op in HOST:
             continue
         error, scale = _distance(ours, theirs), _scale(theirs)
         relative = error / scale
-        tolerance = TOLERANCES[_coarsest_float(graph, name)] if ours.dtype.kind == "f" else 0.0
+        tolerance = TOLERANCES[_coarsest_float(graph, name, rounded)] if ours.dtype.kind == "f" else 0.0
         wrong = relative > tolerance
         if rounding and wrong.any() and ours.dtype.kind == "f":
             # It is no fault to be about as near to the exact result as NumPy is, or as it could have been.
@@ -86,7 +91,7 @@ def compare(
             )
         abs_errors.append(float(error.max()))
         rel_errors.append(float(relative.max()))
-    return Verification(not failures, max(abs_errors), max(rel_errors), tuple(failures))
+    return Verification(not failures, max(abs_errors), max(rel_errors), tuple(failures), rounded)
 
 
 def _distance(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
@@ -110,11 +115,11 @@ def _scale(values: NDArray[Any]) -> NDArray[Any]:
     return scale
 
 
-def _coarsest_float(graph: Graph, name: str) -> int:
+def _coarsest_float(graph: Graph, name: str, rounded: Collection[str]) -> int:
     """The bytes of the narrowest float that is computed on the way to a node: no result is better."""
     needed, sizes = {graph.storage[name]}, [graph[name].dtype.itemsize]
     for kernel in reversed(graph.kernels):
         if made := [graph[value].dtype for value in graph.made[kernel] if value in needed]:
             needed.update(graph.operands[kernel])
-            sizes += [dtype.itemsize for dtype in made if dtype.kind == "f"]
+            sizes += [2 if kernel in rounded else dtype.itemsize for dtype in made if dtype.kind == "f"]
     return min(sizes)

@@ -43,7 +43,7 @@ def verify_launches(steps: Steps, replay: Replay, values: Sequence[Any]) -> Veri
     expected = evaluate(graph, values, launch=unfused)
     undefined = _undefined(graph, values, expected, unfused)
     has_arrays = any(graph[name].op != "launch" for name in graph.kernels)
-    rounding = Rounding(graph, values, unfused) if has_arrays else None
+    rounding = Rounding(graph, values, unfused, steps.rounded) if has_arrays else None
 
     def outcome(sequence: Sequence[Step]) -> Verification:
         results = _run_on_copies(steps, replay, sequence, values)

@@ -5,6 +5,7 @@ import pytest
 
 import fusion_kernels as fk
 from fusion_explorer import Explorer
+from fusion_explorer.views.precision import PrecisionSwitch
 from fusion_kernels.workloads import GALLERY
 
 X = np.linspace(0, 1, 4096, dtype=np.float32)
@@ -130,6 +131,25 @@ def test_script_rebuilds_the_plan(ui, capsys):
         exec(ui.script, names)
         assert names["plan"].to_json() == plan.to_json()
         assert "matches NumPy: True" in capsys.readouterr().out
+
+
+def test_the_precision_switch_follows_the_history():
+    ui = Explorer(np.matmul, X.reshape(64, 64), X.reshape(64, 64))
+    try:
+        switch = PrecisionSwitch(ui.session).__panel__()
+        assert switch.visible == ui.plan.device.has_tensor_cores
+        ui.set_precision("tf32")
+        assert switch.visible and switch.value == ["tf32"]
+        assert 'with_options(precision="tf32")' in ui.script
+        assert ui.wait().check.ok
+        switch.value = []
+        assert ui.plan.options.precision == "exact"
+        ui.undo()
+        assert switch.value == ["tf32"]
+        with pytest.raises(fk.PlanError, match="'exact' or 'tf32'"):
+            ui.set_precision("bf16")
+    finally:
+        ui.close()
 
 
 def test_script_for_inputs_without_names():

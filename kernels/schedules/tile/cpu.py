@@ -1,6 +1,6 @@
 """A product on a CPU. A work-item packs its operands into private arrays, and sums in a tile of vectors.
 
-A block of the right operand stays in the second cache while slabs of the left one pass by. A vector that would
+A block of the right operand stays in the cache while slabs of the left one pass by. A vector that would
 cross the end of an axis is moved back to end there, so that edges need no code of their own.
 """
 

@@ -23,7 +23,7 @@ _FEW_ELEMENTS = 16
 
 
 class Tile:
-    """A product that would leave a tile nearly empty, as that of a matrix and a vector does, is left to `rows`."""
+    """A product that would leave tiles nearly empty, as one with a vector does, is left to `rows`."""
 
     def __init__(self, subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check]) -> None:
         graph = subgraph.graph
@@ -54,6 +54,12 @@ class Tile:
             self.rest = replace(subgraph, members=subgraph.members - product.following.keys())
             self.made = [root.node.name for root in product.roots if not root.check]
             self.checked = [root.check for root in product.roots if root.check]
+
+    @property
+    def rounded(self) -> tuple[str, ...]:
+        """The product, if its operands are rounded to tf32."""
+        code = self._code
+        return (code.product.node.name,) if isinstance(code, TensorTile) and code.kind == "tf32" else ()
 
     @cached_property
     def operations(self) -> int:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 import numpy as np
 
 from ..builder import Builder
@@ -37,6 +39,7 @@ class TensorTile(GpuTile):
         self._corner = warp // warps[1] * rows, warp % warps[1] * columns
         self._run = 16 // self.stages[LEFT].buffer.dtype.itemsize
         """Half of the k that one instruction takes."""
+        self.kind: Literal["f16", "tf32"] = "f16" if self._run == 8 else "tf32"
         self.sums = [
             [Register(product.node.name, product.dtype, 2) for _ in range(columns // 8)]
             for _ in range(rows // 8)
@@ -61,7 +64,7 @@ class TensorTile(GpuTile):
                 for across in range(2 * len(rights)):
                     right = rights[across // 2][across % 2 :: 2]
                     sums = tuple((self.sums[2 * down + half][across], n) for half in (0, 1) for n in (0, 1))
-                    body.append(MatrixMultiply(sums, left, right, "f16" if self._run == 8 else "tf32"))
+                    body.append(MatrixMultiply(sums, left, right, self.kind))
         return tuple(body)
 
     def _fragment(
@@ -69,7 +72,7 @@ class TensorTile(GpuTile):
     ) -> tuple[Word, ...]:
         """Four quarters of 16 outer indices by one instruction's k; the outer half changes first."""
         stage, thread, outer = self.stages[side], self._thread, self._corner[side] + first
-        if stage.k_is_minor or self._run == 8:
+        if stage.k_is_minor or self.kind == "f16":
             line, outer, depth = thread % 8, outer + thread // 8 % 2 * 8, thread // 16 * self._run + k
             at = (outer + line, depth) if stage.k_is_minor else (outer, depth + line)
             registers = tuple(Register(self.product.node.name, _WORD, 1) for _ in range(4))

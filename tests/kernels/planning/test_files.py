@@ -25,6 +25,14 @@ def test_a_file_of_version_1_opens_whole(plan):
     assert plan.to_json() == Path(__file__).with_name("version_1.json").read_text()
 
 
+def test_a_lower_precision_is_stored_only_when_set(plan):
+    lowered = plan.with_options(precision="tf32")
+    assert json.loads(lowered.to_json())["version"] == 2
+    assert fk.Plan.from_json(lowered.to_json(), plan.graph) == lowered != plan
+    assert lowered.with_options(precision=None).to_json() == plan.to_json()
+    assert "precision" not in plan.with_options(specialise=False).to_json()
+
+
 @pytest.mark.parametrize("shape", [(1, 1), (300, 1001), (0, 3)])
 def test_a_plan_applies_at_other_sizes(plan, shape, tmp_path):
     plan.save(tmp_path / "plan.json")
@@ -69,6 +77,7 @@ def test_files_saved_by_windows_editors_open(plan, encoding):
         ({"groups": [{"nodes": ["add_1"], "devise": "cpu"}]}, "devise"),
         ({"groups": [{"nodes": ["absolute_1", "add_1"]}]}, "wait for each other"),
         ({"options": {"strict": 1}}, "strict"),
+        ({"options": {"precision": ["tf32"]}}, "precision"),
     ],
 )
 def test_a_damaged_plan_names_its_fault(plan, change, message):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import fusion_kernels as fk
+from fusion_kernels.runtime.verify import verify
 
 both = pytest.mark.parametrize("target", [None, "gpu"])
 
@@ -122,6 +123,34 @@ def test_an_operand_may_be_overwritten(target):
     step(*args)
     np.testing.assert_array_equal(w, args[0])
     np.testing.assert_array_equal(v, args[2])
+
+
+def test_precision_is_lowered_only_on_request_and_on_tensor_cores():
+    a, b = normal(70, 200), normal(200, 90)
+    exact, lowered = (fused(lambda a, b: a @ b + 1, a, b, precision=p).verify() for p in (None, "tf32"))
+    assert exact.ok and exact.max_rel_error < 1e-5 and not exact.rounded
+    if fk.Plan(fk.trace(np.matmul, a, b)).device.has_tensor_cores:
+        assert lowered.ok and lowered.max_rel_error > 1e-4 and lowered.rounded == ("matmul_1",)
+    else:
+        assert lowered == exact
+
+
+def test_only_what_follows_a_rounded_product_gets_its_tolerance():
+    def function(a, b):
+        return a @ b, a + 1
+
+    args = normal(30, 40), normal(40, 50)
+    graph, (product, other) = fk.trace(function, *args), function(*args)
+
+    def check(product, other, *rounded):
+        return verify(graph, lambda _: [product, other], args, rounded=rounded)
+
+    coarse = np.matmul(*(arg.astype(np.float16).astype(np.float32) for arg in args))
+    assert not check(coarse, other).ok
+    assert check(coarse, other, "matmul_1").ok
+    assert check(coarse, other, "matmul_1").max_abs_error == pytest.approx(abs(coarse - product).max())
+    assert not check(coarse * 1.03, other, "matmul_1").ok
+    assert not check(coarse, other * 1.001, "matmul_1").ok
 
 
 def test_a_check_on_the_result_is_made():
