@@ -20,7 +20,7 @@ class BuffersView(pn.viewable.Viewer):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self._rows: dict[str, tuple[pn.widgets.Checkbox, pn.pane.HTML]] = {}
+        self._rows: dict[str, tuple[pn.widgets.CheckBoxGroup, pn.pane.HTML]] = {}
         self._list = column(style="buffers", visible=False)
 
     def __panel__(self) -> pn.viewable.Viewable:
@@ -38,7 +38,8 @@ class BuffersView(pn.viewable.Viewer):
         for value, place in residences(graph, session.report.launches).items():
             places.setdefault(graph.memory[value], {})[PLACES[place]] = None
         for name, (switch, facts) in self._rows.items():
-            switch.value = on = name in session.plan.temporaries
+            on = name in session.plan.temporaries
+            switch.value = [name] * on
             where = "; ".join(places.get(name, ["&hellip;"]))
             cells = (amount(graph[name].nbytes, "B"), "temporary" if on else "kept", where)
             facts.object = f"<div class='buffer'>{''.join(f'<span>{cell}</span>' for cell in cells)}</div>"
@@ -46,7 +47,8 @@ class BuffersView(pn.viewable.Viewer):
     def _fill(self) -> None:
         names = switchable(self._session.graph)
         for name in names[:_MOST_ROWS]:
-            switch = pn.widgets.Checkbox(label=name, width=170, **control("switch"))
+            # Unlike a lone Checkbox, a group of one ties the label to the box, as screen readers need.
+            switch = pn.widgets.CheckBoxGroup(options=[name], width=170, **control("switch"))
             switch.param.watch(partial(self._on_switch, name), "value")
             self._rows[name] = switch, html_pane(align="center")
         more = f" The other {len(names) - _MOST_ROWS} have their switches on the graph." * (
@@ -56,8 +58,8 @@ class BuffersView(pn.viewable.Viewer):
         self._list.objects = [html_pane(f"<p class='footnote'>{_ADVICE}{more}</p>"), *rows]
 
     def _on_switch(self, name: str, event: param.parameterized.Event) -> None:
-        session = self._session
+        session, on = self._session, bool(event.new)
         with session.lock:
-            if event.new != (name in session.plan.temporaries):
-                attempt(session, lambda: session.set_temporary(name, event.new))
+            if on != (name in session.plan.temporaries):
+                attempt(session, lambda: session.set_temporary(name, on))
                 self.refresh(True)  # A switch that was refused springs back.

@@ -130,7 +130,9 @@ class LeNet:
             planes, area = batch * count, out * out
             self.conv(queue, (out, out, planes), None, image, filters, features, channels, side, count)
             self.add_bias(queue, (planes * area,), None, features, bias, count, area)
-            self.batch_norm(queue, (planes * area,), None, features, mean, variance, scale, shift, count, area)
+            self.batch_norm(
+                queue, (planes * area,), None, features, mean, variance, scale, shift, count, area
+            )
             self.relu(queue, (planes * area,), None, features)
             self.max_pool(queue, (out // 2, out // 2, planes), None, features, pooled, out)
             image, channels, side = pooled, count, out // 2

@@ -1,6 +1,7 @@
 """Runs the app in a real server and drives it with a real mouse. The benchmarks and docs use it too."""
 
 import contextlib
+import math
 import os
 import re
 import shutil
@@ -179,7 +180,10 @@ class App:
         """Drag a loop around these nodes, which must have no other between them."""
         places = self.nodes()
         loop = shapely.MultiPoint([places[name] for name in names]).convex_hull.buffer(7, quad_segs=2)
-        start, *rest = loop.exterior.coords
+        ring = loop.exterior.coords[:-1]
+        # A long first stride: on a busy machine, short ones would be taken for a press.
+        at = max(range(len(ring)), key=lambda place: math.dist(ring[place - 1], ring[place])) - 1
+        start, *rest = *ring[at:], *ring[:at], ring[at]
         self.page.mouse.move(*start)
         self.page.mouse.down()
         for point in (*rest, rest[0]):
