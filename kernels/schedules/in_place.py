@@ -8,10 +8,11 @@ from collections.abc import Collection, Sequence
 
 from ..graph.graph import Graph
 from ..graph.node import Node
+from .builder import closure
 from .index import Index
 from .lowering import REGION
 from .roots import Root
-from .sections import RowsSection, Section, Subgraph
+from .sections import Probe, RowsSection, Section, Subgraph
 
 _MAX_CELLS = 4096
 _MAX_BOXES = 32
@@ -81,8 +82,8 @@ def is_safe(sections: Sequence[Section], name: str, buffer: str) -> bool:
     for section in sections:
         probe = section.probe
         own = {effect.address for effect in probe.effects if effect.root in written}
-        if isinstance(section, RowsSection):  # Once for each row is not once for each work-item.
-            own = {address for address in own if address.variables - set(probe.axes)}
+        if isinstance(section, RowsSection):
+            own -= _read_by_whole_rows(probe, buffer)
             if own and any(effect.root.check for effect in probe.effects):
                 return False  # Overlapping lanes would check what has been overwritten.
         for load in probe.loads:
@@ -91,6 +92,16 @@ def is_safe(sections: Sequence[Section], name: str, buffer: str) -> bool:
                 if not all(_misses(point, root) for root in written):
                     return False
     return True
+
+
+def _read_by_whole_rows(probe: Probe, buffer: str) -> set[Index]:
+    """The addresses that all the work-items of a row load. What is stored once for each row is computed by
+    one of them alone, so a load that serves only that is its own."""
+    axes = set(probe.axes)
+    shared = [value for value in probe.values if value.op == "reduce"]
+    shared += [effect.value for effect in probe.effects if effect.address.variables - axes]
+    loads = (value for value in closure(shared) if value.op == "load" and value.detail.name == buffer)
+    return {load.index for load in loads if load.index is not None and load.index.variables <= axes}
 
 
 def _misses(point: Sequence[Index], root: Root) -> bool:

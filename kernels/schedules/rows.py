@@ -141,9 +141,11 @@ class _Rows:
                 store = Store(self.partials[value], address, value, self.lane if self.together > 1 else None)
                 body += guarded([*place.active, place.slot * -1], [store])
         if once:
-            body += scope.compute([effect.value for effect in once])
-            stores = [effect.statement(self.lane, place.overlap) for effect in once]
-            body += guarded([*place.active, place.slot * -1, place.chunk * -1], stores)
+            results = scope.compute([effect.value for effect in once])
+            stores: Block = tuple(effect.statement(self.lane, place.overlap) for effect in once)
+            if any(effect.root.in_place for effect in once):  # No other work-item may load what they replace.
+                results, stores = (), (*results, *stores)
+            body += (*results, *guarded([*place.active, place.slot * -1, place.chunk * -1], stores))
         return tuple(body)
 
     def _prefetch(self, passes: list[Pass]) -> None:

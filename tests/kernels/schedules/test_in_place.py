@@ -42,6 +42,25 @@ def test_rows_are_normalised_in_place(axis, target):
     assert check_fused(function, normal(37, 50), target=target).transfers == ()
 
 
+@pytest.mark.parametrize(("shape", "axis"), [((37, 50), 0), ((37, 500), 1), ((70001, 3), 0), ((2, 70001), 1)])
+def test_a_sum_is_added_in_place(shape, axis, target):
+    def function(x, mean, weights):
+        mean += 0.5 * (x.sum(axis) - mean)
+        weights -= mean
+
+    args = normal(*shape), normal(shape[1 - axis], seed=1), normal(shape[1 - axis], seed=2)
+    assert check_fused(function, *args, target=target).transfers == ()
+
+
+def test_what_a_whole_row_reads_is_not_overwritten(target):
+    def function(x, centre):
+        y = x - centre[:, None]
+        centre += x.mean(axis=1)
+        return y
+
+    assert len(check_fused(function, normal(37, 500), normal(37, seed=1), target=target).transfers) == 1
+
+
 def test_a_shifted_read_sees_the_old_values(target):
     def function(u):
         u[1:-1] = u[:-2] + u[2:]
