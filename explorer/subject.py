@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import fusion_kernels as fk
-from fusion_kernels.workloads import GALLERY, OPENCL_GALLERY, Workload
+from fusion_kernels.workloads import GALLERY, OPENCL_GALLERY, TRAINING_GALLERY, Workload
 
 from .errors import LoadError
 
@@ -34,15 +34,17 @@ def from_workload(workload: Workload) -> Subject:
             imports=("from fusion_kernels.workloads import OPENCL_GALLERY",),
             setup=(f'graph = OPENCL_GALLERY["{workload.name}"].graph()',),
         )
-    if GALLERY.get(workload.name) is not workload:
+    galleries = {"GALLERY": GALLERY, "TRAINING_GALLERY": TRAINING_GALLERY}
+    home = next((name for name, gallery in galleries.items() if gallery.get(workload.name) is workload), None)
+    if home is None:
         return Subject(plan, workload.title, workload.description)
     return Subject(
         plan,
         workload.title,
         workload.description,
-        imports=("from fusion_kernels.workloads import GALLERY",),
+        imports=(f"from fusion_kernels.workloads import {home}",),
         setup=(
-            f'workload = GALLERY["{workload.name}"]',
+            f'workload = {home}["{workload.name}"]',
             "graph = fk.trace(workload.function, *workload.arguments())",
         ),
     )

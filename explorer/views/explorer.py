@@ -11,7 +11,7 @@ import panel as pn
 import param
 
 import fusion_kernels as fk
-from fusion_kernels.workloads import GALLERY, OPENCL_GALLERY
+from fusion_kernels.workloads import GALLERY, OPENCL_GALLERY, TRAINING_GALLERY
 
 from ..charts.palette import device_colours
 from ..results import Report
@@ -27,7 +27,7 @@ from .headline import HeadlineView
 from .parts import attempt, column, control, frame, html_pane, row
 from .roofline import RooflineView
 
-_WORKLOADS = {**GALLERY, **OPENCL_GALLERY}
+_WORKLOADS = {**GALLERY, **OPENCL_GALLERY, **TRAINING_GALLERY}
 _PAGE_LOAD_S = 8.0
 """The longest that the first timing waits for a page to load."""
 _FIRST_DRAWING_S = 0.6

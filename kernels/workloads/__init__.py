@@ -1,5 +1,7 @@
 """The gallery: ordinary NumPy functions and PyOpenCL programs to explore and benchmark, one module each."""
 
+from typing import Any
+
 from . import (
     adam,
     black_scholes,
@@ -7,12 +9,17 @@ from . import (
     cnn,
     conjugate_gradient,
     gelu_layer_norm,
+    image_compression,
     image_pipeline,
     in_place_pair,
     jacobi,
     masked_softmax,
+    nerf,
+    regression,
     unsharp_mask,
+    vortex,
 )
+from .study import Study
 from .workload import Workload
 
 GALLERY: dict[str, Workload] = {
@@ -36,4 +43,12 @@ OPENCL_GALLERY: dict[str, Workload] = {
 }
 """The PyOpenCL programs by name."""
 
-__all__ = ["GALLERY", "OPENCL_GALLERY", "Workload"]
+STUDIES: dict[str, Study[Any]] = {
+    study.name: study for study in (regression.STUDY, image_compression.STUDY, nerf.STUDY, vortex.STUDY)
+}
+"""The case studies in training by name."""
+
+TRAINING_GALLERY: dict[str, Workload] = {name: study.workload for name, study in STUDIES.items()}
+"""One step of each."""
+
+__all__ = ["GALLERY", "OPENCL_GALLERY", "STUDIES", "TRAINING_GALLERY", "Study", "Workload"]
