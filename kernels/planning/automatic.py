@@ -1,4 +1,4 @@
-"""A greedy plan: merge neighbouring groups for as long as a rough estimate says that it pays."""
+"""An automatic plan: find chains, then merge neighbouring groups while a rough estimate says that it pays."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from ..errors import FusionError
+from ..errors import FusionError, Refusal
 from ..graph.graph import Graph
 from ..graph.ops import ELEMENTWISE
 from ..schedules.group import Schedule
 from ..schedules.sections import UnschedulableError
 from ..schedules.source.schedule import SourceSchedule
-from .estimates import estimate_s
+from .chains import join_chains
+from .estimates import estimate_apart, estimate_s
 from .groups import Group, GroupGraph, merged
 from .legality import device_refusals
 from .plan import Plan
@@ -24,13 +25,16 @@ _LARGE_NODES = 24
 """A larger group grows once a sweep. Estimating it again for every small addition takes quadratic time."""
 _MAX_RECOMPUTED = 1.25
 """A run of launches is not joined at once if that multiplies its operations by more: a part may do better."""
+_MAX_RECOMPUTED_AT_ONCE = 2.0
+"""The same for array nodes, whose operations apart are only guessed from their shapes."""
 
 
 def auto_plan(start: Graph | Plan) -> Plan:
     """Fuse what looks profitable. A given plan keeps all its choices, and no group is split."""
     plan = start if isinstance(start, Plan) else Plan(start)
     search = _Search(plan)
-    groups = search.join_elementwise(search.join_launches(plan.groups))
+    groups = join_chains(plan.graph, search.join_launches(plan.groups), search.judge)
+    groups = search.join_elementwise(groups)
     for side_by_side in (False, True):
         while len(fewer := search.sweep(groups, side_by_side)) < len(groups):
             groups = fewer
@@ -69,6 +73,20 @@ class _Search:
             self._estimates[group] = estimate_s(schedule) if schedule else math.inf
             self._operations[group] = schedule.operations if schedule else 0
         return self._estimates[group]
+
+    def judge(self, group: Group) -> Refusal | bool:
+        """Why a group of array nodes is illegal, or else whether it plainly pays."""
+        machine = self.options.machine(group.device)
+        try:
+            schedule = Schedule(self.graph, group.nodes, machine)
+        except UnschedulableError as error:
+            return Refusal(error.rule, error.nodes, error.reason, "")
+        if refusal := next(device_refusals(schedule), None):
+            return refusal
+        self._estimates[group], self._operations[group] = estimate_s(schedule), schedule.operations
+        apart_s, operations = estimate_apart(self.graph, group.nodes, machine)
+        is_thrifty = schedule.operations <= _MAX_RECOMPUTED_AT_ONCE * operations
+        return self._estimates[group] < apart_s * (1 if is_thrifty else 0.1)
 
     def join_launches(self, groups: Sequence[Group]) -> list[Group]:
         """Join launches that follow each other, trying long runs first: each attempt costs a proof."""

@@ -2,18 +2,68 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
+import numpy as np
+
 from ..graph.device import DeviceSpec
+from ..graph.graph import Graph
+from ..graph.node import Node
+from ..schedules.chain import Chain
+from ..schedules.cost import useful_flops
 from ..schedules.group import Schedule
+from ..schedules.machine import Machine
 from ..schedules.source.schedule import SourceSchedule
 
 _LAUNCH_S = 6e-6
 _BARRIER_OPERATIONS = 4
+_PLAIN, _TENSOR, _WIDE_IN_CHAIN = 1.3, 0.15, 3.0
+"""What a product's multiply-add costs, in operations. The last is a factor."""
+
+
+def is_wide(graph: Graph, product: Node, device: DeviceSpec) -> bool:
+    """Whether a product is better off in tiles: a chain reads all of a layer's weights for every few rows."""
+    least, middle, _ = sorted((*product.shape[-2:], graph[product.inputs[0]].shape[-1]))
+    return len(product.shape) > 2 or least * middle > (256 * 256 if device.kind == "cpu" else 128 * 256)
+
+
+def estimate_apart(graph: Graph, nodes: Iterable[str], machine: Machine) -> tuple[float, int]:
+    """The time and the operations of nodes in a kernel each, from their shapes alone."""
+    total_s, total = 0.0, 0
+    for node in (graph[name] for name in nodes):
+        operands = [graph[name] for name in graph.operands[node.name]]
+        most = max((graph[name].size for name in node.inputs[node.op == "gather" :]), default=0)
+        moved_bytes = node.nbytes + sum(
+            min(one.size, max(most, node.size)) * one.dtype.itemsize for one in operands
+        )
+        operations = useful_flops(graph, [node.name]) // (2 if node.op == "matmul" else 1)
+        operations += max(most, node.size) * len(operands)
+        weighted = operations + _surplus(graph, node, machine, in_chain=False)
+        total_s += _time_s(moved_bytes, weighted, *_rates(machine.device, moved_bytes))
+        total += operations
+    return total_s, total
+
+
+def _surplus(graph: Graph, node: Node, machine: Machine, in_chain: bool) -> float:
+    """What a product costs beyond one operation for each multiply-add."""
+    if node.op != "matmul":
+        return 0
+    left = graph[node.inputs[0]]
+    each = _TENSOR if machine.has_tensor_cores and left.dtype == np.float16 else _PLAIN
+    each *= 2 if left.dtype == np.float64 else 1
+    each *= _WIDE_IN_CHAIN if in_chain and is_wide(graph, node, machine.device) else 1
+    return (each - 1) * node.size * left.shape[-1]
 
 
 def estimate_s(schedule: Schedule | SourceSchedule) -> float:
     if isinstance(schedule, Schedule):
-        rates = _rates(schedule.subgraph.machine.device, schedule.moved_bytes)
-        return _time_s(schedule.moved_bytes, schedule.operations, *rates)
+        graph, machine = schedule.subgraph.graph, schedule.subgraph.machine
+        in_chain = isinstance(schedule.core, Chain)
+        surplus = sum(_surplus(graph, graph[name], machine, in_chain) for name in schedule.nodes)
+        rates = _rates(machine.device, schedule.moved_bytes)
+        # A core's further launches are known only once its code is generated.
+        further = bool(schedule.core and schedule.sections and schedule.core.values)
+        return _time_s(schedule.moved_bytes, schedule.operations + surplus, *rates) + further * _LAUNCH_S / 2
     device, items = schedule.machine.device, max(schedule.parallelism, 1)
     bytes_per_s, operations_per_s = _rates(device, schedule.moved_bytes)
     if device.kind == "cpu":  # The driver vectorises users' kernels only in part.
@@ -34,6 +84,6 @@ def _rates(device: DeviceSpec, moved_bytes: int) -> tuple[float, float]:
     return bytes_per_s * (3 if moved_bytes < device.cache_bytes // 2 else 1), operations_per_s
 
 
-def _time_s(moved_bytes: int, operations: int, bytes_per_s: float, operations_per_s: float) -> float:
+def _time_s(moved_bytes: int, operations: float, bytes_per_s: float, operations_per_s: float) -> float:
     memory_s, compute_s = moved_bytes / bytes_per_s, operations / operations_per_s
     return _LAUNCH_S + max(memory_s, compute_s) + 0.25 * min(memory_s, compute_s)

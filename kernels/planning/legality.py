@@ -9,7 +9,6 @@ import numpy as np
 
 from ..errors import FusionError, Refusal
 from ..graph.graph import Graph
-from ..graph.kinds import REDUCTIONS
 from ..schedules.group import Schedule
 from ..schedules.sections import UnschedulableError
 from ..schedules.source.choices import Choices
@@ -92,18 +91,13 @@ def group_refusals(
 
 
 def device_refusals(schedule: Schedule) -> Iterator[Refusal]:
-    graph, device = schedule.subgraph.graph, schedule.subgraph.machine.device
-    values = schedule.values
+    device, values = schedule.subgraph.machine.device, schedule.values
     doubles = tuple(dict.fromkeys(value.node for value in values if value.dtype == np.float64))
     if doubles and not device.has_float64:
         reason = f"{device} has no float64, which {listing(doubles)} need."
         yield Refusal("float64", doubles, reason, "Place them on another device, or compute in float32.")
 
-    loaded = {value.detail.name for value in values if value.op == "load" and not value.detail.is_on_chip}
-    scalars = {value.detail for value in values if value.op == "scalar"}
-    partials = 2 * sum(graph[name].op in REDUCTIONS for name in schedule.nodes)
-    size = 8 * (len(loaded) + len(scalars) + len(schedule.stored) + bool(schedule.checks) + partials)
-    if size > (limit := device.max_argument_bytes):
+    if (size := schedule.argument_bytes) > (limit := device.max_argument_bytes):
         reason = f"The kernel needs {size:,} bytes of arguments; {device} allows {limit:,}."
         fix = _SPLIT_FIX if len(schedule.nodes) > 1 else "Give this operation fewer operands at a time."
         yield Refusal("arguments", schedule.nodes, reason, fix)

@@ -10,7 +10,7 @@ from ..graph.graph import Graph
 from ..graph.node import Node
 from .ir import Kernel, Value
 from .roots import Check
-from .sections import Subgraph
+from .sections import Subgraph, UnschedulableError
 
 
 class Core(Protocol):
@@ -49,3 +49,15 @@ def rewritten(graph: Graph, replaced: Mapping[str, Sequence[Node]]) -> Graph:
     if not replaced:
         return graph
     return replace(graph, nodes=tuple(new for node in graph.nodes for new in replaced.get(node.name, [node])))
+
+
+def in_users_names(graph: Graph, error: UnschedulableError) -> UnschedulableError:
+    """A refusal that names, for each node of a rewritten graph, the one that it is a part of."""
+    reason, names = error.reason, []
+    for given in error.nodes:
+        name = given
+        while name not in graph.position and "/" in name:
+            name = name.rpartition("/")[0]
+        reason = reason.replace(given, name)
+        names.append(name)
+    return UnschedulableError(error.rule, tuple(dict.fromkeys(names)), reason)

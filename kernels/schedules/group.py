@@ -9,9 +9,10 @@ from functools import cached_property
 from ..graph.graph import Graph
 from ..graph.kinds import REDUCTIONS, SCANS
 from . import cost
+from .arguments import ARGUMENT_BYTES, batches, read_by
 from .builder import MAX_VALUES, TooLargeError
 from .chain import Chain
-from .core import Core
+from .core import Core, in_users_names
 from .in_place import is_safe, overwriting_roots
 from .ir import Kernel, Nest
 from .machine import Machine
@@ -59,6 +60,8 @@ class Schedule:
                 "since a value is computed again at every place where it is read."
             )
             raise UnschedulableError("size", self.nodes, reason) from None
+        except UnschedulableError as error:
+            raise in_users_names(graph, error) from None
 
     def _sections(self) -> list[Section]:
         core = self.core
@@ -70,7 +73,23 @@ class Schedule:
                 roots += overwriting_roots(rest, graph[name], self.in_place[name])
             else:
                 roots.append(Root.whole(graph[name]))
-        return sections(rest, roots)
+        shares = batches(rest, roots, self.in_place) if core else [(roots, 0)]
+        self._rest_arguments = max((arguments for _, arguments in shares), default=0)
+        self._batch = {one: number for number, (own, _) in enumerate(shares) for one in sections(rest, own)}
+        return list(self._batch)
+
+    @property
+    def argument_bytes(self) -> int:
+        """Of the launch that takes the most."""
+        graph, core = self.subgraph.graph, self.core
+        if core is None:
+            partials = 2 * sum(graph[name].op in REDUCTIONS for name in self.nodes)
+            return ARGUMENT_BYTES * (
+                len(read_by(self.values)) + len(self.stored) + bool(self.checks) + partials
+            )
+        left = read_by(value for probe in self.probes for value in probe.values).difference(graph.position)
+        own = len({*read_by(core.values), *core.made, *left}) + bool(core.checked)
+        return ARGUMENT_BYTES * max(own, self._rest_arguments)
 
     @cached_property
     def traffic(self) -> Mapping[str, int]:
@@ -94,13 +113,13 @@ class Schedule:
         """One, unless a long reduction is split, a core leaves work, or there is nothing to compute."""
         machine = (self.core.rest if self.core else self.subgraph).machine
         stream = machine.streams(self.moved_bytes)
-        launches: dict[int, list[Nest]] = defaultdict(list)
+        launches: dict[tuple[int, int], list[Nest]] = defaultdict(list)
         for number, section in enumerate(self.sections):
             if isinstance(section, MapSection):
-                launches[0] += schedule_map(section, stream)
+                launches[self._batch[section], 0] += schedule_map(section, stream)
             else:
                 for launch, nest in enumerate(schedule_rows(section, stream, str(number))):
-                    launches[launch].append(nest)
+                    launches[self._batch[section], launch].append(nest)
         rest = (Kernel(tuple(nests), machine.item) for nests in launches.values())
         return (*(self.core.kernels if self.core else ()), *rest)
 

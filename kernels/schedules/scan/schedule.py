@@ -133,7 +133,7 @@ class SplitScans:
             except UnschedulableError as error:
                 if error.rule != "scan" or not length:
                     raise
-                name = node.name.split("/ends")[0]
+                name = node.name
                 reason = (
                     f"The rows of {name} are cut into blocks, and each would need all of {error.nodes[0]}."
                 )

@@ -27,7 +27,7 @@ def is_checked(index):
         lambda i, x: i.astype(np.uint8),
         lambda i, x: np.clip(i, 0, 15) * 16 + np.minimum(np.maximum(i, 0), 15),
         lambda i, x: np.where(x > 0, i % 7, 255),
-        lambda i, x: (i[:, None] % 16 * np.array([16, 1])).sum(axis=1),
+        lambda i, x: (i[:, None] % 16 * np.array([8, 1])).sum(axis=1),
         lambda i, x: (i % 128 << 1) | (x > 0),
         lambda i, x: i % 1024 // 4,
         lambda i, x: np.concatenate([i % 9, np.array([255, -256])[i & 1]]),

@@ -1,0 +1,155 @@
+"""Finds the large groups of a graph with contractions or scans, from the top down.
+
+Half a training step is often illegal, or slower than its parts, while the whole is fine. So merging
+neighbours cannot find it. This tries everything at once, and cuts where a refusal points.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+
+from ..errors import Refusal
+from ..graph.graph import Graph
+from ..graph.kinds import REDUCTIONS, SCANS
+from ..graph.node import Node
+from .cuts import earlier_part, within
+from .estimates import is_wide
+from .groups import Group, GroupGraph, merged
+
+Judge = Callable[[Group], Refusal | bool]
+"""Why a group is illegal, or else whether it plainly pays."""
+
+_FEW_COLUMNS = 3
+
+
+def join_chains(graph: Graph, groups: Sequence[Group], judge: Judge) -> list[Group]:
+    """The groups are in an order to run in, and so are the results. What is not joined is left as it was."""
+    if not any(graph[name].op in SCANS | {"matmul"} for name in graph.kernels):
+        return list(groups)
+    cutter = _Cutter(GroupGraph(graph, groups))
+    joined: list[Group] = []
+    pending = [set(range(len(groups)))]
+    while pending:
+        piece = pending.pop()
+        parts = [groups[place] for place in sorted(piece)]
+        early, is_mixed = cutter.apart(piece)
+        if len(piece) > 1 and not is_mixed:
+            verdict = judge(whole := merged(graph, parts))
+            if isinstance(verdict, Refusal):
+                early = cutter.at(verdict, piece)
+            elif verdict:
+                parts = [whole]
+            else:
+                early = cutter.recomputed(piece)
+        if early:
+            pending += [piece - early, early]
+        else:
+            joined += parts
+    return joined
+
+
+class _Cutter:
+    def __init__(self, links: GroupGraph) -> None:
+        self.links, self.graph = links, links.graph
+
+    def _holding(self, piece: Collection[int], test: Callable[[Node], bool]) -> set[int]:
+        return {place for place in piece if any(test(self.graph[n]) for n in self.links.groups[place].nodes)}
+
+    def _after(self, places: Collection[int], piece: set[int]) -> set[int]:
+        return within(places, self.links.after, piece)
+
+    def _products(self, piece: Collection[int]) -> set[int]:
+        return self._holding(piece, lambda node: node.op == "matmul")
+
+    def _rows(self, places: Collection[int]) -> int:
+        """Of the first product, or else of the first scan; 0 if there is neither."""
+        nodes = [self.graph[name] for place in sorted(places) for name in self.links.groups[place].nodes]
+        counts = [node.shape[-2] for node in nodes if node.op == "matmul"]
+        counts += [
+            node.size // node.shape[node.attrs["axis"]] for node in nodes if node.op in SCANS and node.size
+        ]
+        return next(filter(None, counts), 0)
+
+    def apart(self, piece: set[int]) -> tuple[set[int], bool]:
+        """An earlier part that separates narrow products from what can join no chain, if there are both; and
+        whether the piece is surely no single group."""
+        graph, groups, products = self.graph, self.links.groups, self._products(piece)
+        alone = self._holding(piece, lambda node: node.op == "launch")
+        for place in products:
+            nodes = (graph[name] for name in groups[place].nodes if graph[name].op == "matmul")
+            alone |= {place} if any(is_wide(graph, node, groups[place].device) for node in nodes) else set()
+        device = groups[min(products - alone or piece)].device
+        alone |= {place for place in piece if groups[place].device != device}
+        if products - alone:
+            alone |= self._holding(piece, lambda node: node.op in SCANS)
+        narrow = products - alone
+        if not (narrow and alone):
+            return set(), bool(alone)
+        if first := narrow - self._after(alone, piece):
+            return self._cut(piece, first, alone), True
+        return self._cut(piece, alone - self._after(narrow, piece), narrow), True
+
+    def at(self, refusal: Refusal, piece: set[int]) -> set[int]:
+        """An earlier part, which is neither empty nor everything."""
+        products = self._products(piece)
+        named = sorted({self.links.home[name] for name in refusal.nodes if name in self.links.home} & piece)
+        attempts: list[tuple[set[int], set[int]]] = []
+        if refusal.rule in ("size", "arguments") or not named:
+            totals, half = self._totals(piece), set(sorted(products)[: len(products) // 2])
+            attempts += [(products | totals, self._after(totals, piece) - totals), (half, products - half)]
+        else:
+            first, last = named[0], named[-1]
+            late = {last} if last != first else self.links.after[first] & piece
+            if first == last and refusal.rule == "chain":  # It starts another chain.
+                attempts.append((products - self._after(named, piece), {first}))
+            if first in self._after(products, piece):
+                attempts.append(({first} | (products - self._after(late, piece)), late))
+            attempts.append(({first}, late | products))
+        for early, late in attempts:
+            if early and late and (part := self._cut(piece, early, late)) != piece:
+                return part
+        order, third = sorted(piece), max(len(piece) // 3, 1)
+        return earlier_part(self.links, piece, order[:third], order[-third:])
+
+    def recomputed(self, piece: set[int]) -> set[int]:
+        """What a chain would compute again and again: whatever feeds it and is shared by many rows, such as a
+        ray by its samples; or else what is shared within a row, such as a point by its encodings."""
+        products, rows = self._products(piece), self._rows(piece)
+        feeding = within(products, self.links.before, piece) - self._after(products, piece)
+        for most in (rows - 1, _FEW_COLUMNS * rows) if len(products) > 1 else ():
+            shared = self._holding(feeding, partial(self._is_shared, most=most))
+            if shared:
+                return within(shared, self.links.before, piece)
+        return set()
+
+    def _is_shared(self, node: Node, most: int) -> bool:
+        readers = (self.graph[name] for name in self.graph.readers[node.name])
+        return 1 < node.size <= most and any(r.size > node.size and r.op != "matmul" for r in readers)
+
+    def _cut(self, piece: set[int], early: set[int], late: set[int]) -> set[int]:
+        """Any reduction would save bytes, but only a chain can sum over its rows, and then no further."""
+        reductions = self._holding(piece, lambda node: node.op in REDUCTIONS)
+        if self._products(early):
+            readers = {reader for total in self._totals(piece) for reader in self.links.after[total] & piece}
+            reductions &= self._after(readers, piece)
+        else:
+            if rows := self._rows(early):
+                reductions = self._holding(
+                    reductions, lambda node: node.op in REDUCTIONS and node.size % rows > 0
+                )
+            reductions |= self._holding(piece, lambda node: node.op == "scatter_add")
+        return earlier_part(self.links, piece, early, late | reductions)
+
+    def _totals(self, piece: set[int]) -> set[int]:
+        """The groups that sum over the rows of the first product, as far as sizes tell."""
+        graph, rows = self.graph, max(self._rows(piece), 1)
+
+        def is_total(node: Node) -> bool:
+            if node.op == "matmul":
+                return graph[node.inputs[0]].shape[-1] == rows != node.shape[-2]
+            if node.op in REDUCTIONS:
+                return graph[node.inputs[0]].size % rows == 0 and node.size % rows != 0
+            return node.op == "scatter_add"
+
+        return self._holding(self._after(self._products(piece), piece), is_total)
