@@ -36,11 +36,27 @@ __kernel void update(__global const V *restrict a, __global const V *restrict b,
     }
 
 #define T SINGLE
-PEAK(float32)
+PEAK(peak_float32)
 #undef T
 
 #ifdef DOUBLE
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #define T DOUBLE
-PEAK(float64)
+PEAK(peak_float64)
+#endif
+
+#ifdef TENSOR_CORES
+#define TILE(n) float a##n = 0, b##n = 0, c##n = 0, d##n = 0;
+#define MULTIPLY(n) \
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 " \
+        "{%0, %1, %2, %3}, {%4, %4, %4, %4}, {%4, %4}, {%0, %1, %2, %3};" \
+        : "+f"(a##n), "+f"(b##n), "+f"(c##n), "+f"(d##n) : "r"(as_uint(given)));
+#define GATHER(n) total += a##n + b##n + c##n + d##n;
+__kernel void peak_float16(__global float *out, const float given, const int turns) {
+    float total = 0;
+    CHAINS(TILE)
+    for (int turn = 0; turn < turns; turn++) { CHAINS(MULTIPLY) }
+    CHAINS(GATHER)
+    out[get_global_id(0)] = total;
+}
 #endif

@@ -26,6 +26,7 @@ from .memory import allocate
 _SOURCE = Path(__file__).with_name("roofs.cl")
 _STREAMS = {"copy": 2, "triad": 3, "update": 3}
 _CHAINS, _TURNS = 12, 4096
+_MATRIX_LANES = 16 * 8 * 16 // 32  # A work-item's share of one matrix instruction.
 _KEPT_S = 24 * 3600  # A measurement on a busy machine should not stand for ever.
 
 
@@ -36,7 +37,7 @@ class Roofs:
     bandwidth_bytes_per_s: float
     cache_bandwidth_bytes_per_s: float
     peak_flops_per_s: Mapping[str, float]
-    """By the name of the dtype."""
+    """By the name of the dtype. That of float16 is of tensor cores, if there are any."""
     launch_s: float
 
 
@@ -70,6 +71,9 @@ class _Bench:
         if device.has_float64:
             self.lanes["float64"] = self.width // 2 if self.is_cpu else 1
             defines["DOUBLE"] = f"double{self.width // 2}" if self.is_cpu else "double"
+        if device.has_tensor_cores:
+            self.lanes["float16"] = _MATRIX_LANES
+            defines["TENSOR_CORES"] = 1
         head = [f"#define {name} {value}" for name, value in defines.items()]
         self.program = build_program(device, [*head, _SOURCE.read_text()])
 
@@ -83,7 +87,7 @@ class _Bench:
         bandwidth = max(self._bandwidth(name, buffers, large) for name in _STREAMS)
         cached = max(self._bandwidth("update", buffers, min(size << 20, large)) for size in (1, 4, 16))
         peaks = {name: self._peak(name, buffers[0]) for name in self.lanes}
-        launch_s = self._best_s("float32", self.local, [buffers[0], np.float32(0.5), np.int32(0)])
+        launch_s = self._best_s("peak_float32", self.local, [buffers[0], np.float32(0.5), np.int32(0)])
         return Roofs(bandwidth, max(cached, bandwidth), peaks, launch_s)
 
     def _bandwidth(self, name: str, buffers: list[cl.Buffer], nbytes: int) -> float:
@@ -91,7 +95,7 @@ class _Bench:
 
     def _peak(self, name: str, out: cl.Buffer) -> float:
         items = self.device.compute_units * self.local * (64 if self.is_cpu else 16)
-        seconds = self._best_s(name, items, [out, np.float32(0.5), np.int32(_TURNS)])
+        seconds = self._best_s(f"peak_{name}", items, [out, np.float32(0.5), np.int32(_TURNS)])
         return 2 * _CHAINS * _TURNS * self.lanes[name] * items / seconds
 
     def _best_s(self, name: str, items: int, arguments: list[Any]) -> float:

@@ -32,6 +32,8 @@ class Builder:
         """The node that new values are made for."""
         self.epoch = 0
         """Loads from memory that the kernel also writes are shared only within one epoch."""
+        self.repeat = 0
+        """Other loads are shared until this changes."""
         self.values: dict[tuple[Any, ...], Value] = {}
         self.reads: dict[Value, tuple[Index, ...]] = {}
         """The index of each load by axis, before it is kept in bounds."""
@@ -48,8 +50,8 @@ class Builder:
     ) -> Value:
         # The repr tells -0.0 from 0.0, and makes NaN equal to itself.
         key = (op, *args, dtype, index, repr(detail) if op == "literal" else detail)
-        if op == "load" and detail.role != "node":
-            key += (self.epoch,)
+        if op == "load":
+            key += (self.repeat if detail.role == "node" else self.epoch,)
         if key in self.values:
             return self.values[key]
         if len(self.values) >= self.limit:

@@ -13,10 +13,10 @@ from .index import Index, Var
 class Buffer:
     """Memory in C order.
 
-    In global memory lie a `node`'s value, `partial` results, the `status` word, and `scratch` through which the
-    work-items of a group exchange values. A `private` or `local` array lasts for the whole kernel. These two
-    and `scratch` hold no bool and no float16. A load is a pure value, so one Scope must not span a store to
-    what it reads.
+    In global memory lie a `node`'s value, `partial` results, the `status` word, and `scratch` through which
+    the work-items of a group exchange values. A `private` or `local` array lasts for the whole kernel. These
+    two and `scratch` hold no bool and no float16. A load is a pure value, so one Scope must not span a store
+    to what it reads.
     """
 
     name: str
@@ -204,8 +204,8 @@ class MatrixMultiply:
 class LoadWords:
     """Declare scalar registers and fill them with operands for a MatrixMultiply.
 
-    From global memory that the kernel does not write, these are consecutive words. From local memory, each is a
-    share of an 8 by 8 matrix of 16-bit elements, whose rows are at the `index` of eight work-items.
+    From global memory that the kernel does not write, these are consecutive words. From local memory, each is
+    a share of an 8 by 8 matrix of 16-bit elements, whose rows are at the `index` of eight work-items.
     """
 
     registers: tuple[Register, ...]
@@ -301,7 +301,7 @@ class Kernel:
     flops: int = 0
     """Those of the group that are known to fall to this launch."""
     matrices: bool = False
-    """Whether it uses tensor cores. It may then also store vectors of float16 to local memory, for LoadWords."""
+    """Whether it uses tensor cores. It may then store vectors of float16 to local memory, for LoadWords."""
 
     @property
     def local_size(self) -> int:

@@ -61,6 +61,8 @@ _DEFINITIONS = {
 #ifndef FK_PREFETCH
 #if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
 #define FK_PREFETCH(p) __builtin_prefetch((const void *)(size_t)(p))
+#elif defined(__NV_CL_C_VERSION)
+#define FK_PREFETCH(p) asm volatile("prefetch.global.L2 [%0];" :: "l"(p))
 #else
 #define FK_PREFETCH(p)
 #endif
@@ -80,6 +82,13 @@ _DEFINITIONS = {
 #else
 #define FK_CAREFUL_BARRIERS()
 #endif
+#endif
+""",
+    "FK_CAREFUL_LOOPS": """\
+#ifndef FK_CAREFUL_LOOPS
+// PoCL runs a loop in step across a work-group if it thinks that all work-items reach it together, and it can be
+// wrong. Behind a test of the id, which never fails, it thinks so of none.
+#define FK_CAREFUL_LOOPS(id, end) if ((id) >= (end)) return
 #endif
 """,
     "FK_RETYPE": """\

@@ -47,7 +47,24 @@ def _multiply_macro(kind: str) -> str:
 """
 
 
+def _fetch_function(count: int) -> str:
+    names = "abcd"[:count]
+    places, results = ", ".join(f"%{n}" for n in range(count)), ", ".join(f'"=r"({name})' for name in names)
+    return f"""\
+#ifndef FK_FETCH{count}
+#define FK_FETCH{count}
+// Volatile, since the driver would else load every bias ahead of the loop over blocks, and spill them.
+static inline uint{count} fk_fetch{count}(__global const half *address) {{
+    uint {", ".join(names)};
+    asm volatile("ld.global.v{count}.b32 {{{places}}}, [%{count}];" : {results} : "l"(address));
+    return (uint{count})({", ".join(names)});
+}}
+#endif
+"""
+
+
 DEFINITIONS = {
+    **{f"fk_fetch{count}(": _fetch_function(count) for count in (2, 4)},
     **{f"fk_pair_{op}(": _pair_function(op, instruction) for op, instruction in _PAIRED.items()},
     **{f"fk_pair_{op}(": _pair_function(op, f"set.{test}.u32") for op, test in _TESTS.items()},
     **{f"FK_MMA_{kind}(": _multiply_macro(kind) for kind in _SHAPES},
@@ -133,14 +150,17 @@ class MatrixPrinter(ValuePrinter):
         self.text.line(f"FK_MMA_{statement.kind}({', '.join([*sums, *factors])});")
 
     def load_words(self, statement: LoadWords) -> None:
-        """As volatile assembly: the driver would else load all weights ahead of a loop, and spill them."""
+        """As volatile assembly: the driver would else load all weights ahead of a loop, and spill them.
+
+        Nor is the load marked read-only (`.nc`): the assembler would keep its result for a later use.
+        """
         names = [self.register(register) for register in statement.registers]
         count, address = len(names), f"{self.pointer(statement.buffer)} + ({self.index(statement.index)})"
         if statement.buffer.is_on_chip:
             instruction = f"ldmatrix.sync.aligned.m8n8.x{count}{'.trans' * statement.transposed}.shared.b16"
             operand = f'"r"((uint)(size_t)({address})) : "memory"'
         else:
-            instruction, operand = f"ld.global.nc.v{count}.b32", f'"l"({address})'
+            instruction, operand = f"ld.global.v{count}.b32", f'"l"({address})'
         places = ", ".join(f"%{number}" for number in range(count))
         results = ", ".join(f'"=r"({name})' for name in names)
         self.text.line(f"uint {', '.join(names)};")
@@ -187,7 +207,8 @@ class MatrixPrinter(ValuePrinter):
         if op == "load" and value.index and value.lanes and value.index.stride(value.lanes) == 1:
             start = value.index - value.lanes.index
             if start.multiple % width == 0:
-                return f"*(__global const uint{width // 2} *)({self.pointer(value.detail)} + ({self.index(start)}))"
+                address = f"{self.pointer(value.detail)} + ({self.index(start)})"
+                return f"fk_fetch{width // 2}({address})"
         return None
 
 

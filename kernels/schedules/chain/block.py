@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from ..builder import Builder
 from ..index import ZERO, Index, Var, constant, unflatten
-from ..ir import Bind, Block, Buffer, Loop, Statement, Store, Value
+from ..ir import Bind, Block, Buffer, Loop, Prefetch, Statement, Store, Value
 from ..machine import Machine, ceil_div
 from ..scope import below, guarded
 from .holding import RowLowering
 from .phases import Held
 from .structure import Structure
+
+_LINE_BYTES = 64
 
 
 class RowBlock:
@@ -38,6 +41,21 @@ class RowBlock:
             Loop(self.number, self.group.index, constant(self.number.high + 1), self.group.high + 1, body),
         )
 
+    def fetch_ahead(self, blocks: int) -> Block:
+        """Ask the cache for the rows of the inputs that a later block reads."""
+        structure, statements = self.structure, list[Statement]()
+        loads = (v for probe in structure.phases.values() for v in probe.values if v.op == "load" and v.index)
+        strides = {
+            v.detail: v.index.stride(structure.row) for v in loads if v.index and not v.detail.is_on_chip
+        }
+        for buffer, stride in strides.items():
+            size, step = math.prod(buffer.shape), _LINE_BYTES // buffer.dtype.itemsize
+            if stride and stride * structure.count == size and blocks <= self.number.high:
+                line = Var("line", ceil_div(self.rows * stride, step) - 1)
+                at = (self.first + blocks * self.rows) * stride + line.index * step
+                statements += self.each([line], [Prefetch(buffer, at.clamp(0, size - 1))])
+        return tuple(statements)
+
     def each(self, variables: Sequence[Var], body: Sequence[Statement]) -> Block:
         """The body for all values of the variables. Neighbouring work-items differ in the last."""
         if self.machine.is_cpu:
@@ -45,7 +63,7 @@ class RowBlock:
                 body = (Loop(variable, ZERO, constant(variable.high + 1), 1, tuple(body)),)
             return tuple(body)
         extents, item = [variable.high + 1 for variable in variables], self.machine.item
-        total = int(np.prod(extents))
+        total = math.prod(extents)
         turn, task = Var("turn", ceil_div(total, item.high + 1) - 1), Var("task", total - 1)
         raw = turn.index * (item.high + 1) + item.index
         bound = (Bind(v, index) for v, index in zip(variables, unflatten(task.index, extents), strict=True))

@@ -68,6 +68,9 @@ def _finished(phase: Outer | Total | Scatter, buffer: Buffer) -> list[Node]:
     )
     kept = tuple(extent for axis, extent in enumerate(buffer.shape) if axis not in axes)
     value = add("sum" if op == "mean" else op, (buffer.name,), kept, axes=axes)
+    if isinstance(phase, Outer) and len(kept) > 2:  # In the order of tensor cores' registers.
+        order = (0, 3, 1, 4, 2)
+        value = add("transpose", (value,), tuple(kept[axis] for axis in order), axes=order)
     value = add("reshape", (value,), node.shape)
     if isinstance(phase, Total) and op == "mean":
         count = add("literal", (), (), value=phase.source.size // node.size)

@@ -104,6 +104,7 @@ def _segment(
 
     exists = below(block.first + line.index, block.structure.count)
     indices: list[Value] = []
+    effect: Statement
     if isinstance(phase, Fill):
         store = block.put(builder, phase.result, line.index, at, value)
         effect, value, tests = store, store.value, []

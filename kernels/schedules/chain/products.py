@@ -91,11 +91,11 @@ def outer(block: RowBlock, phase: Outer, parts: Buffer) -> Block:
     builder.node = phase.node.name
     top = (down.index * height).clamp(0, rows - height)
     places = [(across.index * vectors + number) * width + builder.lane.index for number in range(vectors)]
-    factors = [
+    scalars, factors = [
         [builder.cast(block.raw(builder, held, line.index, at), parts.dtype) for at in columns]
         for held, columns in ((left, [top + number for number in range(height)]), (right, places))
     ]
-    sums, statements = multiplied(builder, phase.node.name, *factors, line, block.valid)
+    sums, statements = multiplied(builder, phase.node.name, scalars, factors, line, block.valid)
     for number, own in enumerate(sums):
         stores = []
         for at, value in zip(places, own, strict=True):

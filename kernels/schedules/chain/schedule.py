@@ -15,7 +15,8 @@ from .finishing import remainder
 from .phases import Emit, Outer, Product
 from .registers import PlainChain
 from .structure import Structure
-from .tensor import TensorChain, suits_tensor_cores
+from .tensor import TensorChain
+from .tensor_layout import suits_tensor_cores
 
 
 class Chain:

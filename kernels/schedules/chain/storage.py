@@ -75,6 +75,7 @@ class Storage:
         for held in sorted(spans, key=lambda held: (len(spans[held]), held.rows.width)):
             if _bytes(self._arrays([*self._kept, held], "local", 1).values()) <= room - taken_bytes:
                 self._kept.append(held)
+        self.held = spans.keys()
         self.spilled = [held for held in spans if held not in self._kept]
 
     def arrays(self, groups: int) -> dict[Held, Buffer]:

@@ -226,7 +226,7 @@ class Structure:
 
     def _probe(self, phase: Fill | Emit | Total | Scatter) -> Probe:
         rows = phase.result.rows if isinstance(phase, Fill) else phase.rows
-        column, reads = Var("column", rows.width - 1), {}
+        column, reads = Var("column", rows.width - 1), dict[Held, None]()
 
         def fetch(held: Held, at: Index) -> Value:
             reads[held] = None

@@ -1,23 +1,14 @@
-"""A chain of float16 on tensor cores.
-
-A phase that needs of each value only the columns that a work-item has runs in registers. Any other, such as a
-row reduction, runs as in a plain chain, through arrays.
-"""
+"""The kernels of a chain on tensor cores."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 
-from ..builder import closure
-from ..cost import too_scattered
 from ..index import ZERO, Index, Var, constant
 from ..ir import (
     Accumulate,
     Barrier,
     Block,
-    Buffer,
     Declare,
     Kernel,
     Loop,
@@ -28,184 +19,84 @@ from ..ir import (
     Store,
     Value,
 )
-from ..machine import WARP, ceil_div
 from ..reductions import identity
 from ..roots import Effect
 from ..scope import Scope, below, guarded
 from .block import RowBlock
-from .finishing import partials
-from .fragments import HALF, WIDEST, Fragments, Line
-from .holding import OtherRowError
+from .fragments import Fragments, Line
 from .phases import Emit, Fill, Held, Outer, Phase, Product, Scatter, Total
 from .pointwise import pointwise, stored, total
 from .registers import clearing
-from .storage import GPU_BYTES, Storage, block_rows
 from .structure import COMBINATIONS, Structure
-from .tensor_products import TensorOuter, TensorProduct, staged_pitch
-
-
-def suits_tensor_cores(structure: Structure) -> bool:
-    machine = structure.subgraph.machine
-    operands = [
-        held
-        for phase, probe in structure.phases.items()
-        if isinstance(phase, Product | Outer)
-        for held in probe.reads
-    ]
-    sides = [n for phase in structure.phases if isinstance(phase, Outer) for n in phase.node.shape]
-    return (
-        machine.has_tensor_cores
-        and all(h.node.dtype == HALF for h in operands)
-        and max(sides, default=0) <= WIDEST
-    )
+from .tensor_layout import TensorLayout
+from .tensor_products import TensorOuter, TensorProduct
 
 
 class TensorChain:
     def __init__(self, structure: Structure) -> None:
-        block_rows(structure)  # The same chains fit as in plain arithmetic.
-        self.structure, phases = structure, structure.phases
-        self.outers = [phase for phase in phases if isinstance(phase, Outer)]
-        made = [phase.result for phase in phases if isinstance(phase, Fill | Product)]
-        self.resident = [held for held in made if _is_regular(held.rows.width, 16)]
-        """The values that are in registers, whether or not also in an array."""
-        self.lanes = 8 if all(held.rows.width % 32 == 0 for held in self.resident) else 4
-        widest = max((held.rows.width for held in self.resident), default=0)
-
-        pitches = [
-            max((staged_pitch(getattr(phase, side), 4 * self.lanes) for phase in self.outers), default=0)
-            for side in ("left", "right")
-        ]
-        self.tiles = 1 if self.outers or widest > 64 else 2
-        warps = 8 if self.outers and 8 * 16 * sum(pitches) * HALF.itemsize <= GPU_BYTES else 4
-        self.rows = 16 * self.tiles * warps
-        self.stages = tuple(
-            Buffer(f"{side}_rows", HALF, (self.rows, pitch), "local")
-            for side, pitch in zip(("left", "right"), pitches, strict=True)
-        )
-        self.machine = replace(structure.subgraph.machine, group_size=warps * WARP)
-        self.riders = dict(self._riders())
-        """Sums over the rows that an Outer takes along."""
-        self.in_registers = self._in_registers()
-        self.storage = Storage(
-            self.machine, self._lives(), self.rows, self.rows * sum(pitches) * HALF.itemsize
-        )
-
-        blocks, units = ceil_div(structure.count, self.rows), self.machine.device.compute_units
-        lasting = self.storage.spilled or any(isinstance(phase, Outer | Total) for phase in phases)
-        self.groups = min(blocks, units * (8 // warps if self.outers else 4)) if lasting else blocks
-        self.partials = partials(structure, self.groups, 1)
-        for phase in (phase for phase in self.in_registers if isinstance(phase, Total)):
-            parts = self.partials[phase]  # One for each row that a work-item starts at.
-            self.partials[phase] = replace(parts, shape=(self.groups * warps * 8, *parts.shape[1:]))
-
-    def _riders(self) -> Iterator[tuple[Total, Outer]]:
-        graph, taken = self.structure.graph, set()
-        for phase in self.structure.phases:
-            if (
-                isinstance(phase, Total)
-                and COMBINATIONS[phase.node.op] == "add"
-                and phase.node.dtype.char in "ef"
-            ):
-                source = phase.source
-                if source.op == "astype" and source.dtype.char == "f" and source.name in self.structure.local:
-                    source = graph[source.inputs[0]]
-                for outer in self.outers:
-                    if outer.right.node is source and outer.right.rows == phase.rows and outer not in taken:
-                        taken.add(outer)
-                        yield phase, outer
-                        break
-
-    def _in_registers(self) -> set[Phase]:
-        """Found by trying, on stand-ins for the held values."""
-        fragments = Fragments(RowBlock(self.structure, self.machine, self.rows, 1, {}), self.lanes, 1)
-        line, builder = fragments.lines[0], fragments.builder
-        for held in self.resident:
-            for chunk in fragments.chunks(held.rows.width):
-                fragments.values[held, line, chunk] = builder.read(Register("", held.node.dtype, self.lanes))
-        found: set[Phase] = set()
-        for phase, probe in self.structure.phases.items():
-            is_plain = (
-                isinstance(phase, Fill | Emit | Total) and not probe.reduced and phase not in self.riders
-            )
-            if is_plain and _is_regular(probe.column.high + 1, fragments.chunk):
-                assert isinstance(phase, Fill | Emit | Total)
-                lowering = fragments.lowering(probe.reads, line)
-                try:
-                    chunks = fragments.chunks(probe.column.high + 1)
-                    values = [lowering.of_phase(phase, fragments.column(chunk))[0] for chunk in chunks]
-                except OtherRowError:
-                    continue
-                if not too_scattered(closure(values), builder.lane, 4 * self.lanes):
-                    found.add(phase)
-        return found
-
-    def _lives(self) -> dict[Held, range]:
-        """Of the values that need an array."""
-        born: dict[Held, int] = {}
-        lives: dict[Held, range] = {}
-        for turn, (phase, probe) in enumerate(self.structure.phases.items()):
-            is_fast = isinstance(phase, Product | Outer) or phase in self.in_registers
-            touched = () if phase in self.riders else probe.reads
-            if isinstance(phase, Fill | Product):
-                born[phase.result], touched = turn, (*touched, phase.result)
-            for held in touched:
-                if not (is_fast and held in self.resident):
-                    lives[held] = range(born[held], turn + 1)
-        return lives
+        self._layout = TensorLayout(structure)
+        self.partials = self._layout.partials
 
     @cached_property
     def kernels(self) -> tuple[Kernel, ...]:
-        arrays = self.storage.arrays(self.groups)
-        block = RowBlock(self.structure, self.machine, self.rows, self.groups, arrays)
-        code = _Code(self, Fragments(block, self.lanes, self.tiles))
-        body = [*code.fragments.bind_rows()]
-        for phase in self.structure.phases:
-            code.fragments.builder.epoch += 1
+        layout, machine = self._layout, self._layout.machine
+        block = RowBlock(
+            layout.structure, machine, layout.rows, layout.groups, layout.storage.arrays(layout.groups)
+        )
+        fragments = Fragments(block, layout.lanes, layout.tiles)
+        code, builder, done = _Code(layout, fragments), fragments.builder, set()
+        running = min(layout.groups, 4 * machine.device.compute_units)
+        body = [*block.fetch_ahead(running), *fragments.bind_rows()]
+        for phase in layout.order:
+            builder.epoch += 1
+            builder.repeat += phase in done
             body += code.phase(phase)
-        tables = dict.fromkeys(parts for phase, parts in self.partials.items() if isinstance(phase, Scatter))
-        earlier = (*code.packing, *(clearing(table, self.machine) for table in tables))
+            done.add(phase)
+        added_to = (phase for phase in self.partials if isinstance(phase, Scatter) or phase in layout.flushed)
+        tables = dict.fromkeys(self.partials[phase] for phase in added_to)
+        earlier = (*code.packing.values(), *(clearing(table, machine) for table in tables))
         nest = Nest(block.group, (*code.before, *block.in_turn(tuple(body)), *code.after))
-        main = Kernel((nest,), self.machine.item, matrices=True)
-        return (Kernel(earlier, self.machine.item), main) if earlier else (main,)
+        main = Kernel((nest,), machine.item, matrices=True)
+        return (Kernel(earlier, machine.item), main) if earlier else (main,)
 
 
 class _Code:
-    def __init__(self, chain: TensorChain, fragments: Fragments) -> None:
-        self.chain, self.fragments, self.block = chain, fragments, fragments.block
-        self.packing: list[Nest] = []
+    def __init__(self, layout: TensorLayout, fragments: Fragments) -> None:
+        self.layout, self.fragments, self.block = layout, fragments, fragments.block
+        self.packing: dict[Product, Nest] = {}
         self.before: list[Statement] = []
         self.after: list[Statement] = []
-        self._barrier = Barrier(scratch=bool(chain.storage.spilled))
+        self._barrier = Barrier(scratch=bool(layout.storage.spilled))
 
     def phase(self, phase: Phase) -> Block:
-        chain, probe = self.chain, self.chain.structure.phases[phase]
+        layout, probe = self.layout, self.layout.structure.phases[phase]
         if isinstance(phase, Product):
             return self._product(phase)
         if isinstance(phase, Outer):
             return self._outer(phase)
-        if phase in chain.riders:
+        if phase in layout.riders:
             return ()
-        if phase in chain.in_registers:
+        if phase in layout.in_registers:
             assert not isinstance(phase, Scatter)
             return self._in_registers(phase)
         if isinstance(phase, Total):
-            return total(self.block, phase, probe, chain.partials[phase])
-        body = pointwise(self.block, phase, probe, chain.partials.get(phase))
+            return total(self.block, phase, probe, layout.partials[phase])
+        body = pointwise(self.block, phase, probe, layout.partials.get(phase))
         if not isinstance(phase, Fill):
             return body
         fragments, held = self.fragments, phase.result
         values = {
             (line, chunk): fragments.fetched(held, line, chunk)
             for line in fragments.lines
-            for chunk in (fragments.chunks(held.rows.width) if held in chain.resident else ())
+            for chunk in (fragments.chunks(held.rows.width) if held in layout.resident else ())
         }
         return (self._barrier, *body, self._barrier, *self._keep(held, values, store=False))
 
     def _product(self, phase: Product) -> Block:
         fragments, held = self.fragments, phase.result
         product = TensorProduct(fragments, phase)
-        self.packing.append(product.packing())
-        if held in self.chain.resident:
+        self.packing[phase] = product.packing()
+        if held in self.layout.resident:
             values, body = product.sums([constant(chunk) for chunk in product.across], fragments.scope)
             return (*body, *self._keep(held, values, store=held in self.block.arrays))
         chunk, scope = Var("across", len(product.across) - 1), fragments.scope.child()
@@ -219,17 +110,20 @@ class _Code:
         return (self._barrier, Loop(chunk, ZERO, constant(chunk.high + 1), 1, body), self._barrier)
 
     def _outer(self, phase: Outer) -> Block:
-        chain = self.chain
-        rider = next((rider for rider, outer in chain.riders.items() if outer is phase), None)
-        left, right = chain.stages
+        layout = self.layout
+        rider = next((rider for rider, outer in layout.riders.items() if outer is phase), None)
+        left, right = layout.stages
         outer = TensorOuter(self.fragments, phase, (left, right), rider is not None)
+        self.before += outer.start_totals()
+        self.after += outer.finish_totals(layout.partials[rider]) if rider else ()
+        if phase in layout.flushed:
+            return (*outer.start(), *outer.turn(), *outer.flush(layout.partials[phase]))
         self.before += outer.start()
-        self.after += outer.finish(chain.partials[phase])
-        self.after += outer.finish_totals(chain.partials[rider]) if rider else ()
+        self.after += outer.finish(layout.partials[phase])
         return outer.turn()
 
     def _in_registers(self, phase: Fill | Emit | Total) -> Block:
-        fragments, probe = self.fragments, self.chain.structure.phases[phase]
+        fragments, probe = self.fragments, self.layout.structure.phases[phase]
         results = {}
         for line in fragments.lines:
             lowering = fragments.lowering(probe.reads, line)
@@ -248,7 +142,7 @@ class _Code:
         return tuple(body)
 
     def _total(self, phase: Total, values: dict[tuple[Line, int], Value]) -> Block:
-        fragments, parts, builder = self.fragments, self.chain.partials[phase], self.fragments.builder
+        fragments, parts, builder = self.fragments, self.layout.partials[phase], self.fragments.builder
         combine = COMBINATIONS[phase.node.op]
         reduction = Reduction(combine, identity(combine, parts.dtype), self.block.rows)
         registers = [
@@ -262,7 +156,7 @@ class _Code:
             body += fragments.scope.compute([term])
             body += guarded([fragments.exists(line)], [Accumulate(registers[chunk], reduction, term)])
         row = (
-            self.block.group.index * (parts.shape[0] // self.chain.groups) + fragments.warp * 8 + fragments.g
+            self.block.group.index * (parts.shape[0] // self.layout.groups) + fragments.warp * 8 + fragments.g
         )
         stores = [
             Store(
@@ -284,7 +178,3 @@ class _Code:
 
     def _put(self, held: Held, line: Line, chunk: Index, value: Value) -> Store:
         return self.block.put(self.fragments.builder, held, line.index, self.fragments.column(chunk), value)
-
-
-def _is_regular(width: int, chunk: int) -> bool:
-    return width % chunk == 0 and width <= WIDEST

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from ..index import ZERO, Index, Var, constant
 from ..ir import (
+    AtomicAdd,
     Barrier,
     Block,
     Buffer,
@@ -112,8 +113,8 @@ def staged_pitch(held: Held, chunk: int) -> int:
 
 
 class TensorOuter:
-    """The work-group puts both operands in local memory, from where each warp sums its share of the result over
-    all the block's rows. The sums stay in registers from block to block."""
+    """The work-group puts both operands in local memory, from where each warp sums its share of the result
+    over all the block's rows."""
 
     def __init__(
         self, fragments: Fragments, phase: Outer, stages: tuple[Buffer, Buffer], totals: bool
@@ -134,8 +135,10 @@ class TensorOuter:
         self.totals = {first: self._four() for first in firsts}
 
     def start(self) -> Block:
-        every = (*self.sums.values(), *self.totals.values())
-        return tuple(Declare(register, 0) for registers in every for register in registers)
+        return tuple(Declare(register, 0) for registers in self.sums.values() for register in registers)
+
+    def start_totals(self) -> Block:
+        return tuple(Declare(register, 0) for registers in self.totals.values() for register in registers)
 
     def turn(self) -> Block:
         fragments, phase = self.fragments, self.phase
@@ -172,6 +175,19 @@ class TensorOuter:
                     [self.is_busy, below(row, m), below(column, n)], parts, address, register
                 )
         return tuple(statements)
+
+    def flush(self, parts: Buffer) -> Block:
+        """Add the sums to memory, without waiting for it. `parts` is in the order of the registers."""
+        fragments, (copies, down, across, *_) = self.fragments, parts.shape
+        builder, statements = fragments.block.builder(1), list[Statement]()
+        for (top, side), registers in self.sums.items():
+            for number, register in enumerate(registers):
+                tile = (
+                    fragments.block.group.index % copies * down + top // 8 + number // 2
+                ) * across + side // 8
+                value, address = builder.read(register), (tile * 2 + number % 2) * WARP + fragments.thread
+                statements += (*Scope().compute([value]), AtomicAdd(parts, address, value))
+        return guarded([self.is_busy], statements)
 
     def finish_totals(self, parts: Buffer) -> Block:
         fragments, width = self.fragments, self.phase.node.shape[1]

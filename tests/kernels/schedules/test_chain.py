@@ -178,3 +178,10 @@ def test_intensity_rises_with_each_layer(target):
         return sum(launch.flops for launch in launches) / sum(launch.moved_bytes for launch in launches)
 
     assert 1.9 * intensity(1) < intensity(2) < intensity(3) / 1.4
+
+
+def test_a_deep_step_over_many_blocks(target):
+    """On tensor cores, this makes activations again and adds its sums to memory."""
+    rows = 300 if fk.Plan(fk.trace(relu, normal(1))).device.kind == "cpu" else 40_001
+    args = normal(rows, 64, dtype=np.float16), normal(rows, 16), layers(*[64] * 10, 16), np.float16
+    fused(target, step, *args, most=3)
