@@ -40,6 +40,7 @@ class CallStep:
                     self._scalars.append((at, operand.name, _converter(operand)))
                 elif isinstance(argument, MemoryArgument):
                     self._memories.append((at, operand, argument.offset, argument.nbytes))
+        self.values = [(at, node) for at, node, _ in self._scalars]
         self.slots = [slot for _, slot, _, _ in self._memories]
 
     def prepare(self, fixed: Buffers) -> bool:
@@ -58,16 +59,16 @@ class CallStep:
         except cl.Error as error:
             raise DeviceError(f"Cannot prepare {self.info.name} on {self.device}: {error}") from error
         changing = [memory for memory in self._memories if memory[1] not in fixed]
-        self._wholes = [(at, slot) for at, slot, offset, _ in changing if not offset]
-        self._parts = [memory for memory in changing if memory[2]]
+        self.wholes = [(at, slot) for at, slot, offset, _ in changing if not offset]
+        self.parts = [memory for memory in changing if memory[2]]
         return is_new
 
     def __call__(self, buffers: Buffers, scalars: Mapping[str, Any], queue: cl.CommandQueue) -> cl.Event:
         _, kernel, size, local, offset = self.command
         try:
-            for at, slot in self._wholes:
+            for at, slot in self.wholes:
                 kernel.set_arg(at, buffers[slot])
-            for at, slot, start, nbytes in self._parts:
+            for at, slot, start, nbytes in self.parts:
                 kernel.set_arg(at, self._part(buffers, slot, start, nbytes))
             for at, node, convert in self._scalars:
                 self._set_scalar(at, convert(scalars[node]))
@@ -75,10 +76,12 @@ class CallStep:
                 return cl.enqueue_marker(queue)
             return cl.enqueue_nd_range_kernel(queue, kernel, size, local, offset)
         except cl.Error as error:
-            groups = f" in work-groups of {local}" if local else ""
-            raise DeviceError(
-                f"{self.device} cannot run {self.info.name} over {size}{groups}: {error}"
-            ) from error
+            raise self.failure(error) from error
+
+    def failure(self, error: Exception) -> DeviceError:
+        _, _, size, local, _ = self.command
+        groups = f" in work-groups of {local}" if local else ""
+        return DeviceError(f"{self.device} cannot run {self.info.name} over {size}{groups}: {error}")
 
     def _part(self, buffers: Buffers, slot: Slot, offset: int, nbytes: int) -> Any:
         """A kernel sees only where its memory starts, so an argument with no offset needs no sub-buffer."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -18,6 +18,7 @@ from ..planning.plan import Plan
 from ..planning.scheduling import holds_launch
 from ..planning.steps import Steps
 from .calls import Buffers, CallStep
+from .direct import DirectRun
 from .examples import host_inputs
 from .measure import Measurement, measure
 from .ports import Afterwards, Argument, Output, Use
@@ -135,6 +136,22 @@ class Program:
                 self._standing = buffers
             except cl.Error as error:
                 raise DeviceError(f"Cannot run {self._graph.name}: {error}") from error
+
+    def _direct(self, places: Sequence[int]) -> Callable[[list[Any]], cl.Event] | None:
+        """What runs a captured program on a list that has, at these places, a whole buffer or the bytes of a
+        value for each input. None if that takes more than launches on the caller's queue."""
+        steps = [step for step in self._replay.steps if isinstance(step, CallStep)]
+        if not self._commands or any(step.parts or step.queue is not self._queues.caller for step in steps):
+            return None
+        sources: dict[Any, int] = dict(zip(self._graph.inputs, places, strict=True))
+        run = DirectRun(steps, sources | {port.slot: places[place] for place, port in self._arguments})
+
+        def locked(given: list[Any]) -> cl.Event:
+            with self._lock:
+                self._standing = None
+                return run(given)
+
+        return locked
 
     def _run(self, values: Sequence[Any]) -> list[Any]:
         """The graph's outputs for its inputs."""

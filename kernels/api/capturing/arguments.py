@@ -10,31 +10,40 @@ import numpy as np
 import pyopencl as cl
 import pyopencl._cl as _cl
 
+from ...frontends.opencl.calls import LocalArgument, SamplerArgument
 from .commands import raw_bytes
 from .patches import Hook, Target, Wrap
-from .sources import UNKNOWN, state_of
+from .sources import UNKNOWN, arguments_of
 from .threads import open_blocks, thread
 
 _HANDLES = tuple(
-    getattr(_cl, name)
-    for name in ("MemoryObjectHolder", "LocalMemory", "Sampler", "CommandQueue", "SVMPointer")
-    if hasattr(_cl, name)
+    getattr(_cl, name) for name in ("MemoryObjectHolder", "CommandQueue", "SVMPointer") if hasattr(_cl, name)
 )
 _NUMBERS = frozenset(np.dtype(code).type for code in "?bBhHiIlLqQefd")
-_SET_BYTES = vars(cl.Kernel).get("_set_arg_buf")
+_BUFFERS = frozenset({cl.Buffer, _cl.PooledBuffer})
+_SET_BYTES = vars(cl.Kernel)["_set_arg_buf"]
 
 
 def _kept(value: Any) -> Any:
     """An argument that the driver has accepted. Values are copied, since the caller may change them."""
-    return value if value is None or isinstance(value, _HANDLES) else raw_bytes(value)
+    if value is None or isinstance(value, _HANDLES):
+        return value
+    if isinstance(value, cl.LocalMemory):
+        return LocalArgument(value.size)
+    if isinstance(value, cl.Sampler):
+        return SamplerArgument(bool(value.normalized_coords), value.addressing_mode, value.filter_mode)
+    return raw_bytes(value)
 
 
-def _packed(code: bytes, value: Any) -> bytes:
-    try:
-        return struct.pack(code, value)
-    except (struct.error, OverflowError):  # C converts more freely.
-        with np.errstate(all="ignore"):
-            return np.array(value).astype(code.decode()).tobytes()
+def _converted(code: bytes, value: Any) -> bytes:
+    """C converts more freely than `struct` does."""
+    with np.errstate(all="ignore"):
+        return np.array(value).astype(code.decode()).tobytes()
+
+
+def _forget(arguments: list[Any]) -> None:
+    """After an error, some may have been set."""
+    arguments[:] = [UNKNOWN] * len(arguments)
 
 
 def _one(keep: Callable[..., Any]) -> Wrap:
@@ -42,52 +51,77 @@ def _one(keep: Callable[..., Any]) -> Wrap:
         def set_one(kernel: Any, place: int, *value: Any) -> None:
             hook.native(kernel, place, *value)
             if not thread.quiet and open_blocks:
-                state_of(kernel).arguments[place] = keep(*value)
+                arguments_of(kernel)[place] = keep(*value)
 
         return set_one
 
     return wrap
 
 
-def _several(keep: Callable[..., Any], width: int) -> Wrap:
-    """For the methods that take one flat tuple, with `width` entries for each argument."""
+def _several(keep: Callable[[Any], Any]) -> Wrap:
+    """For the methods that take one flat tuple, of places and arguments by turns."""
 
     def wrap(hook: Hook) -> Callable[..., Any]:
         def set_several(kernel: Any, entries: tuple[Any, ...]) -> Any:
             if thread.quiet or not open_blocks:
                 return hook.native(kernel, entries)
-            arguments, parts = state_of(kernel).arguments, iter(entries)
+            arguments, parts = arguments_of(kernel), iter(entries)
             try:
                 hook.native(kernel, entries)
             except BaseException:
-                arguments[:] = [UNKNOWN] * len(arguments)  # Some were set.
+                _forget(arguments)
                 raise
             for place in parts:
-                arguments[place] = keep(next(parts)) if width == 2 else keep(next(parts), next(parts))
+                arguments[place] = keep(next(parts))
 
         return set_several
 
     return wrap
 
 
+def _packing(hook: Hook) -> Callable[..., Any]:
+    """Its tuple has a place, a format and a number for each argument."""
+
+    def set_packed(kernel: Any, entries: tuple[Any, ...]) -> Any:
+        if thread.quiet or not open_blocks:
+            return hook.native(kernel, entries)
+        arguments, parts = arguments_of(kernel), iter(entries)
+        try:
+            hook.native(kernel, entries)
+        except BaseException:
+            _forget(arguments)
+            raise
+        for place in parts:
+            code, value = next(parts), next(parts)
+            try:
+                arguments[place] = struct.pack(code, value)
+            except (struct.error, OverflowError):
+                arguments[place] = _converted(code, value)
+
+    return set_packed
+
+
 def _any_kind(hook: Hook) -> Callable[..., Any]:
     """PyOpenCL finds out that an argument is a number by catching exceptions. Telling it saves that time."""
-    general = _several(_kept, 2)(hook)
+    general = _several(_kept)(hook)
 
     def set_any(kernel: Any, entries: tuple[Any, ...]) -> Any:
-        if not thread.holders or thread.quiet or _SET_BYTES is None:
+        if thread.quiet:
+            return hook.native(kernel, entries)
+        if not thread.holders:
             return general(kernel, entries)
-        arguments, others, pairs = state_of(kernel).arguments, list[Any](), iter(entries)
+        arguments, parts = arguments_of(kernel), iter(entries)
+        others: tuple[Any, ...] = ()
         try:
-            for place in pairs:
-                value = next(pairs)
+            for place in parts:
+                value = next(parts)
                 if type(value) in _NUMBERS:
                     _SET_BYTES(kernel, place, value)
                     arguments[place] = bytes(value.data)
                 else:
                     others += place, value
-                    arguments[place] = value if type(value) is cl.Buffer else _kept(value)
-            return hook.native(kernel, tuple(others))
+                    arguments[place] = value if type(value) in _BUFFERS else _kept(value)
+            return hook.native(kernel, others)
         except (cl.Error, TypeError, ValueError):
             pass
         general(kernel, entries)  # The error is to be in PyOpenCL's own words.
@@ -101,6 +135,6 @@ TARGETS: list[Target] = [
     (cl.Kernel, "_set_arg_svm", _one(_kept)),
     (cl.Kernel, "_set_arg_null", _one(lambda: None)),
     (cl.Kernel, "_set_arg_multi", _any_kind),
-    (cl.Kernel, "_set_arg_buf_multi", _several(raw_bytes, 2)),
-    (cl.Kernel, "_set_arg_buf_pack_multi", _several(_packed, 3)),
+    (cl.Kernel, "_set_arg_buf_multi", _several(raw_bytes)),
+    (cl.Kernel, "_set_arg_buf_pack_multi", _packing),
 ]

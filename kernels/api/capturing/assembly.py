@@ -32,10 +32,9 @@ Slot = tuple[int, int]
 _NO_VALUE = (), np.dtype(np.uint8)
 
 
-def launch_names(commands: Iterable[Command], counts: dict[str, int]) -> list[str]:
+def launch_names(stems: Iterable[str], counts: dict[str, int]) -> list[str]:
     names = []
-    for command in commands:
-        stem = command.stem
+    for stem in stems:
         counts[stem] = count = counts.get(stem, 0) + 1
         names.append(f"{stem}_{count}")
     return names

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 from weakref import ref
 
@@ -10,47 +11,62 @@ import pyopencl as cl
 from ...frontends.opencl.calls import LocalArgument, Range, SamplerArgument
 from .commands import Command
 from .events import HeldEvent
+from .sources import Built
+from .steps import Step
 from .storages import Storages
+
+Place = tuple[str, int, str]
+"""Where the host code stands: a file, a line, and the prefix of its scopes."""
+Held = tuple[Step, list[Any], Built | None, Place, ref[HeldEvent]]
+"""With its arguments."""
 
 
 class Batch:
-    __slots__ = ("commands", "events", "queue", "room", "shapes", "storages")
+    """One that has been seen before is run without making its commands or its storages."""
+
+    __slots__ = ("_counted", "_storages", "held", "queue", "room")
 
     def __init__(self, queue: Any) -> None:
         self.queue = queue
         self.room = queue.device.global_mem_size // 2
-        """Held commands keep buffers alive that the host code has dropped, so their bytes are limited."""
-        self.storages = Storages()
-        self.commands: list[Command] = []
-        self.shapes: list[tuple[Any, ...]] = []
-        """Per command, all but which buffers it has and what its values are."""
-        self.events: list[ref[HeldEvent]] = []
+        """How many more bytes can be held without a closer look; none once memory may be shared."""
+        self.held: list[Held] = []
+        self._storages: Storages | None = None
+        self._counted = 0
 
-    def shape_of(self, command: Command) -> tuple[Any, ...]:
-        shape: list[Any] = [command.kind, command.geometry]
+    @property
+    def storages(self) -> Storages:
+        storages = self._storages = self._storages or Storages()
+        for step, arguments, *_ in self.held[self._counted :]:
+            for place in step.memories:
+                storages.add(arguments[place])
+        self._counted = len(self.held)
+        return storages
+
+    def commands(self) -> list[Command]:
+        commands = []
+        for step, arguments, built, place, _ in self.held:
+            commands.append(command := Command(step.kind, step.geometry, arguments, built))
+            command.file, command.line, command.prefix = place
+        return commands
+
+    def is_tangled(self, memories: Sequence[Any]) -> bool:
+        """Whether one of these has bytes that also lie in another of them, or in another storage."""
         storages = self.storages
-        for each in command.arguments:
-            if type(each) is bytes:
-                shape.append(len(each))
-            elif stretch := storages.stretches.get(id(each)):
-                shape.append(stretch)
-            else:
-                shape.append(storages.add(each) if isinstance(each, cl.MemoryObjectHolder) else each)
-        return tuple(shape)
+        for memory in memories:
+            storages.add(memory)
+        return storages.has_shared and any(len(storages.overlapping(memory)) > 1 for memory in memories)
 
-    def is_tangled(self, command: Command) -> bool:
-        """Whether a command uses memory that also lies in another of the storages."""
-        return any(len(self.storages.overlapping(memory)) > 1 for memory in command.memories)
-
-    def key(self) -> tuple[Any, ...]:
-        sizes = [(each.nbytes, each.image, each.is_pooled) for each in self.storages.all]
-        return self.queue.int_ptr, *self.shapes, *sizes
+    @property
+    def is_full(self) -> bool:
+        """Held commands keep buffers alive that the host code has dropped, so their bytes are limited."""
+        return bool(self.storages.nbytes > self.queue.device.global_mem_size // 2)
 
     def run_as_given(self) -> Any:
         """Enqueue the commands one by one, as the host code would have. Returns the last event."""
         queue, event = self.queue, None
         is_unordered = queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
-        for command in self.commands:
+        for command in self.commands():
             event = _run(queue, command)
             if is_unordered:
                 event = cl.enqueue_barrier(queue, [event])

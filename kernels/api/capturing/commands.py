@@ -10,16 +10,12 @@ from typing import Any
 
 import numpy as np
 import pyopencl as cl
-import pyopencl._cl as _cl
 
 from ...frontends.opencl.calls import LocalArgument, Range, SamplerArgument, Triple
 from ...frontends.tracing import scope_prefix
-from .sources import UNKNOWN, Built, Source, built_of, state_of
-from .storages import root_of
+from .sources import STATE, UNKNOWN, Built, Source, arguments_of, built_of
+from .storages import MEMORY, root_of
 from .threads import quietly
-
-_MEMORY = (cl.Buffer, cl.Image, _cl.PooledBuffer)
-_MAX_RANGES = 64
 
 
 @dataclass(frozen=True)
@@ -65,12 +61,12 @@ class Command:
 
     @property
     def memories(self) -> list[Any]:
-        return [each for each in self.arguments if isinstance(each, _MEMORY)]
+        return [each for each in self.arguments if isinstance(each, MEMORY)]
 
     @property
     def placed(self) -> list[tuple[int, Any]]:
         """The memory objects, with their places among the arguments."""
-        return [(place, each) for place, each in enumerate(self.arguments) if isinstance(each, _MEMORY)]
+        return [(place, each) for place, each in enumerate(self.arguments) if isinstance(each, MEMORY)]
 
 
 @dataclass(frozen=True)
@@ -88,72 +84,59 @@ def launch(queue: Any, kernel: Any, sizes: tuple[Any, Any, Any, bool]) -> Comman
 
     Whatever the driver might reject is `Unmodelled`, so that it gets to say so at once.
     """
-    state, (context, device) = state_of(kernel), _addresses(queue)
-    if (built := state.builds.get(device)) is None:
+    arguments, builds, address = arguments_of(kernel).copy(), vars(kernel)[STATE].builds, address_of(queue)
+    if (built := builds.get(address)) is None:
+        if kernel.context != queue.context:
+            return Unmodelled(f"{kernel.function_name} belongs to another context than the queue.")
         with quietly():
-            built = state.builds[device] = built_of(kernel, queue.device)
-    source, (size, local, offset, scaled) = built.source, sizes
-    if type(size) is tuple and local is offset is None and type(sum(size)) is int:
-        key = sizes
-    else:
-        key = _integers(size), _integers(local), _integers(offset), scaled
-    if (geometry := built.ranges.get(key)) is None:
-        key = _integers(size), *key[1:]
-        if key[0] and 0 in key[0]:
-            return None
-        if (geometry := _range(built, *key)) is None:
-            return Unmodelled(
-                f"The work-groups of {source.name} do not divide its range, or exceed the device's limits.",
-                "Round the global size up to a multiple of the local size.",
-            )
-        if len(built.ranges) >= _MAX_RANGES:
-            built.ranges.clear()
-        built.ranges[key] = geometry
-    if built.has_state or built.context != context:
+            built = builds[address] = built_of(kernel, queue.device)
+    source, (size, local, offset) = built.source, map(integers, sizes[:3])
+    if size and 0 in size:
+        return None
+    if (geometry := _range(built, size, local, offset, sizes[3])) is None:
         return Unmodelled(
-            f"The program of {source.name} keeps variables between launches, or belongs to another context.",
-            "Keep such values in a buffer.",
+            f"The work-groups of {source.name} do not divide its range, or exceed the device's limits.",
+            "Round the global size up to a multiple of the local size.",
         )
-    arguments, local_bytes = state.arguments.copy(), 0
+    if built.has_state:
+        return Unmodelled(
+            f"The program of {source.name} keeps variables between launches.", "Keep such values in a buffer."
+        )
+    local_bytes = 0
     for place, argument in enumerate(arguments):
-        kind = type(argument)
-        if kind is bytes:
+        if type(argument) is bytes:
             if place in source.handles:
                 return _unknown(source, place, "is a pointer that was given as plain bytes")
-        elif kind in _MEMORY or argument is None or isinstance(argument, _MEMORY):
-            continue
-        elif isinstance(argument, cl.LocalMemory):
-            arguments[place] = LocalArgument(argument.size)
-            local_bytes += argument.size
-        elif isinstance(argument, cl.Sampler):
-            modes = argument.addressing_mode, argument.filter_mode
-            arguments[place] = SamplerArgument(bool(argument.normalized_coords), *modes)
+        elif type(argument) is LocalArgument:
+            local_bytes += argument.nbytes
         elif argument is UNKNOWN:
             fix = "Set the arguments inside the block, or call the kernel with them."
             return _unknown(source, place, "was set before the block, and OpenCL cannot be asked for it", fix)
-        else:
-            return _unknown(source, place, f"is a {kind.__name__}, which only the driver can look into")
+        elif not (argument is None or isinstance(argument, (*MEMORY, SamplerArgument))):
+            kind = type(argument).__name__
+            return _unknown(source, place, f"is a {kind}, which only the driver can look into")
     if local_bytes > built.spare_local_bytes:
         return Unmodelled(f"{source.name} needs more local memory than the device has.")
     return Command(source, geometry, arguments, built)
 
 
-def _addresses(queue: Any) -> tuple[int, int]:
-    """Of a queue's context and device. They are kept on it, as PyOpenCL keeps the two objects."""
-    found: tuple[int, int] | None = queue.__dict__.get("_fusion_kernels_addresses")
-    if found is None:
-        found = queue._fusion_kernels_addresses = queue.context.int_ptr, queue.device.int_ptr
-    return found
+def address_of(queue: Any) -> str:
+    """Of a queue's context and device. It is kept on the queue, as PyOpenCL keeps the two objects."""
+    try:
+        address: str = queue._fusion_kernels_address
+    except AttributeError:
+        if not isinstance(queue, cl.CommandQueue):
+            raise TypeError("it has no queue") from None
+        address = vars(queue)["_fusion_kernels_address"] = f"{queue.context.int_ptr} {queue.device.int_ptr}"
+    return address
 
 
 def memories_of(kernel: Any) -> list[Any] | None:
     """What a kernel would touch if it were launched now; None if that is not known."""
-    arguments = state_of(kernel).arguments if isinstance(kernel, cl.Kernel) else ()
-    return (
-        None
-        if any(each is UNKNOWN for each in arguments)
-        else [m for m in arguments if isinstance(m, _MEMORY)]
-    )
+    arguments = arguments_of(kernel) if isinstance(kernel, cl.Kernel) else []
+    if any(each is UNKNOWN for each in arguments):
+        return None
+    return [each for each in arguments if isinstance(each, MEMORY)]
 
 
 def _unknown(source: Source, place: int, problem: str, fix: str = "Pass a buffer.") -> Unmodelled:
@@ -161,7 +144,7 @@ def _unknown(source: Source, place: int, problem: str, fix: str = "Pass a buffer
     return Unmodelled(f"Argument {name} of {source.name} {problem}.", fix)
 
 
-def _integers(values: Any) -> tuple[int, ...] | None:
+def integers(values: Any) -> tuple[int, ...] | None:
     if values is None:
         return None
     len(values)  # PyOpenCL takes no iterator, and must still get to see one whole.
@@ -197,15 +180,15 @@ def _range(built: Built, size: Any, local: Any, offset: Any, scaled: bool) -> Ra
 
 def side(origin: Any, region: Triple, pitches: Any) -> Triple:
     """One side of a rectangular transfer, from PyOpenCL's arguments."""
-    row, plane, _ = _padded(_integers(pitches) or (), 0)
+    row, plane, _ = _padded(integers(pitches) or (), 0)
     row = row or region[0]
     plane = plane or row * region[1]
-    x, y, z = _padded(_integers(origin) or (), 0)
+    x, y, z = _padded(integers(origin) or (), 0)
     return x + y * row + z * plane, row, plane
 
 
 def rectangle(region: Any) -> Triple:
-    return _padded(_integers(region) or (), 1)
+    return _padded(integers(region) or (), 1)
 
 
 def copy(source: Any, target: Any, box: Box) -> Command | Unmodelled | None:
@@ -236,7 +219,8 @@ def fill(target: Any, pattern: Any, offset: int, size: int) -> Command | Unmodel
 def _fits(memory: Any, box: Box, own: Triple) -> bool:
     start, row, plane = own
     return (
-        memory.type == cl.mem_object_type.BUFFER
+        isinstance(memory, MEMORY)
+        and memory.type == cl.mem_object_type.BUFFER
         and min(start, *box.region) >= 0
         and row >= box.region[0]
         and plane >= row * box.region[1]

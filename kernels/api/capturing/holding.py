@@ -3,26 +3,30 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import ref
 
 import pyopencl as cl
 
 from ...errors import PlanError, Refusal
 from .assembly import launch_names
-from .batches import Batch
+from .batches import Batch, Place
 from .commands import Command, Unmodelled
 from .compiling import Compiled, compiled_for
 from .events import HeldEvent
 from .saved import Follower, SavedPlan
-from .storages import root_of, temporary_stretches
+from .sources import Built
+from .steps import Step
+from .storages import form_of
 from .threads import busy_holders, quietly, thread
 
 MAX_HELD = 128
 """The time for proofs grows faster than the number of launches, and past this little is left to save."""
 
+_new_event = HeldEvent.__new__
 _COMPLETE, _USER = cl.command_execution_status.COMPLETE, cl.command_type.USER
 _UNORDERED = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
 _GATED = Unmodelled(
@@ -32,10 +36,19 @@ _GATED = Unmodelled(
 _CAPTURED = Unmodelled("Inside fk.capture, launches run as they are.", "Use one of the two blocks at a time.")
 
 
-class Flush(NamedTuple):
+class Flush:
+    __slots__ = ("cause", "compiled", "names", "places", "steps")
+
     compiled: Compiled
     names: list[str]
-    cause: str
+    """They are made when someone asks."""
+
+    def __init__(self, steps: Sequence[Step], places: Sequence[Place], cause: str) -> None:
+        self.steps, self.places, self.cause = steps, places, cause
+
+    def name(self, counts: dict[str, int]) -> None:
+        stems = [place[2] + step.name for step, place in zip(self.steps, self.places, strict=True)]
+        self.names = launch_names(stems, counts)
 
 
 class Holder:
@@ -44,15 +57,27 @@ class Holder:
         self.apart: dict[Refusal, None] = {}
         """Why commands were not held."""
         self._block: FrameType | None = block
-        self._temporaries, self._saved = temporaries, saved
+        self._temporaries = temporaries
         self._follower = saved and Follower(saved, block)
         self._batch: Batch | None = None
         self._counts: dict[str, int] = {}
+        self._named = 0
         self._mismatch: PlanError | None = None
         self._is_gated = False
         self._lock = threading.RLock()
 
-    def hold(self, queue: Any, command: Command, wait_for: list[Any] | None) -> HeldEvent | Unmodelled:
+    def hold(
+        self,
+        queue: Any,
+        step: Step,
+        arguments: list[Any],
+        built: Built | None,
+        place: Place,
+        wait_for: list[Any] | None,
+    ) -> HeldEvent | Unmodelled:
+        event = _new_event(HeldEvent)
+        event.holder = self
+        held = step, arguments, built, place, ref(event)
         with self._lock:
             batch = self._batch
             if batch is not None and queue is not batch.queue and queue != batch.queue:
@@ -61,28 +86,26 @@ class Holder:
                 return obstacle
             if self._is_gated:
                 return _GATED
-            batch = self._batch or Batch(queue)
-            shape, storages = batch.shape_of(command), batch.storages
-            if storages.has_shared and batch.is_tangled(command):
-                if not batch.commands:
-                    reason = f"Two arguments of {command.stem} are different objects over the same memory."
-                    return Unmodelled(reason, "Make them sub-buffers of one buffer.")
-                self.flush("the use of their memory through another object")
-            elif len(batch.commands) >= MAX_HELD or storages.nbytes > batch.room:
-                self.flush("the limit on what is held at once")
-            if batch.commands and batch is not self._batch:  # A finaliser, too, may have flushed it.
-                return self.hold(queue, command, None)
             if self._follower:
-                self._follower.hold(command, self._block)
-            event = HeldEvent.__new__(HeldEvent)
-            event.holder = self
-            batch.commands.append(command)
-            batch.shapes.append(shape)
-            batch.events.append(ref(event))
-            if self._batch is None:
-                self._batch = batch
-                busy_holders.add(self)
-            return event
+                self._follower.hold(step, arguments, self._block)
+            while True:
+                batch = self._batch or Batch(queue)
+                batch.room = -1 if step.shares else batch.room - step.nbytes
+                if batch.room < 0 and batch.is_tangled([arguments[at] for at in step.memories]):
+                    if not batch.held:
+                        reason = f"Two arguments of {step.name} are different objects over the same memory."
+                        return Unmodelled(reason, "Make them sub-buffers of one buffer.")
+                    self.flush("the use of their memory through another object")
+                elif not batch.held:
+                    batch.held.append(held)
+                    self._batch = batch
+                    busy_holders.add(self)
+                    return event
+                elif len(batch.held) >= MAX_HELD or (batch.room < 0 and batch.is_full):
+                    self.flush("the limit on what is held at once")
+                elif batch is self._batch:  # A finaliser, too, may have flushed it.
+                    batch.held.append(held)
+                    return event
 
     def _await(self, queue: Any, events: Any) -> Unmodelled | None:
         """Make the queue wait for the events that its own order does not cover."""
@@ -127,6 +150,13 @@ class Holder:
         why = work if isinstance(work, Unmodelled) else _CAPTURED
         self.apart[Refusal("opaque", (), f"{where}: {why.reason}", why.fix)] = None
 
+    def named_flushes(self) -> list[Flush]:
+        with self._lock:
+            for flush in self.flushes[self._named :]:
+                flush.name(self._counts)
+            self._named = len(self.flushes)
+            return list(self.flushes)
+
     def flush(self, cause: str, is_last: bool = False) -> Any:
         """Only the last may leave temporaries unwritten. Returns the event that ends the work, if any."""
         with self._lock:
@@ -138,8 +168,8 @@ class Holder:
                 event = self._run(batch, cause, is_last)
             finally:
                 try:
-                    for held in batch.events:
-                        if (alive := held()) is not None:
+                    for held in batch.held:
+                        if (alive := held[-1]()) is not None:
                             alive.resolve(event := event or cl.enqueue_marker(batch.queue))
                 finally:
                     thread.quiet = was_quiet
@@ -159,25 +189,30 @@ class Holder:
             self._block, self._temporaries, self._follower, self._mismatch = None, [], None, None
 
     def _run(self, batch: Batch, cause: str, is_last: bool) -> Any:
-        names = launch_names(batch.commands, self._counts)
+        steps, arguments, _, places, _ = zip(*batch.held, strict=True)
+        flush, given = Flush(steps, places, cause), list(chain.from_iterable(arguments))
         try:
-            compiled = self._compiled(batch, names, is_last)
+            flush.compiled = self._compiled(batch, flush, given, is_last)
         except PlanError as error:  # The block raises it, once it has done all that it was to do.
-            self._mismatch, self._follower, self._saved = error, None, None
+            self._mismatch, self._follower = error, None
             return batch.run_as_given()
         except BaseException:
             batch.run_as_given()
             raise
-        self.flushes.append(Flush(compiled, names, cause))
-        return compiled.run(batch)
+        self.flushes.append(flush)
+        return flush.compiled.run(batch, given)
 
-    def _compiled(self, batch: Batch, names: list[str], is_last: bool) -> Compiled:
-        named = self._temporaries if is_last else []
+    def _compiled(self, batch: Batch, flush: Flush, given: list[Any], is_last: bool) -> Compiled:
+        def names() -> list[str]:
+            self.named_flushes()
+            flush.name(self._counts.copy())
+            return flush.names
+
+        named, saved = self._temporaries if is_last else [], None
         if follower := self._follower:
-            follower.flushed(batch.commands, names)
+            saved = follower.saved, tuple(names())
+            follower.flushed(batch.commands(), saved[1])
             if is_last:
-                named = named + [
-                    (root_of(memory)[0], 0, None) for memory in follower.temporaries(self._block)
-                ]
-        temporaries = temporary_stretches(batch.storages, named) if named else ()
-        return compiled_for(batch, names, temporaries, self._saved, self._block)
+                found = follower.temporaries(self._block)
+                named = named + [(each, -form_of(each).offset, form_of(each).whole_bytes) for each in found]
+        return compiled_for(batch, flush.steps, given, named, saved, names, self._block)

@@ -13,12 +13,15 @@ import pyopencl as cl
 import pyopencl._cl as _cl
 
 from ...errors import Error
+from ...frontends.tracing import scope_prefix
 from . import arguments, commands
 from .commands import Box, Command, Unmodelled, rectangle, side
 from .frames import caller
 from .patches import Hook, Patches, Target, Wrap
 from .routing import OURS, pass_on, settle, submit, tell
 from .sources import forget_arguments
+from .steps import known_launch, remember
+from .storages import MEMORY, ROOT
 from .threads import busy_holders, open_blocks, quietly, thread
 
 Given = dict[str, Any]
@@ -45,21 +48,29 @@ def _launching(hook: Hook) -> Callable[..., Any]:
         allow_empty_ndrange: bool = False,
     ) -> Any:
         size, local, offset = global_work_size, local_work_size, global_work_offset
-        if thread.quiet or not ((is_own := thread.holders or thread.recorders) or busy_holders):
+        if thread.quiet or not ((holders := thread.holders) or thread.recorders or busy_holders):
             return hook.native(queue, kernel, size, local, offset, wait_for, g_times_l, allow_empty_ndrange)
         if wait_for is not None and type(wait_for := _listed(wait_for)) is not list:
-            return hook.native(
-                queue, kernel, size, local, offset, wait_for
-            )  # It is for PyOpenCL to complain.
+            return hook.native(queue, kernel, size, local, offset, wait_for)  # PyOpenCL is to complain.
+        frame = caller(sys._getframe(1))
+        if holders and frame and not thread.recorders and len(busy_holders) <= (holders[-1] in busy_holders):
+            if known := known_launch(queue, kernel, size, local, offset, g_times_l):
+                step, given, built = known
+                place = frame.f_code.co_filename, frame.f_lineno, scope_prefix()
+                held = holders[-1].hold(queue, step, given, built, place, wait_for)
+                if type(held) is not Unmodelled:
+                    return held
         run = partial(
             hook.native, queue, kernel, size, local, offset, wait_for, g_times_l, allow_empty_ndrange
         )
-        if not is_own:
+        if not (holders or thread.recorders):
             return pass_on("", queue, commands.memories_of(kernel), wait_for, run)
-        if (frame := caller(sys._getframe(1))) is None:
+        if frame is None:
             return submit(queue, OURS, wait_for, run, None)
         try:
             work = commands.launch(queue, kernel, (size, local, offset, g_times_l))
+            if holders and isinstance(work, Command):
+                remember(work, (size, local, offset, g_times_l))
         except (*_MALFORMED, Error) as error:
             work = Unmodelled(f"A launch could not be examined: {error}.")
         return submit(queue, work, wait_for, run, frame)
@@ -206,6 +217,19 @@ def _release(given: Given, run: Callable[[], Any]) -> Any:
         return run()
 
 
+def _releasing(hook: Hook) -> Callable[..., Any]:
+    """A released buffer may be among a region's temporaries, and its address may go to another."""
+    inner = _named("mem", _release)(hook)
+
+    def release(memory: Any) -> Any:
+        result = inner(memory)
+        if isinstance(memory, MEMORY) and ROOT in vars(memory):
+            setattr(memory, ROOT, None)
+        return result
+
+    return release
+
+
 def _other(what: str) -> Handler:
     return lambda given, run: pass_on(what, given.get("queue"), _memories(given), given["wait_for"], run)
 
@@ -259,8 +283,8 @@ _METHODS: dict[tuple[str, str], Wrap] = {
     ("CommandQueue", "flush"): _named("queue", _other("a flush of the queue")),
     ("Event", "wait"): _named("event", _wait),
     ("MemoryMap", "release"): _named("map queue wait_for", _other("an unmap")),
-    ("MemoryObject", "release"): _named("mem", _release),
-    ("PooledBuffer", "release"): _named("mem", _release),
+    ("MemoryObject", "release"): _releasing,
+    ("PooledBuffer", "release"): _releasing,
     ("SVMAllocation", "release"): _named("svm", _other("the release of a buffer")),
     ("SVMAllocation", "enqueue_release"): _named("svm queue wait_for", _other("the release of a buffer")),
 }

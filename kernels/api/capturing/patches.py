@@ -12,6 +12,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial, update_wrapper
+from operator import attrgetter
 from types import CellType, FrameType, FunctionType, MethodType
 from typing import Any
 
@@ -19,7 +20,7 @@ from .frames import assign, outwards, variables
 
 
 class Hook:
-    """One function and its wrapper. Nothing else here refers to the function, so others can be counted."""
+    """One function and its wrapper."""
 
     __slots__ = ("native", "wrapper")
 
@@ -34,16 +35,44 @@ Target = tuple[Any, str, Wrap]
 """A module or a class, the name of a function in it, and what makes the wrapper."""
 
 
+_native = attrgetter("native")
+
+
+class _Owner:
+    """A module or a class. Its functions are compared, and those of a module exchanged, all in one go."""
+
+    def __init__(self, owner: Any) -> None:
+        self._owner, self.entries = owner, vars(owner).items()
+        self.natives: dict[str, Any] = {}
+        self.wrappers: dict[str, Any] = {}
+        self.put: Callable[[dict[str, Any]], None] = (
+            self._set_each if isinstance(owner, type) else vars(owner).update
+        )
+
+    def _set_each(self, functions: dict[str, Any]) -> None:
+        for name, function in functions.items():
+            setattr(self._owner, name, function)
+
+    def restore(self) -> None:
+        """What someone else has put there meanwhile stays."""
+        if self.wrappers.items() <= self.entries:
+            self.put(self.natives)
+        else:
+            ours = [name for name, wrapper in self.wrappers.items() if (name, wrapper) in self.entries]
+            self.put({name: self.natives[name] for name in ours})
+
+
 class Patches:
     def __init__(self, targets: Iterable[Target], watched: Iterable[str]) -> None:
         """`watched` names the functions that code may have taken earlier."""
-        self._targets = [
-            (_setter(owner), vars(owner), name, wrap) for owner, name, wrap in targets if name in vars(owner)
-        ]
+        self._targets = [(owner, name, wrap) for owner, name, wrap in targets if name in vars(owner)]
         self._watched_names = frozenset(watched)
-        self._hooks: list[tuple[Any, Any, str, Hook]] = []
+        self._owners: list[_Owner] = []
+        self._hooks: list[Hook] = []
         self._watched: dict[int, Hook] = {}
         """By the identity of the function."""
+        self._references = 0
+        """How many there are to the watched functions, as `_is_held_elsewhere` counts, if all are ours."""
         self._modules: list[tuple[dict[str, Any], str, Hook]] = []
         """The global variables that were found to hold one."""
         self._undo: list[tuple[Any, Any, Hook]] = []
@@ -54,13 +83,17 @@ class Patches:
     def enter(self, frame: FrameType) -> list[tuple[FrameType, dict[str, Hook]]]:
         """Returns the local variables that were replaced, for `leave`."""
         self._open += 1
-        if self._open == 1:
-            self._install()
-        if not self._is_held_elsewhere():
-            return []
-        replaced = self._replace_locals(frame)
-        if self._is_held_elsewhere():
-            self._replace_everywhere()
+        replaced: list[tuple[FrameType, dict[str, Hook]]] = []
+        try:
+            if self._open == 1:
+                self._install()
+            if self._is_held_elsewhere():
+                replaced += self._replace_locals(frame)
+                if self._is_held_elsewhere():
+                    self._replace_everywhere()
+        except BaseException:  # The search is long enough to be interrupted.
+            self.leave(replaced)
+            raise
         return replaced
 
     def leave(self, replaced: Sequence[tuple[FrameType, dict[str, Hook]]]) -> None:
@@ -70,9 +103,8 @@ class Patches:
         self._open -= 1
         if self._open:
             return
-        for put, names, name, hook in self._hooks:
-            if names[name] is hook.wrapper:
-                put(name, hook.native)
+        for owner in self._owners:
+            owner.restore()
         for names, name, hook in self._modules:
             if names.get(name) is hook.wrapper:
                 names[name] = hook.native
@@ -82,25 +114,31 @@ class Patches:
                 _put(holder, key, hook.native)
 
     def _install(self) -> None:
-        if not self._hooks or not all([names[name] is hook.native for _, names, name, hook in self._hooks]):  # noqa: C419
+        if not self._owners or not all([each.natives.items() <= each.entries for each in self._owners]):  # noqa: C419
             self._make_hooks()  # Someone else has patched PyOpenCL, and theirs is what must be called.
-        for put, _, name, hook in self._hooks:
-            put(name, hook.wrapper)
+        for owner in self._owners:
+            owner.put(owner.wrappers)
         for names, name, hook in self._modules:
             if names.get(name) is hook.native:
                 names[name] = hook.wrapper
 
     def _make_hooks(self) -> None:
-        known = {id(function): h for *_, h in self._hooks for function in (h.native, h.wrapper)}
-        self._hooks, self._modules = [], []
-        for put, names, name, wrap in self._targets:
-            if id(names[name]) not in known:
-                known[id(names[name])] = Hook(names[name], wrap)
-            self._hooks.append((put, names, name, known[id(names[name])]))
-        self._watched = {id(h.native): h for _, _, name, h in self._hooks if name in self._watched_names}
+        known = {id(function): hook for hook in self._hooks for function in (hook.native, hook.wrapper)}
+        owners = {owner: _Owner(owner) for owner, _, _ in self._targets}
+        self._hooks, self._watched, self._modules = [], {}, []
+        for owner, name, wrap in self._targets:
+            function = vars(owner)[name]
+            hook = known[id(function)] = known.get(id(function)) or Hook(function, wrap)
+            owners[owner].natives[name], owners[owner].wrappers[name] = hook.native, hook.wrapper
+            self._hooks.append(hook)
+            if name in self._watched_names:
+                self._watched[id(hook.native)] = hook
+        self._owners = list(owners.values())
+        # The hook has one, the counting another, and each owner's table one more.
+        self._references = 2 * len(self._watched) + sum(id(h.native) in self._watched for h in self._hooks)
 
     def _is_held_elsewhere(self) -> bool:
-        return max([sys.getrefcount(hook.native) for hook in self._watched.values()]) > 2
+        return sum(map(sys.getrefcount, map(_native, self._watched.values()))) > self._references
 
     def _replace_locals(self, innermost: FrameType) -> list[tuple[FrameType, dict[str, Hook]]]:
         replaced = []
@@ -126,7 +164,7 @@ class Patches:
         holders = gc.get_referrers(*(hook.native for hook in self._watched.values()))
         indirect = [holder for holder in holders if type(holder) is tuple or self._rebound(holder)]
         for holder in holders + (gc.get_referrers(*indirect) if indirect else []):
-            if holder is holders or holder is indirect:
+            if holder is holders or holder is indirect or any(holder is o.natives for o in self._owners):
                 continue
             for key, value in list(_entries(holder)):
                 if hook := self._watched.get(id(value)):
@@ -137,10 +175,6 @@ class Patches:
                         self._undo.append((holder, key, hook))
                 elif method := self._rebound(value):
                     _put(holder, key, method)
-
-
-def _setter(owner: Any) -> Callable[[str, Any], None]:
-    return partial(setattr, owner) if isinstance(owner, type) else vars(owner).__setitem__
 
 
 def _is_module(holder: Any) -> bool:

@@ -86,7 +86,7 @@ class Recording:
         with quietly():
             steps = _steps(recorder, chosen)
             commands = [entry for _, entry in steps if isinstance(entry, Command)]
-            names = launch_names(commands, {})
+            names = launch_names([command.stem for command in commands], {})
             assembly = Assembly(storages, layouts(storages, commands, names), names)
             obstacles, unused = [each.obstacle for _, each in chosen if each.obstacle], iter(names)
             for number, entry in steps:

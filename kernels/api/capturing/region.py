@@ -17,7 +17,7 @@ from ...runtime.reports import Launch
 from .holding import Flush, Holder
 from .hooks import Block
 from .saved import saved_plan
-from .storages import named_temporaries
+from .storages import form_of, named_temporaries
 from .threads import thread
 
 
@@ -36,6 +36,8 @@ class Region:
 
     def __init__(self, temporaries: Iterable[Any], plan: Plan | str | os.PathLike[str] | None) -> None:
         self._temporaries = named_temporaries(temporaries)
+        for memory, _, _ in self._temporaries:
+            form_of(memory)  # By the end of the block it may have been released.
         self._saved = None if plan is None else saved_plan(plan)
         self._holder: Holder | None = None
         self._block: Block | None = None
@@ -79,7 +81,7 @@ class Region:
         return (*found, *(self._holder.apart if self._holder else ()))
 
     def _flushes(self) -> list[Flush]:
-        return list(self._holder.flushes) if self._holder else []
+        return self._holder.named_flushes() if self._holder else []
 
     def __repr__(self) -> str:
         return f"<Region: launches={len(self.launches)}, refusals={len(self.refusals)}>"

@@ -12,6 +12,7 @@ from ...errors import Error
 from .commands import Command, Unmodelled
 from .events import HeldEvent
 from .recorder import FullError, Recorder
+from .steps import step_of
 from .threads import busy_holders, quietly, thread
 
 OURS = Unmodelled("A compiled program of this package ran its own kernels.")
@@ -40,7 +41,8 @@ def submit(
         if (holders := thread.holders) and not thread.recorders:
             if len(busy_holders) > (holders[-1] in busy_holders):
                 _release_others(queue, work.memories, wait_for)
-            held = holders[-1].hold(queue, work, wait_for)
+            place = work.file, work.line, work.prefix
+            held = holders[-1].hold(queue, step_of(work), work.arguments, work.built, place, wait_for)
             if type(held) is not Unmodelled:
                 return held
             work = held

@@ -18,6 +18,7 @@ from ...runtime.devices import find_device
 from .commands import Command
 from .frames import described
 from .layouts import layouts
+from .steps import Step
 from .storages import Storages
 
 Use = tuple[str, int]
@@ -101,10 +102,10 @@ class Follower:
         self._storages = Storages()
         self._commands: dict[str, Command] = {}
 
-    def hold(self, command: Command, block: FrameType | None) -> None:
+    def hold(self, step: Step, arguments: Sequence[Any], block: FrameType | None) -> None:
         """A capture names a buffer when it is first used, and so must we."""
-        for memory in command.memories if self._uses is None else ():
-            known = len(self._storages.all)
+        for place in step.memories if self._uses is None else ():
+            memory, known = arguments[place], len(self._storages.all)
             if self._storages.add(memory)[0] == known:
                 storage = self._storages.all[known]
                 storage.describe(*described(storage.handle, block))

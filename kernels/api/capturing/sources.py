@@ -7,7 +7,7 @@ import threading
 from collections import OrderedDict
 from contextlib import suppress
 from typing import Any
-from weakref import WeakSet, WeakValueDictionary
+from weakref import WeakValueDictionary, ref
 
 import pyopencl as cl
 
@@ -21,8 +21,10 @@ from ...runtime.macros import driver_macros
 UNKNOWN: Any = object()
 """An argument that was set while no block was open. OpenCL has no way to ask for it."""
 
+STATE = "_fusion_kernels_state"
+"""The attribute of a kernel that holds its `KernelState`."""
+
 _MAX_PROGRAMS = 256
-_ATTRIBUTE = "_fusion_kernels_state"
 
 
 class Source:
@@ -57,7 +59,6 @@ class Built:
 
     def __init__(self, source: Source, program: Any, device: Any) -> None:
         self.source, self.program = source, program
-        self.context = program.context.int_ptr
         # What a kernel says of its local memory depends on its arguments, so a new one is asked.
         ask, info = cl.Kernel(program, source.name).get_work_group_info, cl.kernel_work_group_info
         self.max_group = ask(info.WORK_GROUP_SIZE, device)
@@ -67,8 +68,8 @@ class Built:
         self.has_state = _has_variables(program, device) and not _is_parsed(source)
         self.samplers: dict[SamplerArgument, Any] = {}
         """PoCL does not keep a sampler alive for the launches that are queued with it."""
-        self.ranges: dict[tuple[Any, ...], Any] = {}
-        """The ranges that were found to be valid, by the arguments that gave them."""
+        self.steps: dict[tuple[Any, ...], Any] = {}
+        """The launches that were found to be valid, by their sizes and the forms of their arguments."""
 
 
 def built_of(kernel: Any, device: Any) -> Built:
@@ -120,31 +121,36 @@ def _code(kernel: Any, device: Any, options: str) -> Code:
 class KernelState:
     """It lies on the kernel, as PyOpenCL's own caches do: kernels cannot be referred to weakly."""
 
-    __slots__ = ("__weakref__", "arguments", "builds", "count")
+    __slots__ = ("__weakref__", "arguments", "builds", "count", "weak")
 
     def __init__(self, count: int) -> None:
         self.count = count
         self.arguments: list[Any] | None = None
         """Values are bytes. None between blocks, when they change unseen."""
-        self.builds: dict[int, Built] = {}
-        """By device."""
+        self.builds: dict[str, Built] = {}
+        """By the address of a queue's context and device."""
+        self.weak = ref(self, _in_use.discard)
 
 
-_in_use: WeakSet[KernelState] = WeakSet()
+_in_use: set[ref[KernelState]] = set()
 
 
-def state_of(kernel: Any) -> Any:
-    """A `KernelState` whose `arguments` is a list."""
-    state = kernel.__dict__.get(_ATTRIBUTE)
-    if state is None:
-        state = kernel.__dict__[_ATTRIBUTE] = KernelState(kernel.num_args)
-    if state.arguments is None:
-        state.arguments = [UNKNOWN] * state.count
-        _in_use.add(state)
-    return state
+def arguments_of(kernel: Any) -> list[Any]:
+    try:
+        state = kernel._fusion_kernels_state
+    except AttributeError:
+        state = kernel.__dict__[STATE] = KernelState(kernel.num_args)
+    arguments: list[Any] | None = state.arguments
+    if arguments is None:
+        arguments = state.arguments = [UNKNOWN] * state.count
+        _in_use.add(state.weak)
+    return arguments
 
 
 def forget_arguments() -> None:
-    while _in_use:
-        with suppress(KeyError):
-            _in_use.pop().arguments = None
+    try:
+        while _in_use:
+            if state := _in_use.pop()():
+                state.arguments = None
+    except KeyError:  # The last kernel has just gone.
+        pass

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
@@ -20,6 +20,10 @@ from .frames import described
 
 Stretch = tuple[int, int, int]
 """The number of a storage, an offset in it and a size, in bytes."""
+
+MEMORY = (cl.Buffer, cl.Image, _cl.PooledBuffer)
+FORM, ROOT = "_fusion_kernels_form", "_fusion_kernels_root"
+"""Attributes of a buffer or an image: its `Form`, and the address of its storage until it is released."""
 
 _BUFFER, _USE_HOST_PTR = cl.mem_object_type.BUFFER, cl.mem_flags.USE_HOST_PTR
 _SIZE, _FLAGS, _PARENT = cl.mem_info.SIZE, cl.mem_info.FLAGS, cl.mem_info.ASSOCIATED_MEMOBJECT
@@ -133,6 +137,29 @@ class Storages:
         return [number for number, each in enumerate(self.all) if _overlap(own, extent(each.handle))]
 
 
+class Form(NamedTuple):
+    """All that a program depends on in a buffer or an image."""
+
+    offset: int
+    nbytes: int
+    whole_bytes: int
+    image: ImageFormat | None
+    is_pooled: bool
+    shares: bool
+
+
+def form_of(memory: Any) -> Form:
+    """The driver is asked once."""
+    known = memory.__dict__
+    if (form := known.get(FORM)) is None:
+        root, offset = (memory, 0) if _ask(memory, _PARENT) is None else root_of(memory)
+        whole = Storage(root, memory)
+        nbytes = whole.nbytes if root is memory else memory.size
+        known[ROOT] = root.int_ptr
+        form = known[FORM] = Form(offset, nbytes, whole.nbytes, whole.image, whole.is_pooled, whole.shares)
+    return form
+
+
 def root_of(memory: Any) -> tuple[Any, int]:
     parent = memory.associated_memobject
     return (memory, 0) if parent is None or memory.type != _BUFFER else (parent, memory.offset)
@@ -151,7 +178,7 @@ def named_temporaries(temporaries: Any) -> list[tuple[Any, int, int | None]]:
             raise ArgumentError(f"temporaries is a list of buffers, not {type(temporaries).__name__}.")
     found: list[tuple[Any, int, int | None]] = []
     for each in temporaries:
-        if isinstance(each, cl.MemoryObjectHolder):
+        if isinstance(each, MEMORY):
             found.append((each, 0, None))
         elif not isinstance(each, Array):
             raise ArgumentError(
@@ -159,9 +186,7 @@ def named_temporaries(temporaries: Any) -> list[tuple[Any, int, int | None]]:
             )
         elif not each.flags.forc:
             raise ArgumentError("An array that is a temporary must be contiguous.")
-        elif isinstance(
-            each.base_data, cl.MemoryObjectHolder
-        ):  # It may be empty, or in shared virtual memory.
+        elif isinstance(each.base_data, MEMORY):  # It may be empty, or in shared virtual memory.
             found.append((each.base_data, each.offset, each.nbytes))
     return found
 
