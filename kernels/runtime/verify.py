@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from ..graph.evaluate import evaluate
 from ..graph.graph import Graph
-from ..graph.kinds import HOST
-from .rounding import Rounding
+from ..graph.kinds import ACCUMULATIONS, HOST
+from .rounding import Rounding, finite_distance
 
 TOLERANCES = {2: 4e-3, 4: 1e-5, 8: 1e-12}
 """By the bytes of a float."""
@@ -73,13 +73,13 @@ def compare(
         relative = error / scale
         tolerance = TOLERANCES[_coarsest_float(graph, name, rounded)] if ours.dtype.kind == "f" else 0.0
         wrong = relative > tolerance
-        if rounding and wrong.any() and ours.dtype.kind == "f":
+        is_float = ours.dtype.kind == "f"
+        if rounding and wrong.any() and (is_float or _follows_a_float_sum(graph, name)):
             # It is no fault to be about as near to the exact result as NumPy is, or as it could have been.
             exact = np.ravel(rounding.exact[name])
             excess = _distance(ours, exact) - tolerance * scale
-            for other in chain([expected], rounding.trials()):
-                lost = _distance(np.ravel(other[name]), exact)
-                wrong &= excess > 4 * np.where(np.isfinite(lost), lost, 0)
+            for lost in chain([finite_distance(theirs, exact)], rounding.reaches(name)):
+                wrong &= excess > (4 if is_float else 1) * lost
                 if not wrong.any():
                     break
         if wrong.any():
@@ -113,6 +113,17 @@ def _scale(values: NDArray[Any]) -> NDArray[Any]:
     smallest = np.finfo(values.dtype).tiny if values.dtype.kind == "f" else 1.0
     scale: NDArray[Any] = sizes + max(float(typical), float(smallest))
     return scale
+
+
+def _follows_a_float_sum(graph: Graph, name: str) -> bool:
+    """Whether a product, a scan or a scatter of floats leads to a node. Their terms come in any order."""
+    needed = {graph.storage[name]}
+    for kernel in reversed(graph.kernels):
+        if not needed.isdisjoint(graph.made[kernel]):
+            if graph[kernel].op in ACCUMULATIONS and graph[kernel].dtype.kind == "f":
+                return True
+            needed.update(graph.operands[kernel])
+    return False
 
 
 def _coarsest_float(graph: Graph, name: str, rounded: Collection[str]) -> int:
