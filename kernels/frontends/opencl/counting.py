@@ -17,7 +17,7 @@ Rows: TypeAlias = dict[Row, int]
 """The constraints `row . point + constant >= 0`."""
 
 _MAX_ROWS = 2**20
-_MAX_PAIRED = 12
+_MAX_PAIRED = 64
 _TYPES = (isl.dim_type.set, isl.dim_type.div, isl.dim_type.param, isl.dim_type.cst)
 
 

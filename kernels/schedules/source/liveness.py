@@ -63,7 +63,7 @@ class Liveness:
         if graph[value].attrs.get("observed"):
             return self._whole(value)
         if value in self._next and not later.is_empty():
-            later = later.subtract(self._touched(graph.maker[self._next[value]], value, "write"))
+            later = sets.without(later, self._touched(graph.maker[self._next[value]], value, "write"))
         readers = (reader for reader in graph.readers[value] if reader not in ignored)
         return sets.united([later, *(self._touched(reader, value, "read") for reader in readers)])
 

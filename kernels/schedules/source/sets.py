@@ -42,6 +42,19 @@ def explicit_part(points: isl.Set) -> isl.Set:
     return united(piece for piece in pieces if piece is not None)
 
 
+def without(points: isl.Set, removed: isl.Set) -> isl.Set:
+    """The difference; or all the points, if isl cannot soon find it."""
+    if removed.is_empty():
+        return points
+    with effort(CONTEXT, _MOST_STEPS):
+        try:
+            first, second = (isl.Set.read_from_str(CONTEXT, each.to_str()) for each in (points, removed))
+            text = first.subtract(second).coalesce().to_str()
+        except isl.Error:
+            return points
+    return isl.Set(text)
+
+
 def is_tangled(points: isl.Set) -> bool:
     """Whether `explicit_part` leaves some out."""
     return any(_explicit(piece.to_str()) is None for piece in points.get_basic_sets())

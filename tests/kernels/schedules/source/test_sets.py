@@ -12,3 +12,14 @@ def test_a_set_that_is_too_hard_to_subtract_is_left_out_and_the_rest_is_kept():
     )
     assert sets.explicit_part(strided.union(tangled)).is_equal(strided)
     assert sets.is_tangled(tangled) and not sets.is_tangled(strided)
+
+
+def test_a_difference_that_is_too_hard_removes_nothing():
+    def unrolled(parts):
+        """What `a[get_local_id(0) + 8192 * get_group_id(0) + 256 * k]` writes."""
+        text = "[x] -> [e] : e = x mod 256 + 8192 * floor(x / 256) + 256 * {}"
+        return sets.united(sets.box([8448]).apply(sets.relation(text.format(k))) for k in parts)
+
+    whole = sets.box([33 * 8192])
+    assert sets.without(whole, sets.box([100])).is_equal(isl.Set("{ [e] : 100 <= e < 33 * 8192 }"))
+    assert sets.without(whole, unrolled(range(0, 32, 2))).is_equal(whole)
