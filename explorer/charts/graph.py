@@ -28,6 +28,8 @@ _TOOLTIP = """
 </div>
 """
 _MARGIN = 18.0
+_TALLEST = 1800.0
+"""A longer run of launches would be a mere thread if it were fitted, so it opens on its beginning."""
 _BARE: dict[str, Any] = {"apply_ranges": False, "default_tools": []}
 
 # The boxes are in data units and the text is in pixels, so the browser keeps the two in step.
@@ -306,8 +308,12 @@ def _set_up(layout: Layout, graph: fk.Graph, plot: Any, element: hv.Element) -> 
     fit = models.CustomJS(args={"plot": figure, "bounds": bounds, "margin": _MARGIN}, code=_FIT)
     scaled = {"plot": figure, "labels": labels, "boxes": boxes}
     scale = models.CustomJS(args=scaled, code=_SCALE_TEXT)
-    figure.js_on_change("inner_width", fit, scale)
-    figure.js_on_change("inner_height", fit, scale)
+    opening = fit
+    if layout.markers and bounds[3] - bounds[1] > _TALLEST:
+        first = [bounds[0], bounds[3] - _TALLEST / 3, *bounds[2:]]
+        opening = models.CustomJS(args={"plot": figure, "bounds": first, "margin": _MARGIN}, code=_FIT)
+    figure.js_on_change("inner_width", opening, scale)
+    figure.js_on_change("inner_height", opening, scale)
     figure.x_range.js_on_change("start", scale)
     figure.x_range.js_on_change("end", scale)
     figure.reset_policy = "event_only"  # The standard reset would also clear the selection.
