@@ -48,6 +48,9 @@ class RooflineView(pn.viewable.Viewer):
 
 def _precision(graph: fk.Graph) -> str:
     """The precision in which most of the work is done."""
+    products = [graph[node.inputs[0]].dtype for node in graph.nodes if node.op == "matmul"]
+    if products and all(dtype == np.float16 for dtype in products):
+        return "float16"
     sizes = [(graph[name].dtype, graph[name].size) for name in graph.maker]
     doubles = sum(size for dtype, size in sizes if dtype == np.float64)
     return "float64" if 2 * doubles > sum(size for _, size in sizes) else "float32"
