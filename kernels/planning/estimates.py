@@ -17,6 +17,8 @@ from ..schedules.source.schedule import SourceSchedule
 
 _LAUNCH_S = 6e-6
 _BARRIER_OPERATIONS = 4
+_CAREFUL_BARRIERS = 4
+"""How much slower a fused kernel with barriers is under the method that PoCL compiles correctly."""
 _PLAIN, _TENSOR, _WIDE_IN_CHAIN = 1.3, 0.15, 3.0
 """What a product's multiply-add costs, in operations. The last is a factor."""
 
@@ -68,6 +70,8 @@ def estimate_s(schedule: Schedule | SourceSchedule) -> float:
     bytes_per_s, operations_per_s = _rates(device, schedule.moved_bytes)
     if device.kind == "cpu":  # The driver vectorises users' kernels only in part.
         operations_per_s = 12e9 * min(device.compute_units, items)
+        if schedule.arrangement and schedule.arrangement.waits:
+            operations_per_s /= _CAREFUL_BARRIERS
     else:  # Too few work-items cannot hide their latencies.
         bytes_per_s, operations_per_s = min(bytes_per_s, 0.2e9 * items), min(operations_per_s, 0.4e9 * items)
     operations = schedule.operations + _BARRIER_OPERATIONS * schedule.barriers * items
