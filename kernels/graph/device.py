@@ -27,6 +27,8 @@ class DeviceSpec:
     has_float64: bool
     has_tensor_cores: bool = False
     """Those of NVIDIA, from Ampere on."""
+    has_exact_division: bool = True
+    """Whether float32 division and square roots can be correctly rounded."""
 
     @property
     def kind(self) -> str:

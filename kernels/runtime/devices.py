@@ -63,6 +63,7 @@ def _describe(handle: cl.Device, device_id: str) -> DeviceSpec:
         memory_bytes=handle.global_mem_size,
         max_allocation_bytes=handle.max_mem_alloc_size,
         max_argument_bytes=handle.max_parameter_size,
+        has_exact_division=bool(handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
         has_float64="cl_khr_fp64" in handle.extensions.split(),
         has_tensor_cores=is_nvidia and handle.compute_capability_major_nv >= 8,
     )

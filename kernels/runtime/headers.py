@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..errors import DeviceError
 from ..frontends.opencl.calls import Code
-from ..frontends.opencl.options import include_option
+from ..frontends.opencl.options import HERE_FIRST, include_option
 from ..frontends.opencl.parsing import describe_program
 
 
@@ -37,11 +37,9 @@ def build_options(code: Code) -> Iterator[list[str]]:
 
 def _finds_headers(code: Code, options: list[str]) -> bool:
     """Whether the driver searches the working directory first, as PoCL does, or not."""
-    for searched in (options, [include_option("."), *options]):
-        found = describe_program(code.source, tuple(searched), code.macros, code.label).headers
-        if [text for _, text in found] != [text for _, text in code.headers]:
-            return False
-    return True
+    macros = (macro for macro in code.macros if macro[0] != HERE_FIRST)
+    found = describe_program(code.source, tuple(options), macros, code.label).headers
+    return [text for _, text in found] == [text for _, text in code.headers]
 
 
 def _inside(root: str, path: str) -> Path:

@@ -13,7 +13,7 @@ import pyopencl._cl as _cl
 
 from ..errors import DeviceError
 from ..frontends.opencl.lexing import is_identifier, lines_of
-from ..frontends.opencl.options import normalised
+from ..frontends.opencl.options import HERE_FIRST, normalised
 from ..frontends.opencl.parsing import describe_program
 from ..frontends.opencl.vocabulary import KEYWORDS, may_be_builtin, standard_macros
 
@@ -87,6 +87,8 @@ def _standard(device: cl.Device) -> Macros:
         macros["__ENDIAN_LITTLE__"] = "1"
     if device.address_bits != 64:
         macros["__FK_NARROW_ADDRESSES"] = "1"
+    if device.platform.name == "Portable Computing Language":
+        macros[HERE_FIRST] = "1"
     if device.image_support:
         macros["__IMAGE_SUPPORT__"] = "1"
     return tuple(macros.items())

@@ -86,8 +86,8 @@ _DEFINITIONS = {
 """,
     "FK_CAREFUL_LOOPS": """\
 #ifndef FK_CAREFUL_LOOPS
-// PoCL runs a loop in step across a work-group if it thinks that all work-items reach it together, and it can be
-// wrong. Behind a test of the id, which never fails, it thinks so of none.
+// PoCL runs a loop in step across a work-group if it thinks that all work-items reach it together, and it
+// can be wrong. Behind a test of the id, which never fails, it thinks so of none.
 #define FK_CAREFUL_LOOPS(id, end) if ((id) >= (end)) return
 #endif
 """,

@@ -8,6 +8,7 @@ from dataclasses import replace
 from ..frontends.opencl.calls import Argument, Call, Code, MemoryArgument, ValueArgument
 from ..frontends.opencl.syntax import Function
 from ..frontends.opencl.types import VOID
+from ..graph.device import DeviceSpec
 from ..schedules.source.schedule import SourceSchedule
 from ..schedules.source.stages import Stage
 from .macros import definitions
@@ -48,13 +49,14 @@ def emit_call(schedule: SourceSchedule, name: str) -> tuple[Call, tuple[str, ...
         speller=speller,
     )
     source = "\n".join(part for part in (speller.preamble(), *definitions(text), text) if part)
-    code = Code(source, _options(schedule.stages), label=f"<{name}, fused>")
+    code = Code(source, _options(schedule.stages, schedule.machine.device), label=f"<{name}, fused>")
     return Call(code, ENTRY, fused.range, tuple(arguments)), operands
 
 
-def _options(stages: Sequence[Stage]) -> tuple[str, ...]:
+def _options(stages: Sequence[Stage], device: DeviceSpec) -> tuple[str, ...]:
     """A liberty with arithmetic is taken only if every kernel's build allowed it."""
-    given = [(EXACT_DIVISION,) if stage.options is None else stage.options for stage in stages]
+    ours = (EXACT_DIVISION,) if device.has_exact_division else ()
+    given = [ours if stage.options is None else stage.options for stage in stages]
     every = {option for options in given for option in options}
     shared = every.intersection(*given)
     kept = sorted(option for option in shared if option.startswith("-cl-") and not option.startswith(_SPENT))

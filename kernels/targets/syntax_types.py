@@ -3,7 +3,18 @@
 from __future__ import annotations
 
 from ..frontends.opencl.syntax import Variable
-from ..frontends.opencl.types import Array, Field, Pointer, Scalar, Space, Special, Struct, Type, Vector
+from ..frontends.opencl.types import (
+    Array,
+    Field,
+    Pointer,
+    Scalar,
+    Space,
+    Special,
+    Struct,
+    Type,
+    Vector,
+    alignment_of,
+)
 from .syntax_names import identifier
 
 
@@ -79,12 +90,6 @@ def _qualifiers(space: Space, const: bool, volatile: bool) -> str:
     return where + "const " * (const and space != "constant") + "volatile " * volatile
 
 
-def _alignment(own: Type) -> int:
-    if isinstance(own, Array):
-        return _alignment(own.element)
-    return own.alignment if isinstance(own, Struct) else own.size
-
-
 def _rounded(size: int, alignment: int) -> int:
     return -(-size // alignment) * alignment
 
@@ -93,8 +98,8 @@ def _is_natural(struct: Struct) -> bool:
     """Whether C lays it out so without being told."""
     end = 0
     for field in struct.fields:
-        if field.offset != (0 if struct.is_union else _rounded(end, _alignment(field.type))):
+        if field.offset != (0 if struct.is_union else _rounded(end, alignment_of(field.type))):
             return False
         end = max(end, field.offset + field.type.size)
-    alignment = max((_alignment(field.type) for field in struct.fields), default=1)
+    alignment = max((alignment_of(field.type) for field in struct.fields), default=1)
     return (struct.alignment, struct.size) == (alignment, _rounded(end, alignment))

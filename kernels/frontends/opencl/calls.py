@@ -26,6 +26,8 @@ class Code:
     """Set when there is no source. It runs only on the device that it was built for."""
     label: str = "<program>"
     """What messages call the source."""
+    doubt: str = ""
+    """Why it is not known what the driver read, if it is not. `headers` then has all that it may have."""
 
     @cached_property
     def digest(self) -> str:

@@ -6,6 +6,8 @@ import os
 import shlex
 from collections.abc import Iterator, Sequence
 
+HERE_FIRST = "__FK_WORKING_DIRECTORY_FIRST"
+"""Stands among the macros of a driver that is known to look for headers there before it follows `-I`."""
 _WITH_VALUE = ("-D", "-U", "-I")
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from .accesses import UnanalysableError
 from .calls import Code
-from .options import include_option, normalised
+from .options import HERE_FIRST, include_option, normalised
 from .reader.cursors import Cursor
 from .reader.libclang import LOCK, decoded
 from .reader.routines import Routines
@@ -31,12 +32,20 @@ def describe_program(
     code = Code(text, normalised(options), macros=tuple(macros), label=label)
     if "include" not in text:
         return code
-    # Drivers also search the working directory. It is kept among the options only if that finds something.
-    searching = replace(code, options=(*code.options, include_option(".")))
-    headers, complete = _included(code)
-    if not complete and (more := _included(searching)[0]) != headers:
-        return replace(searching, headers=more)
-    return replace(code, headers=headers)
+    # Drivers also search the working directory. It is kept among the options only if that makes a difference.
+    here = include_option(".")
+    first = _with_headers(replace(code, options=(here, *code.options)))
+    if not any(path.startswith(os.path.join(os.getcwd(), "")) for path, _ in first.headers):
+        return replace(code, headers=first.headers)
+    if _texts(plain := _with_headers(code)) == _texts(first):
+        return plain
+    if HERE_FIRST in dict(code.macros):
+        return first
+    if _texts(last := _with_headers(replace(code, options=(*code.options, here)))) == _texts(first):
+        return last
+    paths = " or ".join(sorted({path for path, _ in set(first.headers) ^ set(last.headers)}))
+    doubt = f"It includes {paths}, depending on where the driver looks first. Rename or remove one of them."
+    return replace(code, headers=tuple(dict((*first.headers, *last.headers)).items()), doubt=doubt)
 
 
 def kernel_names(code: Code) -> tuple[str, ...]:
@@ -60,16 +69,18 @@ def parse(code: Code, kernel: str) -> Routine:
     return result
 
 
-def _included(code: Code) -> tuple[tuple[tuple[str, str], ...], bool]:
-    """The headers, and whether all were found."""
+def _with_headers(code: Code) -> Code:
     with LOCK:
         try:
             translation = translate(code, {MAIN: code.source})
         except (ValueError, UnanalysableError):
-            return (), False
+            return code
         found = dict(translation.files().values())
-        complete = not any("file not found" in message for message, _, _ in translation.errors())
-    return tuple((name, text) for name, text in found.items() if name not in (MAIN, PRELUDE)), complete
+    return replace(code, headers=tuple(each for each in found.items() if each[0] not in (MAIN, PRELUDE)))
+
+
+def _texts(code: Code) -> list[str]:
+    return [text for _, text in code.headers]
 
 
 @contextlib.contextmanager
@@ -123,6 +134,8 @@ def _parsed(code: Code, kernel: str) -> Routine | UnanalysableError:
 
 
 def _routine(code: Code, kernel: str, standard: str) -> Routine:
+    if code.doubt:
+        raise UnanalysableError(code.doubt)
     unit = _unit(code, standard)
     if unit.fault:
         raise unit.fault

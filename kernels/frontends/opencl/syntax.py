@@ -1,7 +1,8 @@
 """A kernel after preprocessing, as a typed tree.
 
-Every conversion is a `Cast`, so the operands of an operator have the types that it works in. Every access to
-memory goes through an `Element` or a `Builtin`. Nodes compare by identity, and none stands twice in a routine.
+Every conversion is a `Cast`, so the operands of an operator have the types that it works in. Every access
+to memory goes through an `Element` or a `Builtin`. Nodes compare by identity, and none stands twice in a
+routine.
 """
 
 from __future__ import annotations
@@ -125,8 +126,8 @@ class Cast(Expression):
 class Compose(Expression):
     """A vector from scalars and shorter vectors; or an array or a struct from its first parts, in order.
 
-    The parts that are left out of an array or a struct are zero. The one part of a union is for the first of its
-    fields that has the part's type.
+    The parts that are left out of an array or a struct are zero. The one part of a union is for the first of
+    its fields that has the part's type.
     """
 
     parts: tuple[Expression, ...]
@@ -247,7 +248,7 @@ class Routine:
     """With distinct names, each before its callers. One that takes a pointer or an image, directly or in a
     struct, stands once for each path of calls that leads to it, so that its accesses can be told apart."""
     tables: tuple[Declare, ...] = ()
-    """The variables in constant memory and the samplers, wherever they were declared, each before its users."""
+    """The variables in constant memory and the samplers, wherever declared, each before its users."""
     extensions: tuple[str, ...] = ()
     """Those that a pragma enables."""
 

@@ -1,4 +1,4 @@
-"""The types of OpenCL C on a 64-bit device. Typedefs and enums are resolved, and equal types compare equal."""
+"""The types of OpenCL C on a 64-bit device. Typedefs and enums are resolved; equal types compare equal."""
 
 from __future__ import annotations
 
@@ -100,6 +100,12 @@ Type: TypeAlias = Scalar | Vector | Pointer | Array | Struct | Special
 
 VOID = Special("void")
 BOOL, INT, UINT, LONG, ULONG = map(Scalar, ("bool", "int", "uint", "long", "ulong"))
+
+
+def alignment_of(own: Type) -> int:
+    if isinstance(own, Array):
+        return alignment_of(own.element)
+    return own.alignment if isinstance(own, Struct) else own.size
 
 
 def scalar_of(dtype: DType) -> Scalar:

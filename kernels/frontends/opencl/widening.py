@@ -23,7 +23,7 @@ from .symbolic.outline import outline_of, sets_afresh
 from .symbolic.solver import LOCK
 from .symbolic.terms import term_of
 from .symbolic.values import Address, is_integer, spread, varies
-from .types import LONG, UINT, ULONG, Pointer
+from .types import INT, LONG, UINT, ULONG, Pointer
 
 _QUERIES = GLOBAL_QUERIES | GROUP_QUERIES
 
@@ -155,7 +155,7 @@ def _total_turns(summary: Summary, number: Term) -> int | None:
 
 
 def _counting(counter: s.Variable, first: int, step: int, loop: s.Loop) -> s.Statement:
-    value: s.Expression = s.Builtin(ULONG, "get_global_id", (s.Literal(UINT, 0),))
+    value: s.Expression = s.Builtin(ULONG, "get_global_id", (s.Cast(UINT, s.Literal(INT, 0), implicit=True),))
     if (first, step) != (0, 1):
         value = s.Cast(LONG, value)
         value = value if step == 1 else s.Binary(LONG, "*", value, s.Literal(LONG, step))

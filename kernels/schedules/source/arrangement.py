@@ -188,6 +188,7 @@ class Arrangement:
         if reach == Reach.ITEM:
             return Home("private", layout_for(element, held, _MOST_PRIVATE_BYTES))
         taken = sum(home.layout.nbytes for home in self.homes.values() if home.space == "local")
+        taken += sum((self.frame.copies(stage) - 1) * sum(stage.local_arrays) for stage in self.stages)
         return Home("local", layout_for(element, held, max(self.problem.local_bytes - taken, 0)))
 
     def _protect_loads(self) -> None:

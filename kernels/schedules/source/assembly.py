@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from ...frontends.opencl import syntax
 from ...frontends.opencl.calls import LocalArgument, Range
@@ -12,6 +14,7 @@ from ...frontends.opencl.syntax import (
     Binary,
     Block,
     Builtin,
+    Cast,
     Declare,
     Evaluate,
     Expression,
@@ -21,9 +24,22 @@ from ...frontends.opencl.syntax import (
     Predefined,
     Return,
     Statement,
+    Unary,
     Variable,
 )
-from ...frontends.opencl.types import INT, UINT, ULONG, VOID, Array, Pointer, Scalar, Space, Special
+from ...frontends.opencl.types import (
+    INT,
+    UINT,
+    ULONG,
+    VOID,
+    Array,
+    Pointer,
+    Scalar,
+    Space,
+    Special,
+    Vector,
+    alignment_of,
+)
 from ..machine import Machine, ceil_div
 from . import sets
 from .arrangement import Arrangement
@@ -34,9 +50,9 @@ from .parameters import BYTE, Parameter, Parameters
 from .recipes import Maker, Recipe
 from .rewriting import Detour, Rewriter
 from .stages import Cell, Stage, Touch
-from .turns import Turns, turns_for
+from .turns import turns_for
 from .unit import Unit, converted, decayed, element_at, mentioned, named
-from .work_items import WORK_ITEM_FUNCTIONS, WorkItem, real_coordinate
+from .work_items import WORK_ITEM_FUNCTIONS, WorkItem, query, real_coordinate
 
 
 @dataclass(frozen=True)
@@ -51,12 +67,13 @@ class FusedKernel:
 
 
 def assemble(arrangement: Arrangement, machine: Machine, specialise: bool) -> FusedKernel:
-    return _Assembly(arrangement, turns_for(arrangement, machine), specialise).kernel()
+    return _Assembly(arrangement, machine, specialise).kernel()
 
 
 class _Assembly:
-    def __init__(self, arrangement: Arrangement, turns: Turns, specialise: bool) -> None:
-        self.turns = turns
+    def __init__(self, arrangement: Arrangement, machine: Machine, specialise: bool) -> None:
+        self.turns = turns_for(arrangement, machine)
+        self.is_pocl = machine.device.platform == "Portable Computing Language"
         self.arrangement, self.frame, self.unit = arrangement, arrangement.frame, Unit()
         self.written = {cell for stage in arrangement.stages for cell in stage.touched(writes=True)}
         self.written -= arrangement.homes.keys()
@@ -95,11 +112,15 @@ class _Assembly:
         head: list[Statement] = [Declare(variable) for variable in self.declared]
         if waits := arrangement.waits:
             head.append(Evaluate(Builtin(VOID, "FK_CAREFUL_BARRIERS", ())))
+        elif self.is_pocl and (turns.count > 1 or any(map(_has_loop, self.unit.functions.values()))):
+            head.append(_careful_loops(turns.range))
         for axis, variable in enumerate(ids):
             if axis == 0 and turns.count > 1:
                 steps = [turns.around(variable, Block(tuple(steps)))]
             elif variable in used:
-                head.append(Declare(variable, converted(real_coordinate(turns.range, axis), variable.type)))
+                head.append(
+                    Declare(variable, Cast(variable.type, real_coordinate(turns.range, axis), implicit=True))
+                )
         parameters = self.parameters.among(used)
 
         # A compiler moves accesses through a `restrict` pointer past barriers and fences.
@@ -114,7 +135,7 @@ class _Assembly:
         )
         routines = dict.fromkeys(stage.analysis.routine for stage in self.called)
         return FusedKernel(
-            tables=tuple({table.variable: table for own in routines for table in own.tables}.values()),
+            tables=tuple(self.unit.tables.values()),
             functions=tuple(self.unit.functions.values()),
             body=Block((*head, *steps)),
             parameters=tuple(parameters),
@@ -156,9 +177,10 @@ class _Assembly:
         }
         same_groups = stage.range.local == self.frame.range.local
         item = WorkItem(stage.range, [named(variable) for variable in given] or None, same_groups)
-        rewriter = Rewriter(self.unit, stage, item, detours, self.parameters.memory)
+        rewriter = Rewriter(
+            self.unit, stage, item, detours, self.parameters.memory, partial(self._local, stage)
+        )
         function, kept = rewriter.define(name)
-        self.declared += rewriter.declared
         given = {variable: converted(value, variable.type) for variable, value in given.items()}
         arguments = [self._argument(stage, place) for place in kept]
         return self.unit.invoke(function, arguments, {**bindings, **given, **rewriter.bindings})
@@ -169,10 +191,24 @@ class _Assembly:
             return self.parameters.passed(stage, place)
         assert isinstance(parameter.type, Pointer)
         target = BYTE if isinstance(parameter.type.target, Special) else parameter.type.target
-        kind = Array(target, max(ceil_div(argument.nbytes, target.size), 1))
-        alignment = 32 if isinstance(target, Scalar) else None  # It may be cast to vectors.
-        self.declared.append(Variable(parameter.name, kind, "local", alignment=alignment))
-        return converted(decayed(self.declared[-1]), parameter.type)
+        alignment = _local_alignment(stage)
+        nbytes = ceil_div(argument.nbytes, step := math.lcm(alignment, target.size)) * step
+        kind = Array(target, max(nbytes // target.size, 1))
+        is_natural = isinstance(target, Scalar | Vector) and alignment <= target.size
+        variable = Variable(parameter.name, kind, "local", alignment=None if is_natural else alignment)
+        return converted(self._local(stage, variable), parameter.type)
+
+    def _local(self, stage: Stage, variable: Variable) -> Expression:
+        """Declares a copy for each of the stage's work-groups in the frame's, and points to this one's."""
+        kind, copies = variable.type, self.frame.copies(stage)
+        self.declared.append(own := replace(variable, type=Array(kind, copies) if copies > 1 else kind))
+        place: Expression = named(own)
+        if copies > 1:
+            size = Cast(ULONG, Literal(INT, math.prod(stage.range.local or ())), implicit=True)
+            place = element_at(decayed(own), Binary(ULONG, "/", query("get_local_id", 0), size))
+        if isinstance(kind, Array):
+            return Cast(Pointer(kind.element, "local", volatile=own.volatile), place, implicit=True)
+        return Unary(Pointer(kind, "local", volatile=own.volatile), "&", place)
 
     def _recomputed(self, recipe: Recipe) -> Detour:
         if recipe not in self._functions:
@@ -232,8 +268,30 @@ class _Assembly:
         return self._functions[maker]
 
 
+def _local_alignment(stage: Stage) -> int:
+    """The most that any of its pointers to local memory needs, since one may be cast to another."""
+    routine = stage.analysis.routine
+    nodes = (node for function in (routine.kernel, *routine.helpers) for node in syntax.walk(function))
+    kinds = (node.type for node in nodes if isinstance(node, Expression))
+    return max(
+        (alignment_of(kind.target) for kind in kinds if isinstance(kind, Pointer) and kind.space == "local"),
+        default=1,
+    )
+
+
 def _number_of(cell: Cell, size: int) -> Variable:
     return Variable("element", integer_type(2 * cell.node.nbytes // size))
+
+
+def _has_loop(function: Function) -> bool:
+    return any(isinstance(node, syntax.Loop) for node in syntax.walk(function))
+
+
+def _careful_loops(launched: Range) -> Statement:
+    axis = launched.size.index(max(launched.size))
+    end = launched.size[axis] + launched.offset[axis]
+    arguments = query("get_global_id", axis), Literal(integer_type(end), end)
+    return Evaluate(Builtin(VOID, "FK_CAREFUL_LOOPS", arguments))
 
 
 def _slot(layout: Layout, number: Expression) -> Expression:
@@ -258,4 +316,8 @@ def _type_of(touch: Touch) -> object:
     kernel = touch.stage.analysis.routine.kernel
     declared = kernel.parameters[touch.access.parameter].type
     target = declared.target if isinstance(declared, Pointer) else declared
-    return target, site.type if isinstance(site, syntax.Element) else target
+    if isinstance(site, syntax.Element):
+        return target, site.type
+    return target, *dict.fromkeys(
+        each.type.target for each in site.arguments if isinstance(each.type, Pointer)
+    )

@@ -55,6 +55,12 @@ class Frame:
         groups = sets.relation(f"[x, y, z] -> [floor(x / {x}), floor(y / {y}), floor(z / {z})]")
         return self.seat(stage).apply_range(groups)
 
+    def copies(self, stage: Stage) -> int:
+        """How many work-groups of a stage with local memory lie in one of the frame's."""
+        if not (stage.analysis.cooperates and stage.range.local and self.range.local):
+            return 1
+        return math.prod(self.range.local) // math.prod(stage.range.local)
+
     def played(
         self, stage: Stage, formulas: Formulas, has_ids: bool
     ) -> tuple[Expression | None, list[Expression] | None]:
@@ -96,13 +102,14 @@ class Frame:
 
 
 def frames(stages: Sequence[Stage]) -> Iterator[Frame]:
-    """The ways to seat the stages, the plainest first. There is none if their work-groups differ in size."""
+    """The ways to seat the stages, the plainest first. There is none if work-groups cannot be matched."""
     if len({stage.range for stage in stages}) <= 1 and (not stages or _suits_a_driver(stages[0].range)):
         launched = stages[0].range if stages else Range((1, 1, 1))
         yield Frame(launched, dict.fromkeys(stages, _shifted(launched, (0, 0, 0))))
         return
     deciding = [stage for stage in stages if stage.analysis.cooperates] or stages
-    locals_ = dict.fromkeys(stage.range.local for stage in deciding if stage.range.local)
+    by_size = sorted(deciding, key=lambda stage: -stage.range.items)
+    locals_ = dict.fromkeys(stage.range.local for stage in by_size if stage.range.local)
     seen = set()
     for local in list(locals_) or [None]:
         candidates = [*_side_by_side(stages, local), *_in_line(stages, math.prod(local) if local else None)]
@@ -148,22 +155,31 @@ def _side_by_side(stages: Sequence[Stage], local: Triple | None) -> Iterator[Fra
 
 def _in_line(stages: Sequence[Stage], group_size: int | None) -> Iterator[Frame]:
     """In one dimension: row after row, or else work-group after work-group."""
-    if any(s.analysis.cooperates and math.prod(s.range.local or ()) != group_size for s in stages):
+    if not all(_fills(stage, group_size) for stage in stages if stage.analysis.cooperates):
         return
     for by_groups in (False, True):
         seats, length = {}, 0
         for stage in stages:
             launched, local, items = stage.range, stage.range.local, stage.range.items
             keeps_groups = by_groups or stage.analysis.cooperates
-            if launched.size[0] == items and not (keeps_groups and local and local[0] != group_size):
+            room = math.prod(local) if local and stage.analysis.cooperates else group_size
+            if launched.size[0] == items and not (keeps_groups and local and local[0] != room):
                 seats[stage] = _shifted(launched, (0, 0, 0))
-            elif keeps_groups and local and group_size and math.prod(local) <= group_size:
-                seats[stage] = _group_after_group(launched, local, group_size)
-                items = items // math.prod(local) * group_size
+            elif keeps_groups and local and room and math.prod(local) <= room:
+                seats[stage] = _group_after_group(launched, local, room)
+                items = items // math.prod(local) * room
             else:
                 seats[stage] = _row_after_row(launched, (items, 1, 1))
             length = max(length, items)
         yield Frame(_padded([length, 1, 1], (group_size, 1, 1) if group_size else None, 1), seats)
+
+
+def _fills(stage: Stage, group_size: int | None) -> bool:
+    """Whether a stage's work-groups make up whole ones of this size, so that all wait at each barrier."""
+    own = math.prod(stage.range.local or ())
+    if group_size is None or group_size % own or stage.range.items % group_size:
+        return False
+    return own == group_size or stage.can_share_a_group
 
 
 def _keeps_groups(stage: Stage, shift: Sequence[int], local: Triple | None) -> bool:

@@ -25,14 +25,14 @@ from ...frontends.opencl.syntax import (
     Operation,
     Return,
     Swizzle,
-    Unary,
     Variable,
 )
 from ...frontends.opencl.types import DTYPES, LONG, Array, Pointer, Scalar, Space, Type, Vector
 from .formulas import cast, integer_type
 from .layouts import HALF_ACCESSES, VECTOR_ACCESSES, direct_parameter
 from .stages import Cell, Stage, Touch
-from .unit import Unit, converted, decayed, element_at, mentioned, named
+from .tidying import tidied
+from .unit import Unit, converted, element_at, mentioned, named
 from .work_items import WORK_ITEM_FUNCTIONS, WorkItem
 
 _HALF, _BITS = DTYPES["half"], DTYPES["ushort"]
@@ -60,23 +60,27 @@ class Rewriter:
         item: WorkItem,
         detours: Mapping[Touch, Detour],
         memory: Callable[[Cell, Space], Variable],
+        local: Callable[[Variable], Expression],
     ) -> None:
+        """`local` has the kernel declare a variable in local memory, as no function can, and points to it."""
+        self._local = local
         self._unit, self._stage, self._item, self._memory = unit, stage, item, memory
         self._routine = stage.analysis.routine
         self._sites: dict[syntax.Syntax, tuple[Touch, Detour]] = {
             touch.access.site: (touch, detour) for touch, detour in detours.items()
         }
         self._helpers: dict[str, str] = {}
+        self._tables: dict[Variable, Variable] = {}
         self._vectors: dict[tuple[Detour, Vector, bool], str] = {}
         self._lent: dict[Variable, Variable] = {}
-        self.declared: list[Variable] = []
-        """Its variables in local memory, which only a kernel can declare."""
         self.bindings: dict[Variable, Expression] = {}
 
     def define(self, name: str) -> tuple[str, list[int]]:
         """The function's name, and the places of the kernel's parameters that it still has."""
+        for table in self._routine.tables:
+            self._tables[table.variable] = self._unit.table(syntax.rebuilt(table, self._rewrite))
         for helper in self._routine.helpers:
-            self._helpers[helper.name] = self._unit.define(self._rewrite(helper))
+            self._helpers[helper.name] = self._unit.define_once(self._rewrite(helper))
         kernel: Function = self._rewrite(self._routine.kernel)
         used = mentioned(kernel)
         kept = [place for place, parameter in enumerate(kernel.parameters) if parameter in used]
@@ -90,7 +94,9 @@ class Rewriter:
             case Assign(target=Element() as target) if self._is_split(target):
                 return self._redirect(target, self._rewrite(node.value))
             case Builtin(name=name) if name in WORK_ITEM_FUNCTIONS:
-                return self._item.answer(syntax.rebuilt(node, self._rewrite))
+                return self._item.answer(syntax.rebuilt(node, self._rewrite), self._unit)
+            case Name(variable=variable) if variable in self._tables:
+                return replace(node, variable=self._tables[variable])
             case Invoke():
                 return self._unit.invoke(
                     self._helpers[node.function], list(map(self._rewrite, node.arguments))
@@ -106,17 +112,12 @@ class Rewriter:
             case Name(variable=variable) if variable in self._lent:
                 whole = Pointer(variable.type, "local", volatile=variable.volatile)
                 return element_at(converted(named(self._lent[variable]), whole))
-        return syntax.rebuilt(node, self._rewrite)
+        return tidied(syntax.rebuilt(node, self._rewrite))
 
     def _lend(self, variable: Variable) -> None:
-        own = replace(variable)  # The same kernel may be two stages.
-        if isinstance(own.type, Array):
-            pointer = decayed(own)
-        else:
-            pointer = Unary(Pointer(own.type, "local", volatile=own.volatile), "&", named(own))
+        pointer = self._local(variable)
         self._lent[variable] = self._unit.shared(variable.name, pointer.type)
         self.bindings[self._lent[variable]] = pointer
-        self.declared.append(own)
 
     def _is_split(self, site: Element) -> bool:
         return site in self._sites and site.type != self._sites[site][1].element
@@ -150,7 +151,7 @@ class Rewriter:
     ) -> Expression:
         """Of the first element that is accessed, counted from the start of the cell."""
         kind = detour.index_type
-        number = cast(self._rewrite(index), kind)
+        number = tidied(cast(self._rewrite(index), kind))
         if lanes > 1:
             number = Binary(kind, "*", number, Literal(kind, lanes))
         if direct_parameter(self._routine, touch.access.site) is not None:

@@ -11,7 +11,7 @@ import islpy as isl
 from ...errors import FusionError, Refusal
 from ...frontends.opencl import syntax
 from ...frontends.opencl.accesses import UnanalysableError
-from ...frontends.opencl.calls import LocalArgument, MemoryArgument
+from ...frontends.opencl.calls import MemoryArgument
 from ...frontends.opencl.counting import count
 from ...frontends.opencl.symbolic.solver import effort
 from ...frontends.opencl.types import Pointer, Scalar, Vector
@@ -26,12 +26,22 @@ from .dependences import earlier, sources
 from .formulas import IntricateError
 from .frames import frames
 from .liveness import Liveness
-from .stages import Cell, Stage, Touch, connect, launch_stage, sentence, stages_of
+from .stages import (
+    MOST_CONSTANT_ARGUMENTS,
+    MOST_CONSTANT_BYTES,
+    Cell,
+    Stage,
+    Touch,
+    connect,
+    constant_memory,
+    launch_stage,
+    sentence,
+    stages_of,
+)
 
 _MOST_STEPS = 30_000_000
 """Of isl: a few seconds."""
 _MOST_SYNTAX = 200_000
-_MOST_CONSTANT_ARGUMENTS = 8
 _SPLIT = "Fuse it as two or more groups."
 _RESERVED_LOCAL_BYTES = 64
 """For each array, for its alignment; and once for the driver."""
@@ -58,7 +68,7 @@ class SourceSchedule:
         if refusals := tuple(self._host_refusals()):
             raise FusionError(refusals)
         try:
-            self.stages, self.cells = stages_of(graph, self.nodes, machine.strict)
+            self.stages, self.cells = stages_of(graph, self.nodes, machine.strict, choices.independent)
             with effort(isl.DEFAULT_CONTEXT, _MOST_STEPS):
                 self.arrangement = self._arrange()
                 refusals = tuple(self.arrangement.refusals or self._size_refusals(self.arrangement))
@@ -171,7 +181,8 @@ class SourceSchedule:
             else sets.nothing()
             for cell in self.cells
         }
-        spare = self.machine.device.local_memory_bytes - _local_bytes(self.stages, len(self.cells))
+        arrays = [size for stage in self.stages for size in stage.local_arrays]
+        spare = self.machine.device.local_memory_bytes - _local_bytes(arrays + [0] * len(self.cells))
         problem = Problem(self.stages, needed, self.choices.independent, spare)
         best = _best(problem, self.stages)
         if best is None:
@@ -194,7 +205,10 @@ class SourceSchedule:
             f"{name} of {'x'.join(map(str, (own.local or ())[: own.dimensions]))}"
             for name, own in fixed.items()
         )
-        reason = f"Kernels with barriers or local memory keep their work-groups, and these differ: {sizes}."
+        reason = (
+            f"Kernels with barriers or local memory keep their work-groups, and these differ: {sizes}. "
+            "Small groups share a large one only if they fill it, and all pass the same barriers."
+        )
         return Refusal(
             "work-group", tuple(fixed), reason, "Launch them with one local size, or keep them apart."
         )
@@ -212,10 +226,15 @@ class SourceSchedule:
             reason = f"The kernel needs {size:,} bytes of arguments; {device} allows {limit:,}."
             yield Refusal("arguments", self.nodes, reason, _SPLIT)
         constants = sum(isinstance(kind, Pointer) and kind.space == "constant" for kind in kinds)
-        if constants > _MOST_CONSTANT_ARGUMENTS:
+        if constants > MOST_CONSTANT_ARGUMENTS:
             reason = f"The kernel needs {constants} arguments in constant memory; a device need only allow 8."
             yield Refusal("arguments", self.nodes, reason, _SPLIT)
-        if (size := _local_bytes(self.arrangement.stages, 0)) > (limit := device.local_memory_bytes):
+        if device.kind != "cpu" and (size := constant_memory(self.stages)[1]) > MOST_CONSTANT_BYTES:
+            reason = f"The kernels need {size:,} bytes of constant memory; a device need only have 65,536."
+            yield Refusal("arguments", self.nodes, reason, _SPLIT)
+        frame = self.arrangement.frame
+        arrays = [size * frame.copies(s) for s in self.arrangement.stages for size in s.local_arrays]
+        if (size := _local_bytes(arrays)) > (limit := device.local_memory_bytes):
             reason = f"The kernels need {size:,} bytes of local memory; {device} has {limit:,}."
             yield Refusal("local-memory", self.nodes, reason, _SPLIT)
         x, y, z = kernel.range.local or (1, 1, 1)
@@ -240,16 +259,8 @@ def _best(problem: Problem, stages: Sequence[Stage]) -> Arrangement | None:
     return best
 
 
-def _local_bytes(stages: Sequence[Stage], more_arrays: int) -> int:
-    sizes = [each.nbytes for stage in stages for each in stage.arguments if isinstance(each, LocalArgument)]
-    sizes += [
-        node.variable.type.size
-        for stage in stages
-        if stage.analysis.cooperates
-        for node in syntax.walk(stage.analysis.routine.kernel)
-        if isinstance(node, syntax.Declare) and node.variable.space == "local"
-    ]
-    return sum(sizes) + _RESERVED_LOCAL_BYTES * (len(sizes) + more_arrays + 1)
+def _local_bytes(arrays: Sequence[int]) -> int:
+    return sum(arrays) + _RESERVED_LOCAL_BYTES * (len(arrays) + 1)
 
 
 def _uses_float64(stage: Stage) -> bool:

@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, product
+from typing import TypeGuard
 
 import islpy as isl
 
 from ...errors import FusionError, Refusal
+from ...frontends.opencl import syntax
 from ...frontends.opencl.accesses import Access, Analysis, UnanalysableError
 from ...frontends.opencl.analysis import analyse, analyse_call
-from ...frontends.opencl.calls import Argument, Call, MemoryArgument, Range
+from ...frontends.opencl.calls import Argument, Call, LocalArgument, MemoryArgument, Range
+from ...frontends.opencl.constants import with_global_arguments
+from ...frontends.opencl.lockstep import groups_keep_step
 from ...frontends.opencl.types import Pointer
 from ...frontends.opencl.widening import widened
 from ...graph.graph import Graph
 from ...graph.node import Node
 from . import sets
 from .arrays import array_launch
+
+MOST_CONSTANT_ARGUMENTS, MOST_CONSTANT_BYTES = 8, 65_536
+"""What every device allows, and most GPUs no more."""
 
 
 @dataclass(eq=False)
@@ -104,6 +111,21 @@ class Stage:
     """By parameter."""
     touches: list[Touch] = field(default_factory=list)
 
+    @cached_property
+    def local_arrays(self) -> list[int]:
+        """The bytes of each."""
+        declared = (node.variable for node in syntax.walk(self.analysis.routine.kernel) if _is_local(node))
+        passed = [each.nbytes for each in self.arguments if isinstance(each, LocalArgument)]
+        return [*passed, *(variable.type.size for variable in declared)]
+
+    @cached_property
+    def can_share_a_group(self) -> bool:
+        """Whether several of its work-groups can be one, each with its own copy of local memory."""
+        declared = (node.variable for node in syntax.walk(self.analysis.routine.kernel) if _is_local(node))
+        if any(variable.type.size % (variable.alignment or 1) for variable in declared):
+            return False
+        return groups_keep_step(self.analysis, self.range, self.arguments)
+
     def on(self, cell: Cell, *, writes: bool) -> list[Touch]:
         return [touch for touch in self.touches if touch.cell is cell and touch.writes == writes]
 
@@ -111,8 +133,76 @@ class Stage:
         return list(dict.fromkeys(touch.cell for touch in self.touches if touch.writes == writes))
 
 
-def stages_of(graph: Graph, nodes: Sequence[str], strict: bool) -> tuple[list[Stage], list[Cell]]:
+def _is_local(node: syntax.Syntax) -> TypeGuard[syntax.Declare]:
+    return isinstance(node, syntax.Declare) and node.variable.space == "local"
+
+
+def stages_of(
+    graph: Graph, nodes: Sequence[str], strict: bool, independent: Collection[tuple[str, str]]
+) -> tuple[list[Stage], list[Cell]]:
     """Raises FusionError for all the nodes that cannot be a stage."""
+    stages = _stages(graph, nodes, strict)
+    cells = connect(graph, stages)
+    narrow = _paired_by_assertion(graph, stages, independent)
+    movable = _out_of_constant_memory(stages)
+    if not narrow and not movable:
+        return stages, cells
+    stages = [
+        launch_stage(graph[stage.name], widen=stage not in narrow, keep_constant=stage not in movable)
+        if stage in narrow or stage in movable
+        else replace(stage, cells={}, touches=[])
+        for stage in stages
+    ]
+    return stages, connect(graph, stages)
+
+
+def _paired_by_assertion(
+    graph: Graph, stages: Sequence[Stage], independent: Collection[tuple[str, str]]
+) -> set[Stage]:
+    """An assertion about two launches of one size speaks of their work-items, so these must stay whole."""
+    launches = {stage.name: stage for stage in stages if stage.options is not None}
+    found: set[Stage] = set()
+    for names in independent:
+        if all(name in launches for name in names):
+            first, second = (launches[name] for name in names)
+            is_alike = len({graph[name].attrs["call"].range.items for name in names}) == 1
+            if is_alike and any(
+                one.cell is other.cell
+                and (one.writes or other.writes)
+                and not (one.access.located and other.access.located)
+                for one, other in product(first.touches, second.touches)
+            ):
+                found |= {first, second}
+    return found
+
+
+def _out_of_constant_memory(stages: Sequence[Stage]) -> set[Stage]:
+    """Those whose constant arguments the group writes; or all that have some, if they do not fit."""
+    count, nbytes = constant_memory(stages)
+    is_full = count > MOST_CONSTANT_ARGUMENTS or nbytes > MOST_CONSTANT_BYTES
+    return {
+        stage
+        for stage in stages
+        for cell in _constant_cells(stage)
+        if is_full or any(touch.writes for touch in cell.touches)
+    }
+
+
+def constant_memory(stages: Sequence[Stage]) -> tuple[int, int]:
+    """The number of buffers in it, and their bytes with those of the programs' own tables."""
+    cells = {cell for stage in stages for cell in _constant_cells(stage)}
+    tables = {table.variable for stage in stages for table in stage.analysis.routine.tables}
+    return len(cells), sum(cell.node.nbytes for cell in cells) + sum(table.type.size for table in tables)
+
+
+def _constant_cells(stage: Stage) -> Iterator[Cell]:
+    for place, cell in stage.cells.items():
+        kind = stage.analysis.routine.kernel.parameters[place].type
+        if isinstance(kind, Pointer) and kind.space == "constant":
+            yield cell
+
+
+def _stages(graph: Graph, nodes: Sequence[str], strict: bool) -> list[Stage]:
     stages: list[Stage] = []
     refusals: list[Refusal] = []
     for is_launch, members in groupby(nodes, lambda name: graph[name].op == "launch"):
@@ -132,14 +222,16 @@ def stages_of(graph: Graph, nodes: Sequence[str], strict: bool) -> tuple[list[St
                 )
     if refusals:
         raise FusionError(tuple(refusals))
-    stages = [stage for stage in stages if stage.range.items]
-    return stages, connect(graph, stages)
+    return [stage for stage in stages if stage.range.items]
 
 
-def launch_stage(node: Node, *, widen: bool) -> Stage:
+def launch_stage(node: Node, *, widen: bool, keep_constant: bool = True) -> Stage:
     call: Call = node.attrs["call"]
     analysis, launched = analyse_call(call), call.range
     pinned = analysis.pinned
+    if not keep_constant and (routine := with_global_arguments(analysis.routine)):
+        moved = analyse(routine, launched, call.arguments)
+        analysis = moved if moved.pinned <= pinned else analysis
     if widen and (wider := widened(analysis.routine, launched, call.arguments)):
         analysis, launched = analyse(*wider, call.arguments), wider[1]
     return Stage(node.name, analysis, launched, call.arguments, node.inputs, pinned, call.code.options)

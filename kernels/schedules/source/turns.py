@@ -40,7 +40,7 @@ class Turns:
         return x * self.count, y, z
 
     def around(self, x: Variable, body: Block) -> Statement:
-        """The body for each `x` that a work-item has. Knowing its bound, a compiler drops the users' guards."""
+        """The body for each `x` of a work-item. Knowing its bound, a compiler drops the users' guards."""
         turn, length = Variable("turn", INT), self.range.size[0]
         own = Builtin(UINT, "min", (cast(real_coordinate(self.range, 0), UINT), Literal(UINT, length - 1)))
         value = Binary(INT, "+", cast(own, INT), Binary(INT, "*", named(turn), Literal(INT, length)))

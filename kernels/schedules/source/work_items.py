@@ -5,9 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...frontends.opencl.calls import Range
-from ...frontends.opencl.syntax import Binary, Builtin, Cast, Conditional, Expression, Literal
+from ...frontends.opencl.syntax import (
+    Binary,
+    Block,
+    Builtin,
+    Cast,
+    Conditional,
+    Expression,
+    Function,
+    Literal,
+    Return,
+    Variable,
+)
 from ...frontends.opencl.types import INT, UINT, ULONG
-from .formulas import cast
+from .formulas import cast, integer_type
+from .unit import Unit, named
 
 _IDS = ("get_global_id", "get_local_id", "get_group_id")
 _SIZES = ("get_global_size", "get_local_size", "get_enqueued_local_size", "get_num_groups")
@@ -21,7 +33,7 @@ class WorkItem:
         self._range, self._coordinates = launched, coordinates
         self._real = () if coordinates else _IDS if same_groups else _IDS[:1]
 
-    def answer(self, call: Builtin) -> Expression:
+    def answer(self, call: Builtin, unit: Unit) -> Expression:
         launched = self._range
         if call.name == "get_work_dim":
             return Literal(UINT, launched.dimensions)
@@ -34,11 +46,13 @@ class WorkItem:
             axis = axis.operand
         if isinstance(axis, Literal) and axis.value in (0, 1, 2):
             return self._along(call.name, int(axis.value))
+        asked = Variable("axis", UINT)  # A parameter, since the argument may have effects.
         answer: Expression = Literal(ULONG, int(call.name in _SIZES))
         for number in reversed(range(launched.dimensions)):
-            test = Binary(INT, "==", call.arguments[0], Literal(UINT, number))
+            test = Binary(INT, "==", named(asked), Literal(UINT, number))
             answer = Conditional(ULONG, test, self._along(call.name, number), answer)
-        return answer
+        function = Function(call.name.removeprefix("get_"), ULONG, (asked,), Block((Return(answer),)))
+        return unit.invoke(unit.define_once(function), call.arguments)
 
     @property
     def _local(self) -> Sequence[int]:
@@ -48,7 +62,7 @@ class WorkItem:
     def _along(self, name: str, axis: int) -> Expression:
         size, offset = self._range.size[axis], self._range.offset[axis]
         if name in self._real and size > 1:
-            return Builtin(ULONG, name, (Literal(UINT, axis),))
+            return query(name, axis)
         match name:
             case "get_global_id":
                 return _with("+", self._coordinate(axis), offset)
@@ -72,13 +86,24 @@ class WorkItem:
         return real_coordinate(self._range, axis)
 
 
+def query(name: str, axis: int) -> Expression:
+    return Builtin(ULONG, name, (Cast(UINT, Literal(INT, axis), implicit=True),))
+
+
 def real_coordinate(launched: Range, axis: int) -> Expression:
-    return _with("-", Builtin(ULONG, "get_global_id", (Literal(UINT, axis),)), launched.offset[axis])
+    return _with("-", query("get_global_id", axis), launched.offset[axis])
 
 
 def _with(op: str, left: Expression, right: int) -> Expression:
     is_neutral = right == 0 if op in "+-" else right == 1 and op != "%"
-    return left if is_neutral else Binary(ULONG, op, left, Literal(ULONG, right))
+    if is_neutral:
+        return left
+    number = Literal(integer_type(right), right)
+    if (
+        op in "/%" and isinstance(left, Cast) and left.operand.type == number.type
+    ):  # No coordinate is negative.
+        return Cast(ULONG, Binary(number.type, op, left.operand, number))
+    return Binary(ULONG, op, left, Cast(ULONG, number, implicit=True))
 
 
 def _position(coordinates: Sequence[Expression], size: Sequence[int]) -> Expression:

@@ -351,7 +351,7 @@ def test_a_dependence_across_groups_names_the_buffer_and_both_lines(hosts):
             "dependence",
             "work together",
         ),
-        (lambda k: (k.bump(4, None, "t"), k.lookup(N, None, "t", "b")), "dependence", "Constant memory"),
+        (lambda k: (k.bump(4, None, "t"), k.lookup(N, None, "t", "b")), "dependence", "work-groups"),
         (lambda k: (k.by_local_id(N, None, "a", "t"), k.bump(N, None, "t")), "opaque", "to the driver"),
     ],
 )

@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import ctypes as c
 import functools
+import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 from typing import Any
 
@@ -78,6 +80,8 @@ _SIGNATURES: list[tuple[tuple[Any, ...], str]] = [
 ]
 _KEEP_GOING, _KEEP_ATTRIBUTED_TYPES = 0x200, 0x1000
 _ERROR = 3
+_STACK_BYTES = 1 << 30
+"""Only the pages that are touched take memory."""
 
 
 @functools.cache
@@ -93,7 +97,21 @@ def api() -> Any:
     functions.index = functions.createIndex(0, 0)
     # Crash recovery takes over SIGFPE, which PoCL needs to survive a kernel that divides by zero.
     functions.toggleCrashRecovery(0)
+    os.putenv("LIBCLANG_NOTHREADS", "1")  # Or it would parse in a thread of its own, with a small stack.
     return functions
+
+
+def _on_deep_stack(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Clang recurses over an expression, and macros can make one of any length."""
+    with ThreadPoolExecutor(1) as pool:
+        usual = threading.stack_size(_STACK_BYTES)
+        try:
+            result = pool.submit(function, *arguments)
+        except RuntimeError:  # No thread can be started.
+            return function(*arguments)
+        finally:
+            threading.stack_size(usual)
+        return result.result()
 
 
 def encoded(text: str) -> bytes:
@@ -136,8 +154,15 @@ class Translation:
         unsaved = (_File * len(texts))(*(_File(name, text, len(text)) for name, text in texts.items()))
         words = (c.c_char_p * len(arguments))(*map(encoded, arguments))
         flags = _KEEP_GOING | _KEEP_ATTRIBUTED_TYPES
-        self._handle = api().parseTranslationUnit(
-            api().index, encoded(main), words, len(words), unsaved, len(unsaved), flags
+        self._handle = _on_deep_stack(
+            api().parseTranslationUnit,
+            api().index,
+            encoded(main),
+            words,
+            len(words),
+            unsaved,
+            len(unsaved),
+            flags,
         )
         if not self._handle:
             raise ValueError("libclang could not read the program with its build options")

@@ -136,3 +136,18 @@ def test_threads_can_parse_at_once():
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda n: stored(f"{HEAD} {{ a[0] = {n % 6}; }}"), range(24)))
     assert found == [[n % 6] for n in range(24)]
+
+
+def test_two_headers_of_one_name_are_refused_for_an_unknown_driver(tmp_path, monkeypatch):
+    (tmp_path / "more").mkdir()
+    (tmp_path / "more" / "k.h").write_text("#define K 3\n")
+    (tmp_path / "k.h").write_text("#define K 5\n")
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(UnanalysableError, match="where the driver looks first"):
+        parse(describe_program(f'#include "k.h"\n{HEAD} {{ a[0] = K; }}', "-I more"), "k")
+
+
+def test_macros_cannot_overflow_the_parsers_stack():
+    macros = "#define M0 !\n" + "".join(f"#define M{n + 1} M{n} M{n}\n" for n in range(13))
+    with pytest.raises(UnanalysableError, match="nested"):
+        parse(describe_program(f"{macros}{HEAD} {{ a[0] = M13 1; }}"), "k")
