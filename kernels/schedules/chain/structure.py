@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from ...graph.kinds import REDUCTIONS
+from ...graph.kinds import REDUCTIONS, SCANS
 from ...graph.node import Node
 from ..builder import MAX_VALUES, Builder, closure
 from ..cost import operations
@@ -15,7 +15,7 @@ from ..index import Index, Loaded, Var
 from ..ir import Buffer, Value
 from ..roots import Check, Root
 from ..sections import Subgraph, UnschedulableError
-from .holding import OtherRowError, RowLowering, is_whole
+from .holding import OtherRowError, RowLowering
 from .phases import Emit, Fill, Held, Outer, Phase, Product, Rows, Scatter, Total
 
 COMBINATIONS = {
@@ -64,6 +64,8 @@ class Structure:
         local, totals = operands & self.local, operands & self.totals
         if node.op == "scatter_add":
             self._scatter(node)
+        elif node.op in SCANS:
+            raise _unfit(node, "is a scan, which cannot share a kernel with a chain of contractions")
         elif totals and (local or node.op == "matmul"):
             total = min(totals, key=self.graph.position.__getitem__)
             reason = f"{node.name} needs {total}, which is complete only when all rows have been through."
@@ -74,8 +76,6 @@ class Structure:
             self._first_of(node, self._contractions(node))
         elif node.op in REDUCTIONS and local:
             self._first_of(node, [*self._fills(node), partial(self._total, node)])
-        elif is_whole(node) and node.op not in REDUCTIONS:
-            raise _unfit(node, "is a scan, which cannot share a kernel with a chain of contractions")
         elif local:
             self.local.add(node.name)
             self._hold_if_dear(node)
