@@ -9,7 +9,6 @@ from kernel_legality import has_race, judge, true_assertions
 from kernel_statements import Access, GlobalBarrier, Let, Step, View, trace
 from random_kernel_runs import outcomes
 
-SEEDS = range(*map(int, os.environ.get("FUSION_EXPLORER_SEEDS", "0:24").split(":")))
 OCLGRIND = ["oclgrind", "--data-races", "--uniform-writes"]
 
 # Each seed has its own time limit.
@@ -85,22 +84,27 @@ def test_the_oracle_sees_races_and_false_assertions():
     assert true_assertions(*traced(scatter, launch("load b i"), launch("load b 15 - i"))) == [(0, 2)]
 
 
-def test_random_sequences_are_refused_or_right_and_most_legal_ones_fuse():
-    results = list(outcomes(SEEDS))
-    print(Counter((result["rule"], result["verdict"]) for result in results))
+def seeds(default):
+    return range(*map(int, os.environ.get("FUSION_EXPLORER_SEEDS", default).split(":")))
+
+
+def test_random_sequences_are_refused_or_equal_to_the_unfused_run():
+    results = list(outcomes(seeds("0:12")))
     assert {result["seed"]: result["faults"] for result in results if result["faults"]} == {}
+    assert any(result["verdict"] == "fused" for result in results)
+
+
+@needs_oclgrind
+def test_most_legal_sequences_fuse_and_all_are_clean_under_oclgrind():
+    """Oclgrind builds so much faster than PoCL that it can run enough sequences for a rate."""
+    results = list(outcomes(seeds("0:80"), OCLGRIND))
+    print(Counter((result["rule"], result["verdict"]) for result in results))
+    reports = {result["seed"]: [*result["faults"], *filter(None, [result["printed"]])] for result in results}
+    assert {seed: report for seed, report in reports.items() if report} == {}
     legal = [result for result in results if result["rule"]]
     missed = {result["seed"]: result["refusals"] for result in legal if result["verdict"] != "fused"}
     assert 0 < len(legal) < len(results)
     assert len(missed) <= 0.1 * len(legal), missed
-
-
-@needs_oclgrind
-def test_fused_sequences_are_clean_under_oclgrind():
-    results = list(outcomes(SEEDS, OCLGRIND))
-    reports = {result["seed"]: [*result["faults"], *filter(None, [result["printed"]])] for result in results}
-    assert {seed: report for seed, report in reports.items() if report} == {}
-    assert any(result["verdict"] == "fused" for result in results)
 
 
 @needs_oclgrind
