@@ -19,7 +19,7 @@ from .threads import open_blocks, thread
 _HANDLES = tuple(
     getattr(_cl, name) for name in ("MemoryObjectHolder", "CommandQueue", "SVMPointer") if hasattr(_cl, name)
 )
-_NUMBERS = frozenset(np.dtype(code).type for code in "?bBhHiIlLqQefd")
+NUMBERS = frozenset(np.dtype(code).type for code in "?bBhHiIlLqQefd")
 _BUFFERS = frozenset({cl.Buffer, _cl.PooledBuffer})
 _SET_BYTES = vars(cl.Kernel)["_set_arg_buf"]
 
@@ -71,6 +71,8 @@ def _several(keep: Callable[[Any], Any]) -> Wrap:
             except BaseException:
                 _forget(arguments)
                 raise
+            if thread.formats is not None:
+                thread.formats.append(None)
             for place in parts:
                 arguments[place] = keep(next(parts))
 
@@ -91,6 +93,8 @@ def _packing(hook: Hook) -> Callable[..., Any]:
         except BaseException:
             _forget(arguments)
             raise
+        if thread.formats is not None:
+            thread.formats.append(entries)
         for place in parts:
             code, value = next(parts), next(parts)
             try:
@@ -115,7 +119,7 @@ def _any_kind(hook: Hook) -> Callable[..., Any]:
         try:
             for place in parts:
                 value = next(parts)
-                if type(value) in _NUMBERS:
+                if type(value) in NUMBERS:
                     _SET_BYTES(kernel, place, value)
                     arguments[place] = bytes(value.data)
                 else:

@@ -92,7 +92,7 @@ class Assembly:
             self._nodes[node.name] = replace(node, attrs={**node.attrs, "observed": True})
 
     def add(self, command: Command, name: str, segment: int) -> None:
-        file, line, geometry = command.file, command.line, command.geometry
+        (file, line), geometry = command.line, command.geometry
         origin = Origin(file, line, linecache.getline(file, line).strip())
         arguments = command.arguments.copy()
         for place, memory in command.placed:

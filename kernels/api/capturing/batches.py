@@ -9,14 +9,12 @@ from weakref import ref
 import pyopencl as cl
 
 from ...frontends.opencl.calls import LocalArgument, Range, SamplerArgument
-from .commands import Command
+from .commands import Command, Place
 from .events import HeldEvent
 from .sources import Built
 from .steps import Step
 from .storages import Storages
 
-Place = tuple[str, int, str]
-"""Where the host code stands: a file, a line, and the prefix of its scopes."""
 Held = tuple[Step, list[Any], Built | None, Place, ref[HeldEvent]]
 """With its arguments."""
 
@@ -28,8 +26,8 @@ class Batch:
 
     def __init__(self, queue: Any) -> None:
         self.queue = queue
-        self.room = queue.device.global_mem_size // 2
-        """How many more bytes can be held without a closer look; none once memory may be shared."""
+        self.room: float = queue.device.global_mem_size // 2
+        """How many more bytes can be held without a closer look."""
         self.held: list[Held] = []
         self._storages: Storages | None = None
         self._counted = 0
@@ -47,7 +45,7 @@ class Batch:
         commands = []
         for step, arguments, built, place, _ in self.held:
             commands.append(command := Command(step.kind, step.geometry, arguments, built))
-            command.file, command.line, command.prefix = place
+            command.place = place
         return commands
 
     def is_tangled(self, memories: Sequence[Any]) -> bool:

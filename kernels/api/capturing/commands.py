@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from operator import index
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,16 @@ import pyopencl as cl
 from ...frontends.opencl.calls import LocalArgument, Range, SamplerArgument, Triple
 from ...frontends.tracing import scope_prefix
 from .sources import STATE, UNKNOWN, Built, Source, arguments_of, built_of
-from .storages import MEMORY, root_of
+from .storages import MEMORY, form_of, root_of
 from .threads import quietly
+
+Place = tuple[CodeType, int, str]
+"""Where the host code stands: its code, the instruction, and the prefix of its scopes. Finding the line takes
+as long as a launch, so that is left for later."""
+
+
+def place_of(frame: FrameType) -> Place:
+    return frame.f_code, frame.f_lasti, scope_prefix()
 
 
 @dataclass(frozen=True)
@@ -38,11 +46,9 @@ class Box:
 class Command:
     """A launch, a copy (source, target), a fill (target, pattern), or an upload (host's bytes, target)."""
 
-    __slots__ = ("arguments", "built", "file", "geometry", "kind", "line", "prefix")
+    __slots__ = ("arguments", "built", "geometry", "kind", "place")
 
-    file: str
-    line: int
-    prefix: str
+    place: Place
 
     def __init__(
         self, kind: Source | str, geometry: Range | Box, arguments: list[Any], built: Built | None = None
@@ -51,13 +57,16 @@ class Command:
         self.arguments = arguments
         """Memory objects, bytes, `LocalArgument`, `SamplerArgument` and None."""
 
-    def place(self, frame: FrameType) -> None:
-        """Note where the host code stands."""
-        self.file, self.line, self.prefix = frame.f_code.co_filename, frame.f_lineno, scope_prefix()
+    @property
+    def line(self) -> tuple[str, int]:
+        """With its file."""
+        code, at, _ = self.place
+        lines = (line for start, end, line in code.co_lines() if start <= at < end and line)
+        return code.co_filename, next(lines, code.co_firstlineno)
 
     @property
     def stem(self) -> str:
-        return self.prefix + (self.kind if isinstance(self.kind, str) else self.kind.name)
+        return self.place[2] + (self.kind if isinstance(self.kind, str) else self.kind.name)
 
     @property
     def memories(self) -> list[Any]:
@@ -117,7 +126,15 @@ def launch(queue: Any, kernel: Any, sizes: tuple[Any, Any, Any, bool]) -> Comman
             return _unknown(source, place, f"is a {kind}, which only the driver can look into")
     if local_bytes > built.spare_local_bytes:
         return Unmodelled(f"{source.name} needs more local memory than the device has.")
-    return Command(source, geometry, arguments, built)
+    command = Command(source, geometry, arguments, built)
+    return foreign(command.memories, queue) or command
+
+
+def foreign(memories: list[Any], queue: Any) -> Unmodelled | None:
+    context = queue.context.int_ptr
+    if all(form_of(each).context == context for each in memories):
+        return None
+    return Unmodelled("A buffer belongs to another context than the queue.")
 
 
 def address_of(queue: Any) -> str:

@@ -39,7 +39,8 @@ class HeldEvent(_OwnEvent):
     def resolve(self, real: Any) -> None:
         """Stand for this event from now on."""
         cl.UserEvent.__init__(self, real.context)
-        if (word := _handle_in(self)) is None:  # Then it can only be a user event that is complete.
+        word = _handle_in(self)
+        if word is None:  # Then it can only be a user event that is complete.
             real.wait()
         cl.UserEvent.set_status(self, cl.command_execution_status.COMPLETE)
         self.__dict__.update(_real=real, _word=word, _own_handle=_HANDLE(self))
@@ -69,10 +70,20 @@ class FusedEvent(_OwnEvent):
 
 
 def _handle_in(event: HeldEvent) -> ctypes.c_void_p | None:
-    """The one word of an event object that holds its handle."""
+    """The word that holds an event's handle. Nobody else can use the event yet.
+
+    It must be the only one with that value inside the object's own memory, and PyOpenCL must be seen to
+    follow it. No other layout is assumed.
+    """
     if sys.implementation.name != "cpython":
         return None
     places = range(id(event), id(event) + cl.UserEvent.__basicsize__ - _WORD + 1, _WORD)
     handle = _HANDLE(event)
     found = [word for word in map(ctypes.c_void_p.from_address, places) if word.value == handle]
-    return found[0] if len(found) == 1 else None
+    if len(found) != 1:
+        return None
+    try:
+        found[0].value = 0
+        return found[0] if not _HANDLE(event) else None
+    finally:
+        found[0].value = handle

@@ -57,16 +57,31 @@ def variables(frame: FrameType) -> dict[str, Any]:
     own = frame.f_locals
     found = dict(own)
     if _COPIES_LOCALS and frame.f_code.co_flags & inspect.CO_OPTIMIZED and sys.getrefcount(own) <= 3:
-        own.clear()  # The frame keeps this copy, and nobody else has it.
+        code = frame.f_code  # The frame keeps this copy, and nobody else has it.
+        for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
+            own.pop(name, None)
     return found
 
 
 def assign(frame: FrameType, values: Mapping[str, Any]) -> None:
-    """Set local variables, as a debugger does."""
-    frame.f_locals.update(values)
-    if _COPIES_LOCALS:
+    """Set local variables, and only these.
+
+    From Python 3.13 on, `f_locals` writes through. Before, it is a copy that debuggers have written back.
+    All of that would undo what other threads have done to shared variables since it was made.
+    """
+    own = frame.f_locals
+    if not _COPIES_LOCALS or not values:
+        own.update(values)
+        return
+    is_function = frame.f_code.co_flags & inspect.CO_OPTIMIZED
+    others = {name: own.pop(name) for name in list(own) if name not in values} if is_function else {}
+    try:
+        own.update(values)
         ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(0))
-        variables(frame)
+    finally:
+        own.update(others)
+    del own
+    variables(frame)
 
 
 def described(memory: Any, block: FrameType | None) -> tuple[str | None, Array | None]:

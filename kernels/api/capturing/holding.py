@@ -13,8 +13,8 @@ import pyopencl as cl
 
 from ...errors import PlanError, Refusal
 from .assembly import launch_names
-from .batches import Batch, Place
-from .commands import Command, Unmodelled
+from .batches import Batch, Held
+from .commands import Command, Place, Unmodelled
 from .compiling import Compiled, compiled_for
 from .events import HeldEvent
 from .saved import Follower, SavedPlan
@@ -80,17 +80,23 @@ class Holder:
         held = step, arguments, built, place, ref(event)
         with self._lock:
             batch = self._batch
+            if batch is not None and queue is batch.queue and not wait_for and not self._follower:
+                batch.room = room = batch.room - step.nbytes
+                if room >= 0 and len(batch.held) < MAX_HELD and batch is self._batch:
+                    batch.held.append(held)
+                    return event
             if batch is not None and queue is not batch.queue and queue != batch.queue:
                 self.flush("a change of queue")
             if wait_for and (obstacle := self._await(queue, wait_for)):
                 return obstacle
             if self._is_gated:
+                self.flush("a command that ran as it is")
                 return _GATED
             if self._follower:
                 self._follower.hold(step, arguments, self._block)
             while True:
                 batch = self._batch or Batch(queue)
-                batch.room = -1 if step.shares else batch.room - step.nbytes
+                batch.room -= step.nbytes
                 if batch.room < 0 and batch.is_tangled([arguments[at] for at in step.memories]):
                     if not batch.held:
                         reason = f"Two arguments of {step.name} are different objects over the same memory."
@@ -106,6 +112,11 @@ class Holder:
                 elif batch is self._batch:  # A finaliser, too, may have flushed it.
                     batch.held.append(held)
                     return event
+
+    def last_held(self, event: HeldEvent) -> Held | None:
+        """The command that was held last, if this is its event."""
+        batch = self._batch
+        return batch.held[-1] if batch and batch.held[-1][-1]() is event else None
 
     def _await(self, queue: Any, events: Any) -> Unmodelled | None:
         """Make the queue wait for the events that its own order does not cover."""

@@ -13,12 +13,12 @@ import pyopencl as cl
 import pyopencl._cl as _cl
 
 from ...errors import Error
-from ...frontends.tracing import scope_prefix
 from . import arguments, commands
-from .commands import Box, Command, Unmodelled, rectangle, side
+from .commands import Box, Command, Unmodelled, place_of, rectangle, side
 from .frames import caller
 from .patches import Hook, Patches, Target, Wrap
 from .routing import OURS, pass_on, settle, submit, tell
+from .shortcuts import calling, transferring
 from .sources import forget_arguments
 from .steps import known_launch, remember
 from .storages import MEMORY, ROOT
@@ -53,13 +53,12 @@ def _launching(hook: Hook) -> Callable[..., Any]:
         if wait_for is not None and type(wait_for := _listed(wait_for)) is not list:
             return hook.native(queue, kernel, size, local, offset, wait_for)  # PyOpenCL is to complain.
         frame = caller(sys._getframe(1))
-        if holders and frame and not thread.recorders and len(busy_holders) <= (holders[-1] in busy_holders):
-            if known := known_launch(queue, kernel, size, local, offset, g_times_l):
-                step, given, built = known
-                place = frame.f_code.co_filename, frame.f_lineno, scope_prefix()
-                held = holders[-1].hold(queue, step, given, built, place, wait_for)
-                if type(held) is not Unmodelled:
-                    return held
+        is_alone = holders and not thread.recorders and len(busy_holders) <= (holders[-1] in busy_holders)
+        if is_alone and frame and (known := known_launch(queue, kernel, size, local, offset, g_times_l)):
+            step, given, built = known
+            place = place_of(frame)
+            if type(held := holders[-1].hold(queue, step, given, built, place, wait_for)) is not Unmodelled:
+                return held
         run = partial(
             hook.native, queue, kernel, size, local, offset, wait_for, g_times_l, allow_empty_ndrange
         )
@@ -120,8 +119,8 @@ def _work(describe: Callable[[Given], Command | Unmodelled | None]) -> Handler:
     def handle(given: Given, run: Callable[[], Any]) -> Any:
         try:
             work = describe(given)
-            if isinstance(work, Command) and any(m.context != given["queue"].context for m in work.memories):
-                work = Unmodelled("A buffer belongs to another context than the queue.")
+            if isinstance(work, Command):
+                work = commands.foreign(work.memories, given["queue"]) or work
         except _MALFORMED as error:
             work = Unmodelled(f"A command could not be examined: {error}.")
         return submit(given.get("queue"), work, given["wait_for"], run, caller(sys._getframe(1)))
@@ -197,7 +196,7 @@ def _written(recorder: Any, given: Given, event: Any) -> None:
         assert isinstance(upload.geometry, Box)
         if 0 in upload.geometry.region:
             return
-        upload.place(caller(sys._getframe(1)) or sys._getframe(1))
+        upload.place = place_of(caller(sys._getframe(1)) or sys._getframe(1))
     recorder.wrote(given["queue"], memory, upload, event)
 
 
@@ -241,11 +240,15 @@ _reading, _writing = _transfer("a host read", _read), _transfer("a host write", 
 _mapping, _marker = _transfer("a map", _mapped), _other("a marker or barrier")
 _FUNCTIONS: dict[str, Wrap] = {
     "enqueue_nd_range_kernel": _launching,
-    "_enqueue_copy_buffer": _named("queue src dst byte_count src_offset dst_offset wait_for", _work(_copy)),
+    "_enqueue_copy_buffer": transferring(
+        _named("queue src dst byte_count src_offset dst_offset wait_for", _work(_copy)), False
+    ),
     "_enqueue_copy_buffer_rect": _named(
         "queue src dst src_origin dst_origin region src_pitches dst_pitches wait_for", _work(_copy_box)
     ),
-    "_enqueue_fill_buffer": _named("queue mem pattern offset size wait_for", _work(_fill)),
+    "_enqueue_fill_buffer": transferring(
+        _named("queue mem pattern offset size wait_for", _work(_fill)), True
+    ),
     "_enqueue_read_buffer": _named("queue mem hostbuf src_offset wait_for is_blocking", _reading),
     "_enqueue_read_buffer_rect": _named(_RECT, _reading),
     "_enqueue_read_image": _named(_IMAGE, _reading),
@@ -294,6 +297,7 @@ _TARGETS: list[Target] = [
     *((cl, name, _FUNCTIONS[name]) for name in _PUBLIC),
     *((getattr(_cl, kind), name, wrap) for (kind, name), wrap in _METHODS.items() if hasattr(_cl, kind)),
     *arguments.TARGETS,
+    (cl.Kernel, "__call__", calling),
 ]
 _patches = Patches(_TARGETS, [*_PUBLIC, "set_arg", "finish"])
 

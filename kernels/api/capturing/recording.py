@@ -183,5 +183,5 @@ def _replacement(recorder: Recorder, contents: Contents, user: Command) -> Comma
     if storage.image is not None:
         return contents
     upload = Command("upload", Box.flat(storage.nbytes, 0, 0), [contents.snapshot, storage.handle])
-    upload.file, upload.line, upload.prefix = user.file, user.line, user.prefix
+    upload.place = user.place
     return upload

@@ -9,7 +9,7 @@ from typing import Any
 import pyopencl as cl
 
 from ...errors import Error
-from .commands import Command, Unmodelled
+from .commands import Command, Unmodelled, place_of
 from .events import HeldEvent
 from .recorder import FullError, Recorder
 from .steps import step_of
@@ -37,11 +37,10 @@ def submit(
     if frame is None:
         work = OURS
     elif isinstance(work, Command):
-        work.place(frame)
+        work.place = place = place_of(frame)
         if (holders := thread.holders) and not thread.recorders:
             if len(busy_holders) > (holders[-1] in busy_holders):
                 _release_others(queue, work.memories, wait_for)
-            place = work.file, work.line, work.prefix
             held = holders[-1].hold(queue, step_of(work), work.arguments, work.built, place, wait_for)
             if type(held) is not Unmodelled:
                 return held

@@ -129,28 +129,32 @@ class KernelState:
         """Values are bytes. None between blocks, when they change unseen."""
         self.builds: dict[str, Built] = {}
         """By the address of a queue's context and device."""
-        self.weak = ref(self, _in_use.discard)
+        self.weak = ref(self, in_use.discard)
+        hash(self.weak)  # It cannot be worked out once the state has gone.
 
 
-_in_use: set[ref[KernelState]] = set()
+_states: WeakValueDictionary[int, KernelState] = WeakValueDictionary()
+"""By the handle, since `from_int_ptr` makes another object with the same arguments."""
+in_use: set[ref[KernelState]] = set()
+"""Those that have `arguments`."""
 
 
 def arguments_of(kernel: Any) -> list[Any]:
     try:
         state = kernel._fusion_kernels_state
     except AttributeError:
-        state = kernel.__dict__[STATE] = KernelState(kernel.num_args)
+        state = kernel.__dict__[STATE] = _states.setdefault(kernel.int_ptr, KernelState(kernel.num_args))
     arguments: list[Any] | None = state.arguments
     if arguments is None:
         arguments = state.arguments = [UNKNOWN] * state.count
-        _in_use.add(state.weak)
+        in_use.add(state.weak)
     return arguments
 
 
 def forget_arguments() -> None:
     try:
-        while _in_use:
-            if state := _in_use.pop()():
+        while in_use:
+            if state := in_use.pop()():
                 state.arguments = None
     except KeyError:  # The last kernel has just gone.
         pass

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -22,7 +23,7 @@ Known = tuple["Step", list[Any], Built]
 class Step:
     """There is one object for each, so it compares by identity."""
 
-    __slots__ = ("__weakref__", "geometry", "kind", "memories", "name", "nbytes", "shares", "width")
+    __slots__ = ("__weakref__", "geometry", "kind", "memories", "name", "nbytes", "width")
 
     def __init__(self, command: Command) -> None:
         self.kind: Source | str = command.kind
@@ -31,8 +32,8 @@ class Step:
         self.width = len(command.arguments)
         self.memories = [place for place, _ in command.placed]
         forms = [form_of(memory) for memory in command.memories]
-        self.nbytes = sum(form.whole_bytes for form in forms)
-        self.shares = any(form.shares for form in forms)
+        self.nbytes = sum(math.inf if form.shares else form.whole_bytes for form in forms)
+        """What it takes of a batch's room: all, if other objects may have the same memory."""
 
 
 _steps: WeakValueDictionary[tuple[Any, ...], Step] = WeakValueDictionary()

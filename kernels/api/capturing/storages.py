@@ -146,6 +146,7 @@ class Form(NamedTuple):
     image: ImageFormat | None
     is_pooled: bool
     shares: bool
+    context: int
 
 
 def form_of(memory: Any) -> Form:
@@ -155,8 +156,10 @@ def form_of(memory: Any) -> Form:
         root, offset = (memory, 0) if _ask(memory, _PARENT) is None else root_of(memory)
         whole = Storage(root, memory)
         nbytes = whole.nbytes if root is memory else memory.size
-        known[ROOT] = root.int_ptr
-        form = known[FORM] = Form(offset, nbytes, whole.nbytes, whole.image, whole.is_pooled, whole.shares)
+        known[ROOT], context = root.int_ptr, memory.context.int_ptr
+        form = known[FORM] = Form(
+            offset, nbytes, whole.nbytes, whole.image, whole.is_pooled, whole.shares, context
+        )
     return form
 
 

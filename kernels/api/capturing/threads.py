@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .holding import Holder
@@ -18,6 +18,8 @@ class _Thread(threading.local):
     """The last is that of the innermost block."""
     quiet = False
     """Set while what is enqueued is our own doing."""
+    formats: list[Any] | None = None
+    """While a shortcut is being learned, how PyOpenCL makes the bytes of values."""
 
 
 thread = _Thread()
