@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 from ..graph.graph import Graph
@@ -139,12 +140,16 @@ def _core(subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check]) -> C
 def _one_product(subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check]) -> Core:
     """A chain can hold what needs whole rows. If it only lacks room for them, its refusal says more."""
     try:
-        return Tile(subgraph, stored, owed)
+        tile = Tile(subgraph, stored, owed)
     except UnschedulableError as refusal:
         try:
             return Chain(subgraph, stored, owed)
         except UnschedulableError as other:
             raise (refusal if other.rule == "chain" else other) from None
+    if tile.is_narrow_layer:
+        with suppress(UnschedulableError):
+            return Chain(subgraph, stored, owed)
+    return tile
 
 
 def stored_nodes(graph: Graph, nodes: Iterable[str]) -> tuple[str, ...]:

@@ -20,6 +20,12 @@ from ..roots import Check, Effect, Root
 from ..sections import Probe, Subgraph, UnschedulableError
 
 LEFT, RIGHT = 0, 1
+_TEST_SIZE, _WIDEST = 24, 16
+
+
+def code_size(values: Sequence[Value]) -> int:
+    """A measure of the time to build. A choice of source is made lane by lane, which costs a driver much."""
+    return sum(_TEST_SIZE if value.op == "test" else 1 for value in values)
 
 
 class Contraction:
@@ -95,10 +101,14 @@ class Contraction:
 
     def operand_width(self, side: int, along_k: bool, wanted: int) -> int:
         axis = self.axes[3 if along_k else 1 + side]
-        return 1 if too_scattered(self.prologues[side], axis, wanted) else wanted
+        return self._width(self.prologues[side], axis, wanted)
 
     def epilogue_width(self, wanted: int) -> int:
-        return 1 if too_scattered(self.epilogue, self.axes[2], wanted) else wanted
+        return self._width(self.epilogue, self.axes[2], wanted)
+
+    def _width(self, values: Sequence[Value], along: Var, wanted: int) -> int:
+        """It is judged by the widest vector, since code for narrow ones is repeated."""
+        return 1 if too_scattered(values, along, _WIDEST) else wanted
 
     @property
     def _batch_point(self) -> Point:

@@ -25,7 +25,7 @@ from ..ir import (
 )
 from ..machine import WARP, ceil_div, floor_power
 from ..scope import Scope, below, guarded
-from .contraction import LEFT, RIGHT, Contraction
+from .contraction import LEFT, RIGHT, Contraction, code_size
 from .staging import Stage
 from .tiling import Tasks, Tiling, splits_for_accuracy, tile_count
 
@@ -95,7 +95,9 @@ class GpuTile(ABC):
         body = tasks.finish(
             builder, row.index, column.index + lane, builder.make("load", (), kept.dtype, address, kept)
         )
-        unroll = len(body) * lines * vectors * (piece.high + 1) <= _MOST_UNROLLED
+        unroll = (1 if tasks.parts else code_size(product.epilogue)) * lines * vectors * (
+            piece.high + 1
+        ) <= _MOST_UNROLLED
         tests = [below(down, product.m), below(across, product.n)]
         body = guarded(tests, (Bind(row, down), Bind(column, across), *body))
         for variable in (piece, vector, line):
@@ -124,9 +126,11 @@ class PlainTile(GpuTile):
 
     @classmethod
     def of(cls, product: Contraction, tiling: Tiling) -> PlainTile:
-        area = tiling.rows * tiling.columns
-        items = max(area // 64, min(area // 16, 128), 64)
-        return cls(product, tiling, min(items, floor_power(product.machine.device.max_work_group_size)))
+        """A compute unit with only one tile needs more work-items, so that not all wait at once."""
+        area, device = tiling.rows * tiling.columns, product.machine.device
+        is_alone = tile_count(product, tiling.rows, tiling.columns) * tiling.splits <= device.compute_units
+        items = max(area // 64, min(area // 16, 256 if is_alone else 128), 64)
+        return cls(product, tiling, min(items, floor_power(device.max_work_group_size)))
 
     def place(self, line: Index, vector: Index) -> tuple[Index, Index]:
         run = min(self._rows, self._width)
@@ -166,7 +170,8 @@ def gpu_tiling(product: Contraction, largest: int, smallest: int, depth: int) ->
             rows, columns = (rows // 2, columns) if rows > columns else (rows, columns // 2)
         else:
             break
-    deep = max(depth, 32 if rows * columns <= 32 * 32 else 16 if rows * columns <= 64 * 64 else 0)
+    area_bytes = rows * columns * product.dtype.itemsize
+    deep = 32 if area_bytes <= 4 << 10 else 16 if area_bytes <= 32 << 10 else 8
     return Tiling(rows, columns, max(min(deep, floor_power(2 * product.k - 1)), depth), splits)
 
 

@@ -20,6 +20,7 @@ from .tensor import TensorTile, suits_tensor_cores
 from .tiling import tile_count
 
 _FEW_ELEMENTS = 16
+_MANY_ROWS, _NARROW = 1 << 17, 128
 
 
 class Tile:
@@ -60,6 +61,16 @@ class Tile:
         """The product, if its operands are rounded to tf32."""
         code = self._code
         return (code.product.node.name,) if isinstance(code, TensorTile) and code.kind == "tf32" else ()
+
+    @property
+    def is_narrow_layer(self) -> bool:
+        """Many short rows of float16 on tensor cores, which a chain takes straight into registers."""
+        if not isinstance(self._code, TensorTile) or self._code.kind != "f16":
+            return False
+        product = self._code.product
+        return (
+            len(product.node.shape) == 2 and product.m >= _MANY_ROWS and max(product.k, product.n) <= _NARROW
+        )
 
     @cached_property
     def operations(self) -> int:

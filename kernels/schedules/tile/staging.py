@@ -9,7 +9,7 @@ from ..chain.pointwise import stored
 from ..index import ZERO, Index, Var, constant
 from ..ir import Block, Buffer, Loop, Store
 from ..scope import Scope, below
-from .contraction import LEFT
+from .contraction import LEFT, code_size
 from .tiling import Tasks
 
 _MOST_AHEAD = 16
@@ -64,7 +64,7 @@ class Stage:
 
     @property
     def _is_light(self) -> bool:
-        return len(self.tasks.product.prologues[self.side]) * self._turns <= _MOST_REPEATED
+        return code_size(self.tasks.product.prologues[self.side]) * self._turns <= _MOST_REPEATED
 
     def _store(self, builder: Builder, step: Index, turn: Index) -> Store:
         tasks, product, width, lane = self.tasks, self.tasks.product, self._width, builder.lane.index

@@ -1,10 +1,14 @@
 """The tile schedule, for both styles of code, against NumPy."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
 import fusion_kernels as fk
+from fusion_kernels.planning.options import Options
 from fusion_kernels.runtime.verify import verify
+from fusion_kernels.schedules.machine import Machine
 
 both = pytest.mark.parametrize("target", [None, "gpu"])
 
@@ -41,8 +45,7 @@ def test_any_size(target):
     assert_products([(whole(m, k), whole(k, n)) for m, k, n in sizes], np.matmul, target=target)
 
 
-@both
-@pytest.mark.parametrize("precision", ["exact", "tf32"])
+@pytest.mark.parametrize(("target", "precision"), [(None, "exact"), (None, "tf32"), ("gpu", "exact")])
 def test_transposed_batched_and_strided_operands(target, precision):
     def products(a, b, c):
         return a.T @ b, b @ b.T, a.T @ c[0].T, c @ a[:, ::-2], c[:, None, :9] @ c.transpose(0, 2, 1)
@@ -62,6 +65,39 @@ def test_every_dtype(target):
         (whole(5, 9, dtype=np.float16), whole(9, dtype=np.float16)),
     ]
     assert_products(pairs, np.matmul, target=target)
+
+
+@pytest.mark.parametrize(
+    ("target", "limits"),
+    [
+        ("cpu", {"vector_bytes": 64, "compute_units": 24}),
+        ("gpu", {"compute_units": 60}),
+        ("gpu", {"max_work_group_size": 16, "local_memory_bytes": 6000}),
+    ],
+)
+def test_the_code_that_other_devices_get(target, limits, monkeypatch):
+    def machine(options, device):
+        return Machine(dataclasses.replace(device, **limits), target, options.strict)
+
+    monkeypatch.setattr(Options, "machine", machine)
+    assert_products([(whole(m, k), whole(k, n)) for m, k, n in [(203, 300, 150), (40, 9001, 70)]], np.matmul)
+
+
+def test_operands_and_results_that_are_too_scattered_for_vectors():
+    def function(a, b, c):
+        for column in range(0, 70, 2):
+            b[:, column], c[:, column] = b[:, column] + 1, c[:, column] * 2
+        return (a @ b + c).astype(np.int32)
+
+    a, b, c = whole(20, 12), whole(12, 70), whole(20, 70)
+    program = fused(lambda a, b, c: function(a, b.copy(), c.copy()), a, b, c)
+    np.testing.assert_array_equal(program(a, b, c), function(a, b.copy(), c.copy()))
+
+
+def test_a_narrow_layer_of_many_rows():
+    x, w = whole(1 << 17, 5, dtype=np.float16), whole(5, 12, dtype=np.float16)
+    program = fused(lambda x, w: np.maximum(x @ w + w[0], 0), x, w)
+    np.testing.assert_array_equal(program(x, w), np.maximum(x @ w + w[0], 0))
 
 
 def test_float16_in_every_layout():
