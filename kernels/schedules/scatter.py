@@ -13,10 +13,10 @@ from ..graph.kinds import REDUCTIONS, SCANS, SOURCES, VIEWS
 from ..graph.node import Node, Shape
 from . import cost
 from .adding import Adding, Table
-from .chain.finishing import carried
 from .core import rewritten
 from .ir import Buffer, Kernel, Nest
 from .map import schedule_map
+from .products import carried
 from .roots import Check, Root
 from .sections import MapSection, Subgraph, UnschedulableError
 

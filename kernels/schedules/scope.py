@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from .builder import closure
 from .index import Index, Var
-from .ir import Block, Branch, If, Let, Statement, Value
+from .ir import Block, Branch, If, Let, Statement, Store, Value
 
 Arms: TypeAlias = tuple[tuple[Value, int], ...]
 """The arms of `choose` values that enclose a statement, outermost first."""
@@ -74,3 +74,7 @@ def guarded(tests: Sequence[Index], body: Sequence[Statement]) -> Block:
 def below(index: Index, limit: int) -> Index:
     """A test for `index < limit`."""
     return index * -1 + (limit - 1)
+
+
+def stored(scope: Scope, stores: Sequence[Store]) -> Block:
+    return tuple(each for store in stores for each in (*scope.compute([store.value]), store))

@@ -5,22 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-import numpy as np
-
 from ...graph.kinds import SOURCES, VIEWS
-from ...graph.node import DType, Node, Shape
+from ...graph.node import Node, Shape
 from ..core import rewritten
 from ..ir import Buffer
+from ..products import carried
 from ..sections import Subgraph
 from .phases import Outer, Phase, Scatter, Total
 from .structure import Structure
-
-
-def carried(dtype: DType) -> DType:
-    """The dtype that values are summed in, and held in."""
-    if dtype.kind == "f":
-        return np.promote_types(dtype, np.float32)
-    return dtype if dtype.itemsize >= 4 else np.dtype(np.int32)
 
 
 def partials(structure: Structure, groups: int, tables: int) -> dict[Phase, Buffer]:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 
 from ...graph.graph import Graph
-from ...graph.kinds import REDUCTIONS
 from ...graph.node import Node
 from ..builder import Builder
 from ..index import Index, Var, flatten
 from ..ir import Value
 from ..lowering import Lowering, Point, Steps
+from ..products import is_whole
 from .phases import Emit, Fill, Held, Rows, Scatter, Total
 
 Fetch = Callable[[Held, Index], Value]
@@ -22,11 +22,6 @@ class OtherRowError(Exception):
 
     def __init__(self, name: str) -> None:
         self.name = name
-
-
-def is_whole(node: Node) -> bool:
-    """Whether a node needs more of its operands than a few elements."""
-    return node.op in REDUCTIONS or node.op in ("matmul", "cumsum", "cumprod", "scatter_add")
 
 
 class RowLowering(Lowering):

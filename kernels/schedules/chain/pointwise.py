@@ -27,7 +27,7 @@ from ..machine import ceil_div, floor_power
 from ..passes import Pass, Place
 from ..reductions import identity
 from ..roots import Effect
-from ..scope import Scope, below, guarded
+from ..scope import Scope, below, guarded, stored
 from .block import RowBlock
 from .holding import OtherRowError
 from .phases import Emit, Fill, Scatter, Total
@@ -78,10 +78,6 @@ def added_to(
         together = builder.apply(combine, builder.make("load", (), parts.dtype, address, parts), value)
         value = builder.choose([block.is_later], together, value)
     return Store(parts, address, value, builder.lane if builder.width > 1 else None)
-
-
-def stored(scope: Scope, stores: Sequence[Store]) -> Block:
-    return tuple(each for store in stores for each in (*scope.compute([store.value]), store))
 
 
 def _segment(

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
-from ..builder import Builder
 from ..index import ZERO, Index, Var, constant
-from ..ir import Block, Buffer, Declare, Loop, MultiplyAdd, Register, Statement, Store, Value
+from ..ir import Block, Buffer, Store
 from ..machine import ceil_div, floor_power
-from ..scope import Scope, guarded
+from ..products import carried, multiplied
+from ..scope import Scope, guarded, stored
 from .block import RowBlock
-from .finishing import carried
 from .phases import Outer, Product
-from .pointwise import added_to, stored
+from .pointwise import added_to
 from .structure import Probe
 
 
@@ -105,21 +103,6 @@ def outer(block: RowBlock, phase: Outer, parts: Buffer) -> Block:
         is_new = down.index * -1 + (down.high - 1) if repeats else ZERO
         statements += guarded([is_new], stored(Scope(), stores))
     return block.each([across, down] if block.machine.is_cpu else [down, across], statements)
-
-
-def multiplied(
-    builder: Builder, node: str, rows: Sequence[Value], columns: Sequence[Value], k: Var, stop: Index
-) -> tuple[list[list[Value]], list[Statement]]:
-    """The sums over `k` of every scalar times every vector, and the statements that form them."""
-    registers = [[Register(node, rows[0].dtype, builder.width) for _ in columns] for _ in rows]
-    scope = Scope()
-    body = list(scope.compute(columns))
-    for row, own in zip(rows, registers, strict=True):
-        body += scope.compute([row])
-        body += (MultiplyAdd(register, row, column) for register, column in zip(own, columns, strict=True))
-    declared: list[Statement] = [Declare(register, 0) for own in registers for register in own]
-    sums = [[builder.read(register) for register in own] for own in registers]
-    return sums, [*declared, Loop(k, ZERO, stop, 1, tuple(body))]
 
 
 def _vectors(block: RowBlock) -> int:

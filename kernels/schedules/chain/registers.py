@@ -10,9 +10,10 @@ from ..builder import Builder
 from ..index import ZERO, Index, Var, constant, unflatten
 from ..ir import Barrier, Bind, Block, Buffer, Kernel, Loop, Nest, Statement, Store
 from ..machine import Machine, ceil_div
+from ..products import carried
 from ..scope import below, guarded
 from .block import RowBlock
-from .finishing import carried, partials
+from .finishing import partials
 from .phases import Outer, Phase, Product, Scatter, Total
 from .pointwise import pointwise, total
 from .products import needs_packing, outer, packing, product

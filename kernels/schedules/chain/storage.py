@@ -9,8 +9,8 @@ from typing import Literal
 
 from ..ir import Buffer
 from ..machine import Machine, ceil_div
+from ..products import carried
 from ..sections import UnschedulableError
-from .finishing import carried
 from .phases import Fill, Held, Phase, Product
 from .structure import Probe, Structure
 

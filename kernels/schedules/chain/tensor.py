@@ -21,11 +21,11 @@ from ..ir import (
 )
 from ..reductions import identity
 from ..roots import Effect
-from ..scope import Scope, below, guarded
+from ..scope import Scope, below, guarded, stored
 from .block import RowBlock
 from .fragments import Fragments, Line
 from .phases import Emit, Fill, Held, Outer, Phase, Product, Scatter, Total
-from .pointwise import pointwise, stored, total
+from .pointwise import pointwise, total
 from .registers import clearing
 from .structure import COMBINATIONS, Structure
 from .tensor_layout import TensorLayout

@@ -22,10 +22,9 @@ from ..ir import (
     Value,
 )
 from ..machine import WARP, ceil_div
-from ..scope import Scope, below, guarded
+from ..scope import Scope, below, guarded, stored
 from .fragments import HALF, SINGLE, WORD, Fragments, Line
 from .phases import Held, Outer, Product
-from .pointwise import stored
 from .registers import everywhere
 
 _STEP = 16

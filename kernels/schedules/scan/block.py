@@ -8,16 +8,16 @@ import numpy as np
 
 from ...graph.node import DType
 from ..builder import Builder
-from ..chain.finishing import carried
 from ..index import ZERO, Index, Var, constant
 from ..ir import Bind, Block, Buffer, If, Loop, Nest, Statement, Store, Value
 from ..machine import WARP, Machine, ceil_div, floor_power
+from ..products import carried
 from ..scope import below
 from ..sections import UnschedulableError
 from .phases import Phase, PhaseLowering, View
 from .structure import Structure
 
-_CPU_BYTES = 1 << 20
+_CPU_BYTES = 768 << 10
 _CPU_CACHED_BYTES = 256 << 10
 _GPU_SHARE_BYTES = 16 << 10
 """With no more local memory than this, enough work-groups run at once to hide their latencies."""

@@ -10,12 +10,11 @@ from ...graph.kinds import VIEWS
 from ...graph.node import Node
 from ...graph.ops import ELEMENTWISE
 from ..builder import MAX_VALUES, Builder, closure
-from ..chain.finishing import carried
-from ..chain.holding import is_whole
 from ..cost import too_scattered
 from ..index import Index, Var, flatten, unflatten
 from ..ir import Value
 from ..lowering import Lowering, Point, Steps
+from ..products import carried, is_whole
 from ..roots import Check, Effect, Root
 from ..sections import Probe, Subgraph, UnschedulableError
 

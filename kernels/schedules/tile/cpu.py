@@ -10,12 +10,11 @@ import math
 from collections.abc import Sequence
 
 from ..builder import Builder
-from ..chain.pointwise import stored
-from ..chain.products import multiplied
 from ..index import ZERO, Index, Var, constant
 from ..ir import Block, Buffer, If, Kernel, Loop, Nest, Statement, Store
 from ..machine import ceil_div, floor_power
-from ..scope import Scope, guarded
+from ..products import multiplied
+from ..scope import Scope, guarded, stored
 from .contraction import LEFT, RIGHT, Contraction
 from .tiling import Tasks, Tiling, splits_for_accuracy, tile_count
 

@@ -6,7 +6,6 @@ import math
 from abc import ABC, abstractmethod
 
 from ..builder import Builder
-from ..chain.pointwise import stored
 from ..index import ZERO, Index, Var, constant
 from ..ir import (
     Barrier,
@@ -24,7 +23,7 @@ from ..ir import (
     Value,
 )
 from ..machine import WARP, ceil_div, floor_power
-from ..scope import Scope, below, guarded
+from ..scope import Scope, below, guarded, stored
 from .contraction import LEFT, RIGHT, Contraction, code_size
 from .staging import Stage
 from .tiling import Tasks, Tiling, splits_for_accuracy, tile_count

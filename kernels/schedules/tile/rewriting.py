@@ -8,8 +8,8 @@ from typing import Any
 
 from ...graph.kinds import SOURCES, VIEWS
 from ...graph.node import Node, Shape
-from ..chain.finishing import carried
 from ..core import rewritten
+from ..products import carried
 from ..sections import Subgraph
 
 

@@ -8,8 +8,8 @@ from functools import cached_property
 
 from ...graph.kinds import REDUCTIONS
 from .. import cost
-from ..chain.holding import is_whole
 from ..ir import Kernel, Value
+from ..products import is_whole
 from ..roots import Check
 from ..sections import Subgraph, UnschedulableError
 from .contraction import LEFT, RIGHT, Contraction

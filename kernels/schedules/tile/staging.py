@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 
 from ..builder import Builder, closure
-from ..chain.pointwise import stored
 from ..index import ZERO, Index, Var, constant
 from ..ir import Block, Buffer, Loop, Store
-from ..scope import Scope, below
+from ..scope import Scope, below, stored
 from .contraction import LEFT, code_size
 from .tiling import Tasks
 
