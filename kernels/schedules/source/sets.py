@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, reduce
 
 import islpy as isl
 
-from ...frontends.opencl.symbolic.solver import CONTEXT, effort
+from ...frontends.opencl.symbolic.solver import CONTEXT, LOCK, effort
 
 _MOST_PIECES = 8
 _MOST_STEPS = 30_000
@@ -46,13 +46,8 @@ def without(points: isl.Set, removed: isl.Set) -> isl.Set:
     """The difference; or all the points, if isl cannot soon find it."""
     if removed.is_empty():
         return points
-    with effort(CONTEXT, _MOST_STEPS):
-        try:
-            first, second = (isl.Set.read_from_str(CONTEXT, each.to_str()) for each in (points, removed))
-            text = first.subtract(second).coalesce().to_str()
-        except isl.Error:
-            return points
-    return isl.Set(text)
+    found = _soon(isl.Set.subtract, points.to_str(), removed.to_str())
+    return points if found is None else found
 
 
 def is_tangled(points: isl.Set) -> bool:
@@ -62,13 +57,20 @@ def is_tangled(points: isl.Set) -> bool:
 
 @lru_cache(maxsize=1024)
 def _explicit(piece: str) -> isl.Set | None:
-    with effort(CONTEXT, _MOST_STEPS):
+    found = _soon(isl.Set.compute_divs, piece)
+    return found if found is not None and found.n_basic_set() <= _MOST_PIECES else None
+
+
+def _soon(operation: Callable[..., isl.Set], *texts: str) -> isl.Set | None:
+    """Reading and printing stay outside the budget: if it runs out while isl prints, there is no error."""
+    with LOCK:
+        operands = [isl.Set.read_from_str(CONTEXT, text) for text in texts]
         try:
-            found = isl.Set.read_from_str(CONTEXT, piece).compute_divs().coalesce()
-            text = found.to_str() if found.n_basic_set() <= _MOST_PIECES else None
+            with effort(CONTEXT, _MOST_STEPS):
+                found = operation(*operands).coalesce()
         except isl.Error:
             return None
-    return isl.Set(text) if text else None
+        return isl.Set(found.to_str())
 
 
 def joined(maps: Iterable[isl.Map]) -> isl.Map:
