@@ -41,6 +41,11 @@ def random_program(seed):
     return _Writer(seed).finish()
 
 
+def random_network(seed):
+    """The same, with matrix products, scans and sums by index. Its argument `w` holds all the weights."""
+    return _NetworkWriter(seed).finish()
+
+
 def copies(args):
     """Arguments for another run, with the same strides."""
     return tuple(_copy(arg) if isinstance(arg, np.ndarray) else arg for arg in args)
@@ -70,13 +75,15 @@ class _Writer:
         self.rounded = set()
         self.lines = []
 
-    def finish(self):
-        moves = (
+    def moves(self):
+        return (
             *[self.smooth] * 5, *[self.view, self.reduce, self.assign, self.move] * 2,
             self.stepwise, self.integral, self.choose, self.gather, self.normalise, self.create,
             self.assign_masked,
         )  # fmt: skip
-        length = self.random.randint(4, 14)
+
+    def finish(self):
+        moves, length = self.moves(), self.random.randint(4, 14)
         for _ in range(200):
             if len(self.lines) >= length:
                 break
@@ -349,3 +356,91 @@ class _Writer:
         if self.state[a].shape == self.state[b].shape:
             options.append(f"{a}[{mask}] = {self.operand(b)}[{mask}] * 2")
         self.mutate(a, self.random.choice(options))
+
+
+class _NetworkWriter(_Writer):
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.arguments["w"] = self._values((140, 140), self.random.choice(FLOATS)) / 8
+        self.state["w"] = self.arguments["w"].copy()
+
+    def _extents(self):
+        if self.random.random() < 0.25:
+            return super()._extents()
+        rows = self.random.choice([(7,), (16,), (50,), (64,), (131,), (3, 17), (4, 32)])
+        return [*rows, self.random.choice([1, 2, 3, 8, 16, 19, 32, 45])]
+
+    def moves(self):
+        """Each program has a theme, since the three kinds do not fuse with each other."""
+        themes = [self.layer, self.layer, self.product], [self.scan], [self.scatter]
+        own = self.random.choice([*themes, themes[0], [move for theme in themes for move in theme]])
+        return (
+            *own * (12 // len(own)),
+            *[self.along_rows] * 4,
+            *super().moves()[:: self.random.choice([1, 3])],
+        )
+
+    def weights(self, rows, columns):
+        first = self.random.randrange(12)
+        plain, turned = f"w[{first}:{first + rows}, :{columns}]", f"w[:{columns}, {first}:{first + rows}].T"
+        return self.random.choice([plain, plain, turned])
+
+    def layer(self):
+        a, width = self.pick("f", rank=1), self.random.choice([1, 3, 8, 16, 16, 24, 32, 37, 64])
+        product = f"{self.operand(a)} @ {self.weights(self.state[a].shape[-1], width)}"
+        options = [product, f"np.tanh({product} + w[-1, :{width}])", f"np.maximum({product}, 0)"]
+        self.define(self.random.choice(options), a, rounds=True)
+
+    def product(self):
+        first, second = self.pick("f", rank=1), self.pick("f", rank=1)
+        a, b, shape = self.operand(first), self.operand(second), self.state[first].shape
+        options = [
+            f"{a}.T @ {b} / 64",
+            f"{a}.mT @ {b} / 64",
+            f"{a} @ {b}.mT / 16",
+            f"{a} @ {b} / 16",
+            f"{self.weights(self.random.choice([2, 16, 33]), shape[-1])} @ {a}.mT",
+            f"np.einsum('...i,...i->...', {a}, {b}) / 16",
+            f"np.tensordot({a}, {b}, axes=(0, 0)) / 64",
+        ]
+        self.define(self.random.choice(options), first, second, rounds=True)
+
+    def along_rows(self):
+        first, second = self.pick("f", rank=2), self.pick("f", rank=2)
+        a, b = self.operand(first), self.operand(second)
+        options = [
+            f"np.concatenate([{a}, np.sin({b})], axis=-1)",
+            f"np.pad({a}[..., :-1], {[(0, 0)] * (self.state[first].ndim - 1) + [(1, 0)]}, constant_values=1)",
+            f"{a} * {b}.mean(axis=-1, keepdims=True)",
+            f"({a}[..., None] * w[0, :3]).sum(axis=-2)",
+            f"{a}[..., ::-1] + {b}[..., -1:]",
+            f"{a}.mean(axis=0)",
+        ]
+        self.define(self.random.choice(options), first, second, rounds=True)
+
+    def scan(self):
+        name = self.pick(rank=1)
+        a, axis = self.operand(name), self.random.choice([-1, -1, -1, 0, self.axis(name), None])
+        options = [f"np.cumsum({a}, {axis})", f"np.cumprod({a} | 1, {axis})"]
+        if self.state[name].dtype.kind == "f":
+            options[1] = f"np.cumprod(1 + np.sin({a}) / 64, {axis if axis is not None else -1})"
+            options += [f"np.flip(np.cumsum(np.flip({a} / 8, {axis}), {axis}), {axis})"]
+        self.define(self.random.choice(options), name, rounds=True)
+
+    def scatter(self):
+        table, tested = self.pick(rank=1), self.pick(exact=True, rank=1)
+        if self.random.random() < 0.6:
+            self.define(self.random.choice([f"np.zeros_like({table})", f"{table}[:5].copy()"]), table)
+            table = self.names[-1]
+        values, shape = self._source_for(table), self.state[table].shape
+        if 0 in shape:
+            raise IndexError
+        cells = f"{tested}.astype(np.int32)"
+        rows = f"{cells}[:{', 0' * (self.state[tested].ndim - 1)}] % {shape[0]}"
+        each = f"({', '.join(f'({cells} + {n}) % {extent}' for n, extent in enumerate(shape))},)"
+        index = self.random.choice([rows, f"{rows} - {shape[0]}", each])
+        dtype = self.state[table].dtype
+        amounts = self.random.choice([*[self.operand(values)] * 3, "np.int8(1)"])
+        self.mutate(
+            table, f"np.add.at({table}, {index}, {amounts}{f'.astype(np.{dtype})' * (dtype.kind != 'f')})"
+        )

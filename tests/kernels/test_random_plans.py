@@ -2,14 +2,17 @@ import dataclasses
 import os
 import random
 
+import numpy as np
 import pytest
-from random_programs import copies, random_program
+from random_programs import copies, random_network, random_program
 from running import TARGETS, assert_matches_numpy
 
 import fusion_kernels as fk
 from fusion_kernels.schedules import geometry, machine, rows
+from fusion_kernels.schedules.scan import schedule as scans
 
 SEEDS = range(*map(int, os.environ.get("FUSION_EXPLORER_SEEDS", "0:40").split(":")))
+NETWORK_SEEDS = SEEDS if "FUSION_EXPLORER_SEEDS" in os.environ else range(12)
 
 
 def random_plan(plan, rng):
@@ -54,4 +57,47 @@ def test_random_graphs_under_random_plans_match_numpy(seed, target, monkeypatch)
         tune_as_if_large(monkeypatch, rng)
     program = plan.compile()
     assert_matches_numpy(program, function, *args, tolerance=1e-4, copies=copies)
+    assert program.verify().failures == ()
+
+
+def gradient_of(function, args):
+    """Of the squares of its float results, by its first argument and by its weights."""
+
+    def loss(*args):
+        results = function(*(arg.copy() if isinstance(arg, np.ndarray) else arg for arg in args))
+        return sum((np.sum(r.astype(np.float32) ** 2) for r in results if r.dtype.kind == "f"), args[0].sum())
+
+    return fk.grad(loss, argnums=(0, len(args) - 1))
+
+
+def large_groups(plan, rng):
+    """Everything, or the largest legal part of it, and then of what is left."""
+    left = list(plan.graph.kernels)
+    for _ in range(4):
+        if left and (nodes := refusals[0].nearest if (refusals := plan.check(left)) else left):
+            plan = plan.fuse(nodes)
+            left = [name for name in left if name not in nodes]
+        else:
+            left = left[rng.randint(0, len(left)) :]
+    return plan
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("seed", NETWORK_SEEDS)
+def test_random_networks_and_their_gradients_under_random_plans(seed, target, monkeypatch):
+    function, args = random_network(seed)
+    print(function.source)
+    rng, is_gradient = random.Random(f"{seed} {target}"), seed % 3 == 2
+    if seed % 2:
+        tune_as_if_large(monkeypatch, rng)
+        monkeypatch.setattr(scans, "_block_length", lambda view, machine: 8 if view.width > 40 else None)
+    plan = fk.Plan(fk.trace(gradient_of(function, args) if is_gradient else function, *args))
+    plan = plan.with_options(target=target)
+    plan = rng.choice([lambda plan, _: fk.auto_plan(plan), large_groups, large_groups, random_plan])(
+        plan, rng
+    )
+    assert fk.Plan.from_json(plan.to_json(), plan.graph) == plan
+    program = plan.compile()
+    if not is_gradient:
+        assert_matches_numpy(program, function, *args, tolerance=1e-4, copies=copies)
     assert program.verify().failures == ()
