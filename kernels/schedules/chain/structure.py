@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 
 from ...graph.kinds import REDUCTIONS, SCANS
 from ...graph.node import Node
@@ -22,6 +24,7 @@ COMBINATIONS = {
     **{"sum": "add", "mean": "add", "prod": "multiply", "min": "minimum", "max": "maximum"},
     **{"any": "logical_or", "all": "logical_and"},
 }
+_NARROW = 64
 _WORTH_HOLDING = 8
 """A value that takes more operations than this is held, instead of computed again for each reader."""
 
@@ -79,6 +82,13 @@ class Structure:
         elif local:
             self.local.add(node.name)
             self._hold_if_dear(node)
+        elif node.op not in REDUCTIONS and self._is_narrow_rows(node):
+            self._hold_if_dear(node)
+
+    def _is_narrow_rows(self, node: Node) -> bool:
+        """As a sampler's or an encoder's values are."""
+        leading = accumulate(node.shape, operator.mul)
+        return self.count in leading and node.size <= _NARROW * self.count
 
     def _first_of(self, node: Node, ways: Sequence[Callable[[], object]]) -> None:
         """Take the first way to compute a node that stays within a row."""
@@ -187,7 +197,8 @@ class Structure:
         return self._held[node.name]
 
     def _hold_if_dear(self, node: Node) -> None:
-        if sum(reader in self.subgraph.members for reader in self.graph.readers[node.name]) > 1:
+        readers = sum(reader in self.subgraph.members for reader in self.graph.readers[node.name])
+        if readers + (node.name in self._stored) > 1:
             for rows in self._views(node):
                 try:
                     probe = self._probe(Fill(Held(node, rows)))
