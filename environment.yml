@@ -4,7 +4,7 @@ channels:
 dependencies:
   - python=3.12
   - numpy>=2.0
-  - pyopencl>=2024.1
+  - pyopencl>=2024.3
   - panel>=1.9
   - holoviews>=1.21
   - python-igraph>=0.11
