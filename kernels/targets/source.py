@@ -48,7 +48,10 @@ def emit_call(schedule: SourceSchedule, name: str) -> tuple[Call, tuple[str, ...
         required_size=fused.range.local,
         speller=speller,
     )
-    source = "\n".join(part for part in (speller.preamble(), *definitions(text), text) if part)
+    preamble = speller.preamble()
+    if preamble == Speller(speller.target).preamble():  # Then it only silences warnings, as `-w` does.
+        preamble = ""
+    source = "\n".join(part for part in (preamble, *definitions(text), text) if part)
     code = Code(source, _options(schedule.stages, schedule.machine.device), label=f"<{name}, fused>")
     return Call(code, ENTRY, fused.range, tuple(arguments)), operands
 

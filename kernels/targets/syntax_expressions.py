@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from ..frontends.opencl import syntax as s
-from ..frontends.opencl.types import Array, Scalar, Special, Struct, Vector
+from ..frontends.opencl.types import ULONG, Array, Scalar, Special, Struct, Vector
 from .spelling import Speller
 from .syntax_literals import (
     assigned,
@@ -186,7 +186,9 @@ class ExpressionPrinter:
     def _builtin(self, node: s.Builtin) -> str:
         self._types.name(node.type)
         if node.name.startswith(_NOT_OVERLOADED):
-            return f"{node.name}({self._listed(map(assigned, node.arguments))})"
+            # No parameter of printf would widen an `int`.
+            passed = (each if each.type == ULONG else assigned(each) for each in node.arguments)
+            return f"{node.name}({self._listed(passed)})"
         arguments = [
             each.operand
             if isinstance(each, s.Cast)

@@ -44,12 +44,14 @@ from ..machine import Machine, ceil_div
 from . import sets
 from .arrangement import Arrangement
 from .array_body import identifier
+from .divergence import has_loops_and_may_diverge
 from .formulas import Formulas, cast, integer_type
 from .layouts import Layout
 from .parameters import BYTE, Parameter, Parameters
 from .recipes import Maker, Recipe
 from .rewriting import Detour, Rewriter
 from .stages import Cell, Stage, Touch
+from .tidying import size_literal
 from .turns import turns_for
 from .unit import Unit, converted, decayed, element_at, mentioned, named
 from .work_items import WORK_ITEM_FUNCTIONS, WorkItem, query, real_coordinate
@@ -112,8 +114,6 @@ class _Assembly:
         head: list[Statement] = [Declare(variable) for variable in self.declared]
         if waits := arrangement.waits:
             head.append(Evaluate(Builtin(VOID, "FK_CAREFUL_BARRIERS", ())))
-        elif self.is_pocl and (turns.count > 1 or any(map(_has_loop, self.unit.functions.values()))):
-            head.append(_careful_loops(turns.range))
         for axis, variable in enumerate(ids):
             if axis == 0 and turns.count > 1:
                 steps = [turns.around(variable, Block(tuple(steps)))]
@@ -121,6 +121,8 @@ class _Assembly:
                 head.append(
                     Declare(variable, Cast(variable.type, real_coordinate(turns.range, axis), implicit=True))
                 )
+        if self.is_pocl and not waits and has_loops_and_may_diverge([*head, *steps], self.unit.functions):
+            head.insert(len(self.declared), _careful_loops(turns.range))
         parameters = self.parameters.among(used)
 
         # A compiler moves accesses through a `restrict` pointer past barriers and fences.
@@ -204,7 +206,7 @@ class _Assembly:
         self.declared.append(own := replace(variable, type=Array(kind, copies) if copies > 1 else kind))
         place: Expression = named(own)
         if copies > 1:
-            size = Cast(ULONG, Literal(INT, math.prod(stage.range.local or ())), implicit=True)
+            size = size_literal(math.prod(stage.range.local or ()))
             place = element_at(decayed(own), Binary(ULONG, "/", query("get_local_id", 0), size))
         if isinstance(kind, Array):
             return Cast(Pointer(kind.element, "local", volatile=own.volatile), place, implicit=True)
@@ -281,10 +283,6 @@ def _local_alignment(stage: Stage) -> int:
 
 def _number_of(cell: Cell, size: int) -> Variable:
     return Variable("element", integer_type(2 * cell.node.nbytes // size))
-
-
-def _has_loop(function: Function) -> bool:
-    return any(isinstance(node, syntax.Loop) for node in syntax.walk(function))
 
 
 def _careful_loops(launched: Range) -> Statement:

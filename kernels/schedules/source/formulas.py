@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 import islpy as isl
 
@@ -12,11 +13,13 @@ from ...frontends.opencl.syntax import Binary, Builtin, Cast, Conditional, Expre
 from ...frontends.opencl.types import INT, LONG, Scalar
 from .sets import stays_put
 
-_OP, _DIM = isl.ast_expr_op_type, isl.dim_type
+_OP: Any = isl.ast_expr_op_type  # Its stubs lack some members, and have the getters return integers.
+_KIND: Any = isl.ast_expr_type
+_DIM = isl.dim_type
 _MOST_PIECES = 12
 
 _Meaning = Callable[[isl.PwAff, isl.PwAff], isl.PwAff]
-_OPERATORS: dict[isl.ast_expr_op_type, tuple[str, _Meaning]] = {
+_OPERATORS: dict[object, tuple[str, _Meaning]] = {
     _OP.add: ("+", isl.PwAff.add),
     _OP.sub: ("-", isl.PwAff.sub),
     _OP.mul: ("*", isl.PwAff.mul),
@@ -116,10 +119,10 @@ class Formulas:
         return isl.PwAff(f"{{ [{self._names}] -> [({text})] }}")
 
     def _term(self, tree: isl.AstExpr) -> _Term:
-        if tree.get_type() == isl.ast_expr_type.int:
+        if tree.get_type() == _KIND.int:
             number = tree.get_val().to_python()
             return _Term(Literal(integer_type(abs(number)), number), abs(number), self._meaning(number))
-        if tree.get_type() == isl.ast_expr_type.id:
+        if tree.get_type() == _KIND.id:
             name = tree.get_id().get_name()
             axis = int(name[1:])
             bound = max(map(abs, self._ends[axis]))
@@ -142,7 +145,7 @@ def _alike(terms: Sequence[_Term], bound: int) -> tuple[int, list[Expression]]:
     return bound, [cast(term.expression, integer_type(bound)) for term in terms]
 
 
-def _binary(op: isl.ast_expr_op_type, left: _Term, right: _Term) -> _Term:
+def _binary(op: object, left: _Term, right: _Term) -> _Term:
     symbol, apply = _OPERATORS[op]
     grows = op in (_OP.add, _OP.sub, _OP.fdiv_q)
     most = left.bound * right.bound if op == _OP.mul else left.bound + right.bound if grows else 0

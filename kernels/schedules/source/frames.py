@@ -19,6 +19,8 @@ from .stages import Stage
 _IDENTITY = "x, y, z"
 _MOST_IDLE = 4
 """A frame has at most this many times as many work-items as its stages."""
+_FEW = 32
+"""Smaller work-groups are forced on a launch that left their size to the driver only where that helps."""
 
 
 class Reach(IntEnum):
@@ -111,7 +113,8 @@ def frames(stages: Sequence[Stage]) -> Iterator[Frame]:
     by_size = sorted(deciding, key=lambda stage: -stage.range.items)
     locals_ = dict.fromkeys(stage.range.local for stage in by_size if stage.range.local)
     seen = set()
-    for local in list(locals_) or [None]:
+    is_free = by_size[0].range.local is None and all(math.prod(local) < _FEW for local in locals_)
+    for local in [None, *locals_] if is_free or not locals_ else locals_:
         candidates = [*_side_by_side(stages, local), *_in_line(stages, math.prod(local) if local else None)]
         for frame in candidates:
             if (key := (frame.range, *frame.seats.values())) not in seen:

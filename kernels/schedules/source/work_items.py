@@ -19,6 +19,7 @@ from ...frontends.opencl.syntax import (
 )
 from ...frontends.opencl.types import INT, UINT, ULONG
 from .formulas import cast, integer_type
+from .tidying import size_literal
 from .unit import Unit, named
 
 _IDS = ("get_global_id", "get_local_id", "get_group_id")
@@ -71,12 +72,12 @@ class WorkItem:
             case "get_group_id":
                 return _with("/", self._coordinate(axis), self._local[axis])
             case "get_global_size":
-                return Literal(ULONG, size)
+                return size_literal(size)
             case "get_global_offset":
-                return Literal(ULONG, offset)
+                return size_literal(offset)
             case "get_num_groups":
-                return Literal(ULONG, size // self._local[axis])
-        return Literal(ULONG, self._local[axis])
+                return size_literal(size // self._local[axis])
+        return size_literal(self._local[axis])
 
     def _coordinate(self, axis: int) -> Expression:
         if self._range.size[axis] == 1:
@@ -103,7 +104,7 @@ def _with(op: str, left: Expression, right: int) -> Expression:
         op in "/%" and isinstance(left, Cast) and left.operand.type == number.type
     ):  # No coordinate is negative.
         return Cast(ULONG, Binary(number.type, op, left.operand, number))
-    return Binary(ULONG, op, left, Cast(ULONG, number, implicit=True))
+    return Binary(ULONG, op, left, size_literal(right))
 
 
 def _position(coordinates: Sequence[Expression], size: Sequence[int]) -> Expression:

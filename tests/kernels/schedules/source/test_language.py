@@ -162,6 +162,17 @@ def test_loops_of_unequal_length_keep_each_work_items_own_values():
     )
 
 
+def test_a_single_work_item_does_not_shrink_the_others_groups():
+    host = Host("K(f, G int *a) { a[I] += 1; }")
+    launch = host.fused(lambda run: (run("f", "a", size=(1,), local=(1,)), run("f", "b")))
+    assert "reqd_work_group_size" not in launch.source
+
+
+def test_loops_that_all_work_items_run_alike_are_left_to_the_driver():
+    host = Host("K(f, G int *a, G int *b, int n) { for (int k = 0; k < n; k++) b[I] += a[k]; }")
+    assert "CAREFUL" not in host.fused(lambda run: (run("f", "a", "b", 3), run("f", "a", "b", 5))).source
+
+
 @pytest.fixture(scope="module")
 def constants():
     return Host("""
