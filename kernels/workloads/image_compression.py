@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -18,8 +18,14 @@ from .optimiser import Settings, State, descend, initial_state, leaves, mapped
 from .study import Device, Study, psnr
 from .workload import Array
 
-_TABLE_STEPS = 31
-"""A stored feature is one of this many steps either side of zero."""
+ENTRIES = {
+    "small": (2**7, 2**8),
+    "default": [2**n for n in range(10, 15)],
+    "large": [2**n for n in range(10, 17)],
+}
+"""The sizes of table to compare."""
+_STEPS_PER_DEVIATION = 6
+"""How finely a level's features are rounded for storing."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +58,7 @@ def colours(points: Array, parameters: dict[str, Any], settings: ImageSettings) 
 @cache
 def photograph() -> NDArray[np.uint8]:
     """The portrait of Grace Hopper in Matplotlib's sample data, 600 by 512 pixels."""
-    from matplotlib import cbook, image  # noqa: PLC0415 - Slow to import, and only this needs it.
+    from matplotlib import cbook, image  # Slow to import, and only this needs it.
 
     with cbook.get_sample_data("grace_hopper.jpg") as file:
         return np.asarray(image.imread(file), np.uint8)
@@ -61,9 +67,9 @@ def photograph() -> NDArray[np.uint8]:
 def compress(parameters: dict[str, Any], settings: ImageSettings) -> bytes:
     """Deflated: each level's scale and the layers in float16, then the table in steps of those scales."""
     table = parameters["table"].reshape(settings.grids.levels, -1)
-    scales = np.maximum(np.abs(table).max(axis=1) / _TABLE_STEPS, 1e-4).astype(np.float16)
+    scales = np.maximum(table.std(axis=1) / _STEPS_PER_DEVIATION, 1e-4).astype(np.float16)
     floats = np.concatenate([array.ravel() for array in (scales, *leaves(parameters["layers"]))])
-    steps = np.rint(table / scales[:, None]).astype(np.int8)
+    steps = np.rint(table / scales[:, None]).clip(-127, 127).astype(np.int8)
     return zlib.compress(floats.astype("<f2").tobytes() + steps.tobytes(), 9)
 
 
@@ -85,6 +91,10 @@ def decompress(data: bytes, settings: ImageSettings, device: Device = None) -> A
     pixels = jit(colours, device=device)(centres(rows, columns, max(shape)), parameters, settings)
     picture: Array = np.clip(pixels.astype(np.float32), 0, 1).reshape(shape)
     return picture
+
+
+def with_entries(settings: ImageSettings, entries: int) -> ImageSettings:
+    return replace(settings, grids=replace(settings.grids, entries=entries))
 
 
 def _widths(settings: ImageSettings) -> list[int]:
@@ -117,10 +127,10 @@ STUDY = Study(
             steps=30, batch=512, width=16, depth=1, rate=0.02, grids=Grids(4, 2**8, 8, 64)
         ),
         "default": ImageSettings(
-            steps=1000, batch=8192, width=32, depth=2, rate=0.02, grids=Grids(8, 2**13, 32, 600)
+            steps=1500, batch=4096, width=32, depth=2, rate=0.02, grids=Grids(8, 2**13, 32, 600)
         ),
         "large": ImageSettings(
-            steps=3000, batch=2**17, width=64, depth=2, rate=0.02, half=True, grids=Grids(8, 2**13, 32, 600)
+            steps=3000, batch=2**17, width=64, depth=2, rate=0.02, half=True, grids=Grids(8, 2**14, 32, 600)
         ),
     },
     prepare=prepare,

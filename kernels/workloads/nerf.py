@@ -9,18 +9,16 @@ import numpy as np
 
 from ..api.jit import jit
 from ..frontends.tracing.random_numbers import random_integers, random_uniform
-from ..planning.plan import Plan
 from . import scene
 from .encoding import FEATURES, Grids, hash_encoder, initial_table
 from .network import initial_layers, mlp
 from .optimiser import Settings, State, descend, initial_state
-from .study import Device, Study, fuse_each, psnr, runs
+from .study import Device, Study, psnr
 from .workload import Array
 
-HELD_OUT = scene.camera(-0.9, 0.55)
+HELD_OUT = scene.camera(0.2, 0.7)
 _GEOMETRY = 16
 """What the first network tells the second of a point. The first of these numbers gives the density."""
-_MEAN = "descend/loss/mean_1"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,7 +78,7 @@ def radiance_field(
 
 
 def volume_rendering(density: Array, colour: Array, spacing: Array) -> tuple[Array, Array]:
-    """Each ray's colour before a white background, and the share of its light that passes each stretch."""
+    """Each ray's colour before a white background, and the share of it that comes from each stretch."""
     clarity = np.exp(-density * spacing)
     passing = np.cumprod(clarity, axis=1)
     reaching = np.concatenate([np.ones_like(passing[:, :1]), passing[:, :-1]], axis=1)
@@ -129,20 +127,12 @@ def judge(parameters: dict[str, Any], settings: NerfSettings, device: Device) ->
     return psnr(pictures[0], scene.photograph(HELD_OUT, settings.pixels))
 
 
-def fuse(plan: Plan) -> Plan:
-    """The sampler; the forward chain; the rendering, the loss and their gradients; the backward chain with Adam."""
-    cuts = "*/hash_encoder/*", "*/volume_rendering/*", "grad/*/radiance_field/*"
-    *before, rendering, backward = runs(plan, *cuts)
-    rendering.remove(_MEAN)  # It sums over the rays, as the weights' gradients do.
-    return fuse_each(plan, *before, rendering, [_MEAN, *backward])
-
-
 STUDY = Study(
     name="nerf",
     title="Training: NeRF",
     description=(
-        "A ray sampler, a hash encoder, two MLPs and volume rendering. The field works point by point and the "
-        "rendering ray by ray, so the forward and the backward pass are a chain each, either side of it."
+        "A ray sampler, a hash encoder, two MLPs and volume rendering. The field works point by point and "
+        "the rendering ray by ray, so the forward and the backward pass are a chain each, either side of it."
     ),
     step=train_nerf,
     sizes={
@@ -158,13 +148,13 @@ STUDY = Study(
             pixels=16,
         ),
         "default": NerfSettings(
-            steps=800,
-            batch=384,
+            steps=1200,
+            batch=256,
             width=32,
             depth=1,
             rate=0.02,
             samples=32,
-            grids=Grids(4, 2**14, 12, 64),
+            grids=Grids(4, 2**14, 8, 48),
             views=32,
             pixels=64,
         ),
@@ -184,5 +174,4 @@ STUDY = Study(
     prepare=prepare,
     judge=judge,
     unit="dB",
-    fuse=fuse,
 )

@@ -24,12 +24,17 @@ _DISTANCE, _FIELD = 4.0, 0.66
 
 
 def camera(azimuth: float, elevation: float) -> Array:
-    """Four rows: its place, the way to its picture's middle, and the picture's width and height as vectors."""
+    """Four vectors: its place, the way to its picture's middle, and the picture's width and height."""
     level = np.cos(elevation)
     back = np.array([level * np.cos(azimuth), level * np.sin(azimuth), np.sin(elevation)])
     right = np.array([-np.sin(azimuth), np.cos(azimuth), 0])
     rows = _DISTANCE * back + (0, 0, 0.05), -back, _FIELD * right, _FIELD * np.cross(right, back)
     return np.array(rows, np.float32)
+
+
+def orbit(count: int) -> Array:
+    """Cameras on a circle round the scene."""
+    return np.array([camera(0.4 + 2 * np.pi * k / count, 0.45) for k in range(count)])
 
 
 def directions(cameras: Array, across: Array, down: Array) -> Array:

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
-from functools import cached_property, partial
-from itertools import pairwise
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -16,6 +14,7 @@ import numpy as np
 from ..errors import ArgumentError
 from ..frontends.tracing import trace
 from ..graph.device import DeviceSpec
+from ..planning.automatic import auto_plan
 from ..planning.plan import Plan
 from ..runtime.devices import find_device
 from ..runtime.memory import to_device
@@ -49,26 +48,6 @@ class Run(Generic[S]):
         return len(self.program.launches)
 
 
-def fuse_all(plan: Plan) -> Plan:
-    """One group; or two, where the device cannot pass one kernel all the gradients and moments."""
-    if any(refusal.rule == "arguments" for refusal in plan.check("*")):
-        return fuse_each(plan, *runs(plan, "*/adam/*"))
-    return plan.fuse("*")
-
-
-def runs(plan: Plan, *cuts: str) -> list[list[str]]:
-    """The nodes in order, cut before the first that each pattern matches."""
-    kernels = list(plan.graph.kernels)
-    starts = [next(n for n, name in enumerate(kernels) if fnmatchcase(name, cut)) for cut in cuts]
-    return [kernels[start:stop] for start, stop in pairwise([0, *starts, len(kernels)])]
-
-
-def fuse_each(plan: Plan, *groups: list[str]) -> Plan:
-    for group in groups:
-        plan = plan.fuse(*group)
-    return plan
-
-
 @dataclass(frozen=True, eq=False)
 class Study(Generic[S]):
     name: str
@@ -83,7 +62,6 @@ class Study(Generic[S]):
     """The quality of trained parameters."""
     unit: str
     """`dB` of PSNR, or `%` of relative error."""
-    fuse: Callable[[Plan], Plan] = field(default=fuse_all)
 
     @cached_property
     def workload(self) -> Workload:
@@ -104,17 +82,14 @@ class Study(Generic[S]):
         size = size or chosen_size(device)
         if size not in self.sizes:
             raise ArgumentError(f"There is no size {size!r}. Choose from {', '.join(self.sizes)}.")
-        known = vars(self.sizes[size])
-        if unknown := [name for name in changes if name not in known]:
-            raise ArgumentError(f"{self.name} has no setting {unknown[0]!r}. Choose from {', '.join(known)}.")
-        return replace(self.sizes[size], **changes)
+        return self._changed(self.sizes[size], changes)
 
     def arguments(self, settings: S, rng: np.random.Generator | None = None) -> tuple[Any, ...]:
         return *self.prepare(rng or np.random.default_rng(0), settings), settings
 
     def plan(self, settings: S, *, fused: bool = True, device: Device = None) -> Plan:
         plan = Plan(trace(self.step, *self.arguments(settings)), device)
-        return self.fuse(plan) if fused else plan
+        return auto_plan(plan) if fused else plan
 
     def train(self, settings: S, *, fused: bool = True, device: Device = None) -> Run[S]:
         """Nothing comes back from the device until the last step is done."""
@@ -134,6 +109,19 @@ class Study(Generic[S]):
         curve = np.array([loss.get() for loss in losses])
         quality = self.judge(parameters, settings, device)
         return Run(settings, program, parameters, curve, quality, built - started, step_s)
+
+    def sweep(
+        self, settings: S, values: Mapping[str, Sequence[int]], device: Device = None
+    ) -> dict[str, list[Run[S]]]:
+        """For each named setting, a training at each of its values, with the other settings as given."""
+        train = cache(partial(self.train, device=device))
+        return {name: [train(self._changed(settings, {name: v})) for v in values[name]] for name in values}
+
+    def _changed(self, settings: S, changes: Mapping[str, Any]) -> S:
+        if unknown := [name for name in changes if name not in vars(settings)]:
+            known = ", ".join(vars(settings))
+            raise ArgumentError(f"{self.name} has no setting {unknown[0]!r}. Choose from {known}.")
+        return replace(settings, **changes)
 
     def summary(self, run: Run[S]) -> str:
         return (

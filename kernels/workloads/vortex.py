@@ -119,8 +119,8 @@ STUDY = Study(
     step=train_vortex,
     sizes={
         "small": Settings(steps=40, batch=96, width=16, depth=1, rate=0.01),
-        "default": Settings(steps=3000, batch=768, width=32, depth=2, rate=0.01),
-        "large": Settings(steps=5000, batch=2**14, width=64, depth=2, rate=0.01),
+        "default": Settings(steps=15000, batch=192, width=32, depth=2, rate=0.01),
+        "large": Settings(steps=6000, batch=2**13, width=64, depth=2, rate=0.01),
     },
     prepare=prepare,
     judge=judge,

@@ -1,0 +1,177 @@
+"""The pictures and charts of the case studies, as Matplotlib figures."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from ..planning.plan import Plan
+from ..runtime.roofs import roofs
+from . import image_compression, nerf, regression, scene, vortex
+from .image_compression import ImageSettings
+from .nerf import NerfSettings
+from .optimiser import Settings
+from .study import Run, psnr, relative_error
+from .workload import Array
+
+_BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#5f6b7a"
+
+
+def loss_curves(**runs: Run[Any]) -> Figure:
+    """Each step's loss, faintly, and its mean over a hundredth of the steps."""
+    figure, ((axes,),) = _panels(1, 1, 7, 3.2)
+    for number, (label, run) in enumerate(runs.items()):
+        span = max(len(run.losses) // 100, 1)
+        means = np.convolve(run.losses, np.full(span, 1 / span), "valid")
+        axes.semilogy(run.losses, color=f"C{number}", alpha=0.2, linewidth=0.5)
+        axes.semilogy(np.arange(len(means)) + span // 2, means, color=f"C{number}", label=label)
+    axes.set(xlabel="step", ylabel="loss")
+    axes.legend(frameon=False)
+    return figure
+
+
+def rooflines(**families: Mapping[str, Plan]) -> Figure:
+    """Measures plans, and draws each family under its device's roofs. A point is a whole program."""
+    figure, (panels,) = _panels(1, len(families), 5, 3.8, sharex=True, sharey=True)
+    for axes, (title, plans) in zip(panels, families.items(), strict=True):
+        timings = {label: plan.compile().measure() for label, plan in plans.items()}
+        points = {
+            label: ((timing.flops or 0) / timing.moved_bytes, (timing.flops or 0) / timing.median_s / 1e9)
+            for label, timing in timings.items()
+        }
+        axes.loglog(*zip(*points.values(), strict=True), "o-", color=_BLUE)
+        for label, point in points.items():
+            axes.annotate(label, point, xytext=(4, -12), textcoords="offset points")
+        axes.set(title=title, xlabel="flop per byte", ylabel="GFLOP/s")
+
+    intensities = np.geomspace(panels[0].get_xlim()[0] / 2, panels[0].get_xlim()[1] * 2, 200)
+    for axes, plans in zip(panels, families.values(), strict=True):
+        limits = roofs(next(iter(plans.values())).device)
+        peak = limits.peak_flops_per_s["float32"]
+        slopes = {"memory": limits.bandwidth_bytes_per_s, "cache": limits.cache_bandwidth_bytes_per_s}
+        for (name, slope), style in zip(slopes.items(), "-:", strict=True):
+            roof = np.minimum(slope * intensities, peak) / 1e9
+            axes.loglog(intensities, roof, style, color=_GREY, label=f"{name} and float32 roof")
+    panels[0].legend(frameon=False, loc="lower right")
+    return figure
+
+
+def surfaces(run: Run[Settings]) -> Figure:
+    learnt, truth = regression.pictures(run.parameters)
+    figure, (panels,) = _panels(1, 3, 3.6, 3.1)
+    _compare(figure, panels, "surface", learnt, truth)
+    return figure
+
+
+def sweeps(runs: Mapping[str, Sequence[Run[Settings]]]) -> Figure:
+    """The error and the time of a step, against each setting."""
+    figure, rows = _panels(2, len(runs), 3.4, 2.4, sharex="col", sharey="row")
+    for above, below, (name, family) in zip(*rows, runs.items(), strict=True):
+        values = [getattr(run.settings, name) for run in family]
+        above.loglog(values, [run.quality for run in family], "o-", color=_BLUE)
+        below.loglog(values, [run.step_s * 1e3 for run in family], "o-", color=_ORANGE)
+        below.set_xticks(values, [f"{value:,}" for value in values])
+        below.set_xticks([], minor=True)
+        below.set_xlabel(name)
+    rows[0][0].set_ylabel("relative error, %")
+    rows[1][0].set_ylabel("ms a step")
+    return figure
+
+
+def photographs(*runs: Run[ImageSettings]) -> Figure:
+    """The photograph beside what each run's bytes decode to; below, a detail of each."""
+    photo = image_compression.photograph()
+    pictures = [(f"photograph, {photo.nbytes / 1e3:.0f} kB raw", photo / np.float32(255))]
+    for run in runs:
+        data = image_compression.compress(run.parameters, run.settings)
+        picture = image_compression.decompress(data, run.settings, run.program.plan.device)
+        pictures.append((f"{len(data) / 1e3:.0f} kB, {run.quality:.1f} dB", picture))
+    figure, rows = _panels(2, len(pictures), 3, 3.4)
+    for whole, detail, (title, picture) in zip(*rows, pictures, strict=True):
+        _show(whole, picture, title)
+        _show(detail, picture[150:285, 200:315], "")
+    return figure
+
+
+def rate_and_distortion(runs: Sequence[Run[ImageSettings]]) -> Figure:
+    figure, ((axes,),) = _panels(1, 1, 7, 3.6)
+    sizes = [len(image_compression.compress(run.parameters, run.settings)) / 1e3 for run in runs]
+    axes.plot(sizes, [run.quality for run in runs], "o-", color=_BLUE)
+    for size, run in zip(sizes, runs, strict=True):
+        label = f"{run.settings.grids.entries:,}"
+        axes.annotate(label, (size, run.quality), xytext=(4, -12), textcoords="offset points")
+    axes.set(xlabel="kB", ylabel="PSNR, dB", title="By the entries in a level's table", xlim=(0, None))
+    axes.margins(0.1)
+    return figure
+
+
+def training_views(settings: NerfSettings, count: int = 6) -> Figure:
+    _, pictures = scene.views(settings.views, settings.pixels)
+    figure, (panels,) = _panels(1, count, 1.9, 1.9)
+    for number, axes in enumerate(panels):
+        _show(axes, pictures[number * len(pictures) // count], "")
+    return figure
+
+
+def new_views(run: Run[NerfSettings]) -> Figure:
+    """The held-out view; below, others that are not among the pictures either."""
+    cameras = np.concatenate([nerf.HELD_OUT[None], scene.orbit(4)])
+    pictures, depths = nerf.render(run.parameters, run.settings, cameras, run.program.plan.device)
+    truths = [scene.photograph(camera, run.settings.pixels) for camera in cameras]
+    figure, (above, below) = _panels(2, 4, 2.8, 2.9)
+    _show(above[0], truths[0], "held-out view")
+    _show(above[1], pictures[0], f"rendered, {psnr(pictures[0], truths[0]):.1f} dB")
+    figure.colorbar(_show(above[2], np.abs(pictures[0] - truths[0]).mean(axis=-1), "error"), shrink=0.7)
+    figure.colorbar(_show(above[3], depths[0], "depth"), shrink=0.7)
+    for axes, picture, truth in zip(below, pictures[1:], truths[1:], strict=True):
+        _show(axes, picture, f"{psnr(picture, truth):.1f} dB")
+    return figure
+
+
+def flow_fields(run: Run[Settings]) -> Figure:
+    """At the last time, which is the furthest from the initial condition."""
+    learnt, exact = (fields[-1] for fields in vortex.snapshots(run.parameters))
+    figure, rows = _panels(3, 3, 3.6, 2.9)
+    for column, (name, panels) in enumerate(zip("uvp", rows, strict=True)):
+        _compare(figure, panels, name, learnt[..., column], exact[..., column])
+    return figure
+
+
+def energy_decay(run: Run[Settings]) -> Figure:
+    learnt, exact = (
+        (f[..., :2] ** 2).sum(axis=-1).mean(axis=(1, 2)) / 2 for f in vortex.snapshots(run.parameters)
+    )
+    times = np.linspace(0, vortex.DURATION, len(exact))
+    figure, ((axes,),) = _panels(1, 1, 7, 3.2)
+    axes.plot(times, exact, color=_GREY, label="exact")
+    axes.plot(times, learnt, "o", color=_BLUE, label="network")
+    axes.set(xlabel="time", ylabel="mean kinetic energy")
+    axes.legend(frameon=False)
+    return figure
+
+
+def _panels(rows: int, columns: int, width: float, height: float, **sharing: Any) -> tuple[Figure, Any]:
+    """The width and the height are of one panel, in inches."""
+    figure = Figure(figsize=(columns * width, rows * height), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **sharing)
+
+
+def _show(axes: Any, picture: Array, title: str, **style: Any) -> Any:
+    axes.set_axis_off()
+    axes.set_title(title)
+    return axes.imshow(np.clip(picture, 0, 1) if picture.ndim == 3 else picture, **style)
+
+
+def _compare(figure: Figure, panels: Any, name: str, learnt: Array, truth: Array) -> None:
+    error = learnt - truth
+    shown = (
+        (truth, truth, f"exact {name}"),
+        (learnt, truth, "network"),
+        (error, error, f"error, {relative_error(learnt, truth):.2f}%"),
+    )
+    for axes, (values, scale, title) in zip(panels, shown, strict=True):
+        most = np.abs(scale).max()
+        figure.colorbar(_show(axes, values, title, cmap="RdBu_r", vmin=-most, vmax=most, origin="lower"))
