@@ -17,7 +17,7 @@ class DirectRun:
 
     def __init__(self, steps: Sequence[CallStep], sources: Mapping[Slot | str, int]) -> None:
         """`sources` has the place in that list of each argument's slot, and of each parameter."""
-        self._steps = []
+        self._steps: list[tuple[CallStep, Any, Any, Any]] = []
         for step in steps:
             buffers, values = (
                 # PyOpenCL takes places and arguments by turns. The places are put at the end of the list.

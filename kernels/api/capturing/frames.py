@@ -71,7 +71,7 @@ def assign(frame: FrameType, values: Mapping[str, Any]) -> None:
     """
     own = frame.f_locals
     if not _COPIES_LOCALS or not values:
-        own.update(values)
+        own.update(dict(values))
         return
     is_function = frame.f_code.co_flags & inspect.CO_OPTIMIZED
     others = {name: own.pop(name) for name in list(own) if name not in values} if is_function else {}

@@ -43,7 +43,7 @@ class Flush:
     names: list[str]
     """They are made when someone asks."""
 
-    def __init__(self, steps: Sequence[Step], places: Sequence[Place], cause: str) -> None:
+    def __init__(self, steps: tuple[Step, ...], places: Sequence[Place], cause: str) -> None:
         self.steps, self.places, self.cause = steps, places, cause
 
     def name(self, counts: dict[str, int]) -> None:

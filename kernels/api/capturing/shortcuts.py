@@ -67,7 +67,7 @@ def calling(hook: Hook) -> Callable[..., Any]:
                 return event
         if shortcut != ():
             return hook.native(kernel, *args)
-        thread.formats = formats = []
+        thread.formats = formats = list[Any]()
         try:
             event = hook.native(kernel, *args)
         finally:

@@ -152,7 +152,8 @@ class Form(NamedTuple):
 def form_of(memory: Any) -> Form:
     """The driver is asked once."""
     known = memory.__dict__
-    if (form := known.get(FORM)) is None:
+    form: Form | None = known.get(FORM)
+    if form is None:
         root, offset = (memory, 0) if _ask(memory, _PARENT) is None else root_of(memory)
         whole = Storage(root, memory)
         nbytes = whole.nbytes if root is memory else memory.size
