@@ -123,7 +123,8 @@ class Arrangement:
 
     def _choose_stages(self) -> None:
         """From the last stage back, since a stage runs only if something loads what it stores."""
-        problem, loaded_from = self.problem, set()
+        problem = self.problem
+        loaded_from: set[Stage] = set()
         for stage in reversed(problem.stages):
             needed = any(touch.writes and problem.is_needed(touch) for touch in stage.touches)
             if not (needed or stage in loaded_from or stage.analysis.has_effects):

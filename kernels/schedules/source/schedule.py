@@ -33,7 +33,6 @@ from .stages import (
     Stage,
     Touch,
     connect,
-    constant_memory,
     launch_stage,
     sentence,
     stages_of,
@@ -225,11 +224,18 @@ class SourceSchedule:
         if (size := sum(max(kind.size, 8) for kind in kinds)) > (limit := device.max_argument_bytes):
             reason = f"The kernel needs {size:,} bytes of arguments; {device} allows {limit:,}."
             yield Refusal("arguments", self.nodes, reason, _SPLIT)
-        constants = sum(isinstance(kind, Pointer) and kind.space == "constant" for kind in kinds)
-        if constants > MOST_CONSTANT_ARGUMENTS:
+        cells = [
+            parameter.cell
+            for parameter, kind in zip(kernel.parameters, kinds, strict=True)
+            if parameter.cell and isinstance(kind, Pointer) and kind.space == "constant"
+        ]
+        if (constants := len(cells)) > MOST_CONSTANT_ARGUMENTS:
             reason = f"The kernel needs {constants} arguments in constant memory; a device need only allow 8."
             yield Refusal("arguments", self.nodes, reason, _SPLIT)
-        if device.kind != "cpu" and (size := constant_memory(self.stages)[1]) > MOST_CONSTANT_BYTES:
+        size = sum(cell.node.nbytes for cell in cells) + sum(
+            each.variable.type.size for each in kernel.tables
+        )
+        if device.kind != "cpu" and size > MOST_CONSTANT_BYTES:
             reason = f"The kernels need {size:,} bytes of constant memory; a device need only have 65,536."
             yield Refusal("arguments", self.nodes, reason, _SPLIT)
         frame = self.arrangement.frame

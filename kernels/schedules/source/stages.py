@@ -178,21 +178,16 @@ def _paired_by_assertion(
 
 def _out_of_constant_memory(stages: Sequence[Stage]) -> set[Stage]:
     """Those whose constant arguments the group writes; or all that have some, if they do not fit."""
-    count, nbytes = constant_memory(stages)
-    is_full = count > MOST_CONSTANT_ARGUMENTS or nbytes > MOST_CONSTANT_BYTES
+    cells = {cell for stage in stages for cell in _constant_cells(stage)}
+    tables = {table.variable for stage in stages for table in stage.analysis.routine.tables}
+    nbytes = sum(cell.node.nbytes for cell in cells) + sum(table.type.size for table in tables)
+    is_full = len(cells) > MOST_CONSTANT_ARGUMENTS or nbytes > MOST_CONSTANT_BYTES
     return {
         stage
         for stage in stages
         for cell in _constant_cells(stage)
         if is_full or any(touch.writes for touch in cell.touches)
     }
-
-
-def constant_memory(stages: Sequence[Stage]) -> tuple[int, int]:
-    """The number of buffers in it, and their bytes with those of the programs' own tables."""
-    cells = {cell for stage in stages for cell in _constant_cells(stage)}
-    tables = {table.variable for stage in stages for table in stage.analysis.routine.tables}
-    return len(cells), sum(cell.node.nbytes for cell in cells) + sum(table.type.size for table in tables)
 
 
 def _constant_cells(stage: Stage) -> Iterator[Cell]:
