@@ -31,6 +31,10 @@ class Table:
     clears_itself: bool
     """Whether the work-item that owns a copy zeroes it first."""
 
+    @property
+    def pitch(self) -> int:
+        return math.prod(self.buffer.shape) // self.copies
+
 
 @dataclass(frozen=True)
 class _Loop:
@@ -122,7 +126,7 @@ class Adding:
         for one in additions:
             table = self.tables[one.root.node.name]
             body.append(
-                AtomicAdd(table.buffer, group.index % table.copies * one.root.size + one.address, one.value)
+                AtomicAdd(table.buffer, group.index % table.copies * table.pitch + one.address, one.value)
             )
         raw = group.index * (item.high + 1) + item.index
         return Nest(group, guarded([below(raw, count)], (Bind(task, raw), *body)))
@@ -178,7 +182,7 @@ class Adding:
                 body += (*scope.compute([store.value for store in stores]), *stores)
                 place, value = (builder.load(store.buffer, [turn.index]) for store in stores)
                 address, lanes = Loaded(place, node.size - 1).index, None
-            address += group.index * node.size
+            address += group.index * self.tables[node.name].pitch
             total = builder.apply("add", builder.make("load", (), table.dtype, address, table), value)
             later.append(If((), (*scope.child().compute([total]), Store(table, address, total, lanes))))
         return (*body, Loop(turn, ZERO, constant(1 if along else builder.width), 1, tuple(later)))
@@ -189,7 +193,7 @@ def _loaded(address: Index) -> list[Value]:
 
 
 def _cleared(table: Table, group: Var) -> Block:
-    size = math.prod(table.buffer.shape) // table.copies
+    size = table.pitch
     element, zero = Var("element", size - 1), Builder().literal(0, table.buffer.dtype)
     return (
         Loop(

@@ -26,7 +26,7 @@ class Range:
 
     @property
     def is_finite(self) -> bool:
-        return -math.inf < self.low and self.high < math.inf
+        return bool(-math.inf < self.low and self.high < math.inf)
 
 
 _ANY_FLOAT = Range(-math.inf, math.inf, True)

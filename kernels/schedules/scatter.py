@@ -15,12 +15,15 @@ from . import cost
 from .adding import Adding, Table
 from .core import rewritten
 from .ir import Buffer, Kernel, Nest
+from .machine import ceil_div
 from .map import schedule_map
 from .products import carried
 from .roots import Check, Root
 from .sections import MapSection, Subgraph, UnschedulableError
 
 _COPIES_BYTES = 256 << 20
+_APART = 16
+"""Elements between the copies of a table, so that no two share a cache line."""
 _ADD_OPERATIONS = 24
 """A single addition to memory costs about as much as this many operations in a vector's lanes."""
 
@@ -158,8 +161,11 @@ def _from_table(
         )
     else:
         zero = add("zero", "literal", (), (), value=0)
-        table = add("table", "copy", (zero.name,), (copies, *node.shape), loop=(dtype.name,))
-        value = add("sum", "sum", (table.name,), node.shape, axes=(0,))
+        pitch = ceil_div(node.size, _APART) * _APART + _APART if copies > 1 else node.size
+        table = add("table", "copy", (zero.name,), (copies, pitch), loop=(dtype.name,))
+        value = add("used", "slice", (table.name,), (copies, node.size), starts=(0, 0), steps=(1, 1))
+        value = add("copies", "reshape", (value.name,), (copies, *node.shape))
+        value = add("sum", "sum", (value.name,), node.shape, axes=(0,))
         value = add("add", "add", (base, value.name), node.shape, loop=(dtype.name,) * 2)
     if not is_result:
         nodes.append(replace(node, op="astype", inputs=(value.name,), attrs={"loop": (dtype.name,)}))
