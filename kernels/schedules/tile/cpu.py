@@ -189,10 +189,10 @@ class CpuTile:
         row, column = (top + line.index).clamp(0, product.m - 1), self._column(offset)
         repeated = tasks.corner[1] + offset - column if product.n % self.width else None
         if piece.high:
-            body = tasks.finish(builder, row, column + within, total)
+            body = tasks.finish(Scope(), builder, row, column + within, total)
             body = (Loop(piece, repeated or ZERO, constant(self.width), 1, body),)
         else:
-            body = tasks.finish(builder, row, column + within, total, repeated)
+            body = tasks.finish(Scope(), builder, row, column + within, total, repeated)
         return _over(line, top, product.m, 1, [_over(vector, tasks.corner[1], product.n, self.width, body)])
 
 

@@ -25,7 +25,7 @@ from ..ir import (
 from ..machine import WARP, ceil_div, floor_power
 from ..scope import Scope, below, guarded, stored
 from .contraction import LEFT, RIGHT, Contraction, code_size
-from .staging import Stage
+from .staging import Selecting, Stage
 from .tiling import Tasks, Tiling, splits_for_accuracy, tile_count
 
 _LONGEST_SUM = 1024
@@ -82,7 +82,8 @@ class GpuTile(ABC):
             for number, register in enumerate(registers)
         ]
 
-        builder = Builder(tasks.finish_width(math.gcd(width, product.n)))
+        is_scattered = tasks.finish_width(width) == 1
+        builder = Selecting() if is_scattered else Builder(math.gcd(width, product.n))
         builder.node, lane = product.node.name, builder.lane.index
         line, vector = Var("line", lines - 1), Var("vector", vectors - 1)
         piece = Var("piece", width // builder.width - 1)
@@ -92,7 +93,11 @@ class GpuTile(ABC):
         down, across = self.place(line.index, vector.index)
         down, across = tasks.corner[0] + down, tasks.corner[1] + across + within
         body = tasks.finish(
-            builder, row.index, column.index + lane, builder.make("load", (), kept.dtype, address, kept)
+            Scope(branching=not is_scattered),
+            builder,
+            row.index,
+            column.index + lane,
+            builder.make("load", (), kept.dtype, address, kept),
         )
         unroll = (1 if tasks.parts else code_size(product.epilogue)) * lines * vectors * (
             piece.high + 1

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
+from functools import partial, reduce
 
-from ..builder import Builder, closure
+from ..builder import BOOL, Builder, closure
 from ..index import ZERO, Index, Var, constant
-from ..ir import Block, Buffer, Loop, Store
+from ..ir import Block, Buffer, Loop, Store, Value
 from ..scope import Scope, below, stored
 from .contraction import LEFT, code_size
 from .tiling import Tasks
@@ -14,6 +16,17 @@ from .tiling import Tasks
 _MOST_AHEAD = 16
 """Loads whose results wait in registers."""
 _MOST_REPEATED = 800
+
+
+class Selecting(Builder):
+    """For scalar code without branches. Drivers take exponential time over a long run of nested choices, such
+    as a loop of assignments leaves, so the tests of one choice are joined."""
+
+    def choose(self, tests: Iterable[Index], inside: Value, outside: Value) -> Value:
+        holds = [self.make("test", (), BOOL, test) for test in tests if test.low < 0]
+        if not holds:
+            return inside
+        return self.apply("choose", reduce(partial(self.apply, "logical_and"), holds), inside, outside)
 
 
 class Stage:
@@ -49,14 +62,14 @@ class Stage:
 
     def fill(self, step: Index) -> Block:
         turn = Var("turn", self._turns - 1)
-        body = stored(Scope(branching=False), [self._store(Builder(self._width), step, turn.index)])
+        body = stored(Scope(branching=False), [self._store(self._builder(), step, turn.index)])
         return (Loop(turn, ZERO, constant(self._turns), 1, body, unroll=self._is_light),)
 
     def fill_ahead(self, step: Index) -> tuple[Block, Block]:
         """The loads, to start early; and the rest of `fill`."""
         if not self._is_light:
             return (), self.fill(step)
-        builder, scope = Builder(self._width), Scope(branching=False)
+        builder, scope = self._builder(), Scope(branching=False)
         stores = [self._store(builder, step, constant(turn)) for turn in range(self._turns)]
         loads = [value for value in closure(store.value for store in stores) if value.op == "load"]
         return scope.compute(loads[:_MOST_AHEAD]), stored(scope, stores)
@@ -64,6 +77,9 @@ class Stage:
     @property
     def _is_light(self) -> bool:
         return code_size(self.tasks.product.prologues[self.side]) * self._turns <= _MOST_REPEATED
+
+    def _builder(self) -> Builder:
+        return Builder(self._width) if self._width > 1 else Selecting()
 
     def _store(self, builder: Builder, step: Index, turn: Index) -> Store:
         tasks, product, width, lane = self.tasks, self.tasks.product, self._width, builder.lane.index

@@ -58,7 +58,13 @@ class Tasks:
         return wanted if self.parts else self.product.epilogue_width(wanted)
 
     def finish(
-        self, builder: Builder, row: Index, column: Index, total: Value, first_lane: Index | None = None
+        self,
+        scope: Scope,
+        builder: Builder,
+        row: Index,
+        column: Index,
+        total: Value,
+        first_lane: Index | None = None,
     ) -> Block:
         """Store what follows from a task's sum."""
         product = self.product
@@ -68,5 +74,5 @@ class Tasks:
             effects = [Effect(self.parts, address, total)]
         else:
             effects = product.effects(builder, row, column, total)
-        values = Scope().compute([effect.value for effect in effects])
+        values = scope.compute([effect.value for effect in effects])
         return (*values, *(effect.statement(builder.lane, first_lane) for effect in effects))

@@ -83,14 +83,15 @@ def test_the_code_that_other_devices_get(target, limits, monkeypatch):
     assert_products([(whole(m, k), whole(k, n)) for m, k, n in [(203, 300, 150), (40, 9001, 70)]], np.matmul)
 
 
-def test_operands_and_results_that_are_too_scattered_for_vectors():
+@both
+def test_operands_and_results_that_are_too_scattered_for_vectors(target):
     def function(a, b, c):
         for column in range(0, 70, 2):
             b[:, column], c[:, column] = b[:, column] + 1, c[:, column] * 2
         return (a @ b + c).astype(np.int32)
 
     a, b, c = whole(20, 12), whole(12, 70), whole(20, 70)
-    program = fused(lambda a, b, c: function(a, b.copy(), c.copy()), a, b, c)
+    program = fused(lambda a, b, c: function(a, b.copy(), c.copy()), a, b, c, target=target)
     np.testing.assert_array_equal(program(a, b, c), function(a, b.copy(), c.copy()))
 
 
