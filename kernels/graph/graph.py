@@ -115,7 +115,7 @@ class Graph:
 
     @cached_property
     def successors(self) -> Mapping[str, tuple[str, ...]]:
-        """The kernel nodes that must wait for each one: they read what it makes, or overwrite what it reads."""
+        """The kernel nodes that wait for each one: they read what it makes, or overwrite what it reads."""
         found = {
             name: dict.fromkeys(reader for value in values for reader in self.readers[value])
             for name, values in self.made.items()

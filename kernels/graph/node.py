@@ -37,25 +37,26 @@ Reductions; the node's shape says whether the reduced axes are kept
     argmin, argmax {axes}           the position in C order within the reduced axes
 
 Contractions, scans and scatters
-    matmul(a, b)                    `[..., M, K]` by `[..., K, N]`, with equal leading axes. The inputs have one
-                                    dtype. Sums are formed in the node's dtype, or in float32 for float16;
-                                    float16 inputs may give a float32 node.
-    cumsum, cumprod {axis}          the input has the node's dtype; float16 is carried in float32
-    scatter_add(base, values, *indices)    `np.add.at(base, (i0, i1, ...), values)` on a copy of base. The
-                                    indices are as for `gather`, and `values` has the shape that it would give.
+    matmul(a, b)              `[..., M, K]` by `[..., K, N]`, with equal leading axes. The inputs have one
+                              dtype. Sums are formed in the node's dtype, or in float32 for float16;
+                              float16 inputs may give a float32 node.
+    cumsum, cumprod {axis}    the input has the node's dtype; float16 is carried in float32
+    scatter_add(base, values, *indices)
+                              `np.add.at(base, (i0, i1, ...), values)` on a copy of base. The indices are as
+                              for `gather`, and `values` has the shape that it would give.
 
 Users' kernels
     launch(*operands) {call, segment, problem}
-                                    runs a `Call`, and has no value of its own. An operand is a host node, or
-                                    memory: an input, a constant, `empty`, a result or an array kernel, perhaps
-                                    behind reshapes. No two operands are the same memory. The host took a hand
-                                    between launches whose `segment` differs. `problem` says why it cannot be
-                                    analysed, and is empty if it can.
-    result(launch) {operand}        that operand after the launch; there is one for each that it may write. It
-                                    takes the operand's memory: that is no constant, does not leave the graph,
-                                    is an input only if the last result in it is that input's final value, and
-                                    has no reader after the launch.
-    With {image}, an input or a result is an image of that `ImageFormat`. With {observed}, the host read a result.
+                              runs a `Call`, and has no value of its own. An operand is a host node, or
+                              memory: an input, a constant, `empty`, a result or an array kernel, perhaps
+                              behind reshapes. No two operands are the same memory. The host took a hand
+                              between launches whose `segment` differs. `problem` says why it cannot be
+                              analysed, and is empty if it can.
+    result(launch) {operand}  that operand after the launch; there is one for each that it may write. It
+                              takes the operand's memory: that is no constant, does not leave the graph,
+                              is an input only if the last result in it is that input's final value, and
+                              has no reader after the launch.
+    With {image}, an input or a result is an image of that `ImageFormat`. With {observed}, the host read it.
 """
 
 from __future__ import annotations

@@ -72,7 +72,8 @@ def _structure(subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check])
     ]
     m, k, n = first.shape[-2], graph[first.inputs[0]].shape[-1], first.shape[-1]
     errors, found = [], []
-    for count in dict.fromkeys((n, m, k) if n > 16 * m else (m, n, k)):
+    likely = (k, m, n) if k > 16 * max(m, n, 256) else (n, m, k) if n > 16 * m else (m, n, k)
+    for count in dict.fromkeys(likely):
         try:
             found.append(Structure(subgraph, max(count, 1), stored, owed))
         except UnschedulableError as error:

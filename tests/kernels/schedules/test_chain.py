@@ -1,5 +1,6 @@
 """The chain schedule, for both styles of code, against NumPy."""
 
+import os
 from itertools import pairwise
 
 import numpy as np
@@ -185,3 +186,47 @@ def test_a_deep_step_over_many_blocks(target):
     rows = 300 if fk.Plan(fk.trace(relu, normal(1))).device.kind == "cpu" else 40_001
     args = normal(rows, 64, dtype=np.float16), normal(rows, 16), layers(*[64] * 10, 16), np.float16
     fused(target, step, *args, most=3)
+
+
+def test_products_over_very_many_rows_share_them_out(target):
+    def moments(x, g):
+        return x.T @ g, x.T @ x
+
+    program = fused(target, moments, normal(20_000, 16, scale=0.1), normal(20_000, 8, scale=0.1), most=3)
+    assert "_parts" in program.launches[-1].source
+
+
+def random_network(seed):
+    """A float16 network of any widths, or its gradient; and its arguments."""
+    rng = np.random.default_rng(seed)
+    widths = [
+        int(rng.choice([1, 3, 16, 20, 32, 48, 64, 64, 96, 128, 150])) for _ in range(rng.integers(3, 7))
+    ]
+    rows, trains = int(rng.choice([1, 15, 129, 1000, 20_001])), rng.random() < 0.5
+    steps = [
+        np.tanh,
+        lambda h: h * np.tanh(h),
+        lambda h: np.sin(h) + h[:, ::-1],
+        lambda h: h - h.mean(axis=1, keepdims=True),
+        lambda h: h * np.tanh(h[:, :1]),
+        lambda h: np.tanh(h.astype(np.float32) * 0.5).astype(np.float16),
+        *([] if trains else [relu, lambda h: np.where(h > 0, h, h * 0.125), lambda h: np.minimum(-h, 1)]),
+    ]
+    chosen = [steps[rng.integers(len(steps))] for _ in widths]
+
+    def network(weights, x):
+        for (w, b), activation in zip(weights, chosen, strict=False):
+            h = activation(x @ w.astype(np.float16) + b.astype(np.float16))
+            x = h + x if h.shape == x.shape else h
+        return x
+
+    def loss(weights, x):
+        return np.mean(network(weights, x).astype(np.float32) ** 2)
+
+    function = fk.value_and_grad(loss, loss_scale=float(rows)) if trains else network
+    return function, layers(*widths), normal(rows, widths[0], dtype=np.float16)
+
+
+@pytest.mark.parametrize("seed", range(*map(int, os.environ.get("FUSION_EXPLORER_SEEDS", "0:3").split(":"))))
+def test_random_float16_networks(target, seed):
+    fused(target, *random_network(seed), most=3)
