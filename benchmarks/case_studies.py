@@ -25,15 +25,17 @@ def main() -> int:
     parser.add_argument("--device", help="cpu, gpu, gpu:1 or part of a name")
     parser.add_argument("--size", choices=("small", "default", "large"), help="if not given, large on a GPU")
     parser.add_argument("--plans", nargs="+", choices=PLANS, default=PLANS)
+    parser.add_argument("--steps", type=int, help="instead of those of the size")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.studies if name not in STUDIES]:
         parser.error(f"there is no study {unknown[0]!r}; choose from {', '.join(STUDIES)}")
 
     print("| study | plan | steps | quality | bar | launches | ms a step | build, s |\n" + "|---" * 8 + "|")
+    changes = {} if arguments.steps is None else {"steps": arguments.steps}
     devices, missed = set(), False
     for name in arguments.studies or STUDIES:
         study, bar = STUDIES[name], BARS[name]
-        settings = study.settings(arguments.size, arguments.device)
+        settings = study.settings(arguments.size, arguments.device, **changes)
         for plan in arguments.plans:
             run = study.train(settings, fused=plan == "fused", device=arguments.device)
             is_met = run.quality >= bar if study.unit == "dB" else run.quality < bar

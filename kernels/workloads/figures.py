@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from ..planning.plan import Plan
 from ..runtime.roofs import roofs
@@ -55,6 +56,7 @@ def rooflines(**families: Mapping[str, Plan]) -> Figure:
         for (name, slope), style in zip(slopes.items(), "-:", strict=True):
             roof = np.minimum(slope * intensities, peak) / 1e9
             axes.loglog(intensities, roof, style, color=_GREY, label=f"{name} and float32 roof")
+    _plain_numbers(panels[0].yaxis)
     panels[0].legend(frameon=False, loc="lower right")
     return figure
 
@@ -76,15 +78,18 @@ def sweeps(runs: Mapping[str, Sequence[Run[Settings]]]) -> Figure:
         below.set_xticks(values, [f"{value:,}" for value in values])
         below.set_xticks([], minor=True)
         below.set_xlabel(name)
-    rows[0][0].set_ylabel("relative error, %")
-    rows[1][0].set_ylabel("ms a step")
+    for panels, label in zip(rows, ("relative error, %", "ms a step"), strict=True):
+        panels[0].set_ylabel(label)
+        _plain_numbers(panels[0].yaxis)
     return figure
 
 
 def photographs(*runs: Run[ImageSettings]) -> Figure:
     """The photograph beside what each run's bytes decode to; below, a detail of each."""
     photo = image_compression.photograph()
-    pictures = [(f"photograph, {photo.nbytes / 1e3:.0f} kB raw", photo / np.float32(255))]
+    pictures: list[tuple[str, Array]] = [
+        (f"photograph, {photo.nbytes / 1e3:.0f} kB raw", photo / np.float32(255))
+    ]
     for run in runs:
         data = image_compression.compress(run.parameters, run.settings)
         picture = image_compression.decompress(data, run.settings, run.program.plan.device)
@@ -103,8 +108,9 @@ def rate_and_distortion(runs: Sequence[Run[ImageSettings]]) -> Figure:
     for size, run in zip(sizes, runs, strict=True):
         label = f"{run.settings.grids.entries:,}"
         axes.annotate(label, (size, run.quality), xytext=(4, -12), textcoords="offset points")
-    axes.set(xlabel="kB", ylabel="PSNR, dB", title="By the entries in a level's table", xlim=(0, None))
+    axes.set(xlabel="kB", ylabel="PSNR, dB", title="By the entries in a level's table")
     axes.margins(0.1)
+    axes.set_xlim(left=0)
     return figure
 
 
@@ -157,6 +163,13 @@ def _panels(rows: int, columns: int, width: float, height: float, **sharing: Any
     """The width and the height are of one panel, in inches."""
     figure = Figure(figsize=(columns * width, rows * height), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **sharing)
+
+
+def _plain_numbers(axis: Any) -> None:
+    """On a logarithmic axis."""
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axis.set_major_formatter("{x:,g}")
+    axis.set_minor_formatter("")
 
 
 def _show(axes: Any, picture: Array, title: str, **style: Any) -> Any:

@@ -60,8 +60,7 @@ def photograph() -> NDArray[np.uint8]:
     """The portrait of Grace Hopper in Matplotlib's sample data, 600 by 512 pixels."""
     from matplotlib import cbook, image  # Slow to import, and only this needs it.
 
-    with cbook.get_sample_data("grace_hopper.jpg") as file:
-        return np.asarray(image.imread(file), np.uint8)
+    return np.asarray(image.imread(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)), np.uint8)
 
 
 def compress(parameters: dict[str, Any], settings: ImageSettings) -> bytes:

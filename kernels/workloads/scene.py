@@ -76,7 +76,7 @@ def _trace(origin: Array, ways: Array) -> Array:
     shapes, points = distances.argmin(axis=1), origin + distances.min(axis=1, keepdims=True) * ways
 
     is_dark = np.floor(points[:, :2] / 0.45 * 0.999).sum(axis=1, keepdims=True) % 2 == 1
-    paints = np.where(is_dark, np.float32([0.4, 0.45, 0.5]), np.float32([0.85, 0.8, 0.7]))
+    paints = np.where(is_dark, (0.4, 0.45, 0.5), (0.85, 0.8, 0.7)).astype(np.float32)
     normals = (points > _SLAB[1] - 1e-4).astype(np.float32) - (points < _SLAB[0] + 1e-4)
     for number, (x, y, radius, paint) in enumerate(_BALLS, 1):
         on = shapes == number

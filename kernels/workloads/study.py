@@ -20,7 +20,7 @@ from ..runtime.devices import find_device
 from ..runtime.memory import to_device
 from ..runtime.program import Program
 from .optimiser import Settings, mapped
-from .workload import Array, Workload
+from .workload import Array, Shape, Workload
 
 S = TypeVar("S", bound=Settings)
 Device = str | DeviceSpec | None
@@ -66,7 +66,7 @@ class Study(Generic[S]):
     @cached_property
     def workload(self) -> Workload:
         """One step, for the gallery. Its shapes are the batch and the width."""
-        shapes = {size: (settings.batch, settings.width) for size, settings in self.sizes.items()}
+        shapes: dict[str, Shape] = {size: (each.batch, each.width) for size, each in self.sizes.items()}
         sizes = {shape: size for size, shape in shapes.items()}
         return Workload(
             self.name,

@@ -120,7 +120,7 @@ STUDY = Study(
     sizes={
         "small": Settings(steps=40, batch=96, width=16, depth=1, rate=0.01),
         "default": Settings(steps=15000, batch=192, width=32, depth=2, rate=0.01),
-        "large": Settings(steps=6000, batch=2**13, width=64, depth=2, rate=0.01),
+        "large": Settings(steps=4000, batch=2**13, width=64, depth=2, rate=0.01),
     },
     prepare=prepare,
     judge=judge,
