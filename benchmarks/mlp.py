@@ -166,12 +166,15 @@ def main() -> int:
     print(f"{'ms':<26}" + "".join(f"{library:>15}" for library in LIBRARIES) + "   speedup   difference")
     agree = True
     for own, *peers in zip(*results.values(), strict=True):
-        expected = np.array([peer["result"] for peer in peers])
-        difference = float(np.abs(expected - own["result"]).max() / np.abs(expected).max())
+        finite = [peer["result"] for peer in peers if np.isfinite(peer["result"]).all()]
+        difference = float(np.abs(np.array(finite) - own["result"]).max() / np.abs(finite).max())
         agree = agree and difference < (2e-2 if arguments.device == "gpu" else 1e-3)
         times = "".join(f"{1e3 * each['median_s']:>15.3f}" for each in (own, *peers))
         speedup = min(peer["median_s"] for peer in peers) / own["median_s"]
         print(f"{own['case']:<26}{times}{speedup:>9.2f}x{difference:>13.1e}")
+        for library, peer in zip(LIBRARIES[1:], peers, strict=True):
+            if peer["result"] not in finite:
+                print(f"    {library}'s result is not finite, and is left out of the difference")
     return int(not agree)
 
 

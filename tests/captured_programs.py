@@ -17,9 +17,14 @@ __kernel void pick(__global const int *x, __global const int *index, __global in
 """
 
 
+def cpus():
+    found = (device for platform in cl.get_platforms() for device in platform.get_devices())
+    return [device for device in found if device.type & cl.device_type.CPU]
+
+
 @functools.cache
 def users_queue():
-    return cl.CommandQueue(cl.Context(cl.get_platforms()[0].get_devices()[:1]))
+    return cl.CommandQueue(cl.Context(cpus()[:1]))
 
 
 @functools.cache

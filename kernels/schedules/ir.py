@@ -118,7 +118,8 @@ class Loop:
     stop: Index
     step: int
     body: Block
-    unroll: bool = False
+    unroll: int = False
+    """True for all of its turns, or else how many at a time."""
 
 
 @dataclass(frozen=True)
@@ -146,6 +147,7 @@ class Store:
 class Prefetch:
     buffer: Buffer
     index: Index
+    to_write: bool = False
 
 
 @dataclass(frozen=True)

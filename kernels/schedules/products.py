@@ -27,7 +27,13 @@ def is_whole(node: Node) -> bool:
 
 
 def multiplied(
-    builder: Builder, node: str, rows: Sequence[Value], columns: Sequence[Value], k: Var, stop: Index
+    builder: Builder,
+    node: str,
+    rows: Sequence[Value],
+    columns: Sequence[Value],
+    k: Var,
+    stop: Index,
+    unroll: int = 0,
 ) -> tuple[list[list[Value]], list[Statement]]:
     """The sums over `k` of every scalar times every vector, and the statements that form them."""
     registers = [[Register(node, rows[0].dtype, builder.width) for _ in columns] for _ in rows]
@@ -38,4 +44,4 @@ def multiplied(
         body += (MultiplyAdd(register, row, column) for register, column in zip(own, columns, strict=True))
     declared: list[Statement] = [Declare(register, 0) for own in registers for register in own]
     sums = [[builder.read(register) for register in own] for own in registers]
-    return sums, [*declared, Loop(k, ZERO, stop, 1, tuple(body))]
+    return sums, [*declared, Loop(k, ZERO, stop, 1, tuple(body), unroll)]

@@ -75,8 +75,8 @@ class Printer:
                         self._block(otherwise)
             case ir.Store():
                 values.store(statement)
-            case ir.Prefetch(buffer, index):
-                line(f"FK_PREFETCH({values.pointer(buffer)} + ({self.index(index)}));")
+            case ir.Prefetch(buffer, index, to_write):
+                line(f"FK_PREFETCH({values.pointer(buffer, to_write)} + ({self.index(index)}));")
             case ir.Report(buffer, value, code):
                 wrong = f"any({values.name(value)})" if value.lanes else values.name(value)
                 line(f"if ({wrong}) atomic_max({values.pointer(buffer, write=True)}, {code});")
@@ -120,7 +120,7 @@ class Printer:
     def _loop(self, loop: ir.Loop) -> None:
         name, start, stop = loop.variable.name, self.index(loop.start), self.index(loop.stop)
         if loop.unroll:
-            self.text.line("#pragma unroll")
+            self.text.line("#pragma unroll" if loop.unroll is True else f"#pragma unroll {loop.unroll}")
         advance = f"{name}++" if loop.step == 1 else f"{name} += {loop.step}"
         with self.text.block(f"for ({self.index.ctype} {name} = {start}; {name} < {stop}; {advance})"):
             self._block(loop.body)

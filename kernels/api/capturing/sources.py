@@ -91,7 +91,9 @@ def built_of(kernel: Any, device: Any) -> Built:
 def _has_variables(program: Any, device: Any) -> bool:
     """Whether a program keeps values between launches, which another build of it would not share."""
     try:
-        return bool(program.get_build_info(device, cl.program_build_info.GLOBAL_VARIABLE_TOTAL_SIZE))
+        # NVIDIA's driver has no such variables, and for a program from a binary reports any size.
+        size = cl.program_build_info.GLOBAL_VARIABLE_TOTAL_SIZE
+        return bool(device.max_global_variable_size and program.get_build_info(device, size))
     except (cl.Error, AttributeError):  # before OpenCL 2.0
         return False
 

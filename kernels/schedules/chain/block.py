@@ -13,7 +13,7 @@ from ..ir import Bind, Block, Buffer, Loop, Prefetch, Statement, Store, Value
 from ..machine import Machine, ceil_div
 from ..scope import below, guarded
 from .holding import RowLowering
-from .phases import Held
+from .phases import Emit, Held
 from .structure import Structure
 
 _LINE_BYTES = 64
@@ -41,20 +41,31 @@ class RowBlock:
             Loop(self.number, self.group.index, constant(self.number.high + 1), self.group.high + 1, body),
         )
 
-    def fetch_ahead(self, blocks: int) -> Block:
-        """Ask the cache for the rows of the inputs that a later block reads."""
-        structure, statements = self.structure, list[Statement]()
-        loads = (v for probe in structure.phases.values() for v in probe.values if v.op == "load" and v.index)
-        strides = {
-            v.detail: v.index.stride(structure.row) for v in loads if v.index and not v.detail.is_on_chip
-        }
-        for buffer, stride in strides.items():
-            size, step = math.prod(buffer.shape), _LINE_BYTES // buffer.dtype.itemsize
-            if stride and stride * structure.count == size and blocks <= self.number.high:
-                line = Var("line", ceil_div(self.rows * stride, step) - 1)
-                at = (self.first + blocks * self.rows) * stride + line.index * step
-                statements += self.each([line], [Prefetch(buffer, at.clamp(0, size - 1))])
-        return tuple(statements)
+    def streams(self) -> dict[Buffer, int]:
+        """The arrays that are read or written row after row, and the elements in a row of each."""
+        structure, found = self.structure, {}
+        for phase, probe in structure.phases.items():
+            for load in (v for v in probe.values if v.op == "load" and not v.detail.is_on_chip):
+                stride = load.index.stride(structure.row) if load.index else None
+                if stride and stride * structure.count == math.prod(load.detail.shape):
+                    found[load.detail] = stride
+            if (
+                self.machine.is_cpu
+                and isinstance(phase, Emit)
+                and not (phase.root.check or phase.rows.transposed)
+            ):
+                node = phase.root.node  # A CPU reads a line before it writes to it.
+                found[Buffer(node.name, node.dtype, node.shape)] = phase.rows.width
+        return found
+
+    def lines_of(self, buffer: Buffer, stride: int) -> int:
+        return ceil_div(self.rows * stride * buffer.dtype.itemsize, _LINE_BYTES)
+
+    def fetch_ahead(self, buffer: Buffer, stride: int, blocks: int, line: Index) -> Prefetch:
+        """Ask the cache for a line of the rows that a later block has."""
+        at = (self.first + blocks * self.rows) * stride + line * (_LINE_BYTES // buffer.dtype.itemsize)
+        is_result = buffer.name in self.structure.subgraph.members
+        return Prefetch(buffer, at.clamp(0, math.prod(buffer.shape) - 1), is_result)
 
     def each(self, variables: Sequence[Var], body: Sequence[Statement]) -> Block:
         """The body for all values of the variables. Neighbouring work-items differ in the last."""

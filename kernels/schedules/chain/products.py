@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 
 from ..index import ZERO, Index, Var, constant
 from ..ir import Block, Buffer, Store
@@ -13,6 +14,8 @@ from .block import RowBlock
 from .phases import Outer, Product
 from .pointwise import added_to
 from .structure import Probe
+
+_MOST_FETCHES = 8
 
 
 def needs_packing(phase: Product, probe: Probe, is_cpu: bool) -> bool:
@@ -34,7 +37,10 @@ def packing(block: RowBlock, phase: Product, packed: Buffer, k: Index, column: I
     )
 
 
-def product(block: RowBlock, phase: Product, packed: Buffer | None) -> Block:
+def product(
+    block: RowBlock, phase: Product, packed: Buffer | None, ahead: Mapping[Buffer, int], unrolls: bool
+) -> Block:
+    """Meanwhile it fetches the next block's rows of the arrays `ahead`, a few lines for each tile."""
     result, depth = phase.result, phase.operand.rows.width
     columns, dtype = result.rows.width, carried(result.node.dtype)
     width = min(block.machine.width(dtype.itemsize), floor_power(columns))
@@ -63,14 +69,21 @@ def product(block: RowBlock, phase: Product, packed: Buffer | None) -> Block:
             for at in places
         ]
 
-    sums, statements = multiplied(builder, result.node.name, rows, weights, k, constant(depth))
+    sums, statements = multiplied(builder, result.node.name, rows, weights, k, constant(depth), 4 * unrolls)
     stores = [
         block.put(builder, result, line, at, value)
         for line, own in zip(lines, sums, strict=True)
         for at, value in zip(places, own, strict=True)
     ]
+    tile, tiles = across.index * (down.high + 1) + down.index, (across.high + 1) * (down.high + 1)
+    fetches = []
+    for buffer, stride in ahead.items():
+        share = min(ceil_div(block.lines_of(buffer, stride), tiles), _MOST_FETCHES)
+        fetches += [
+            block.fetch_ahead(buffer, stride, block.group.high + 1, tile * share + n) for n in range(share)
+        ]
     order = [across, down] if block.machine.is_cpu else [down, across]
-    return block.each(order, (*statements, *stored(Scope(), stores)))
+    return block.each(order, (*fetches, *statements, *stored(Scope(), stores)))
 
 
 def outer(block: RowBlock, phase: Outer, parts: Buffer) -> Block:

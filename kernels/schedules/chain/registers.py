@@ -21,6 +21,8 @@ from .storage import Storage, block_rows, lives
 from .structure import Structure
 
 _PRIVATE_WEIGHT_BYTES = 512 << 10
+_MOST_UNROLLED = 40
+"""Products. Unrolling more of them makes a build too slow."""
 _TABLE_COPIES_BYTES = 256 << 20
 
 
@@ -94,7 +96,13 @@ class PlainChain:
         probe = self.structure.phases[phase]
         match phase:
             case Product():
-                body = product(block, phase, packed.get(phase))
+                products = [each for each in self.structure.phases if isinstance(each, Product)]
+                is_long = self.machine.is_cpu and block.number.high >= self.groups
+                streams = list(block.streams().items()) if is_long else []
+                ahead = dict(streams[products.index(phase) :: len(products)])
+                body = product(
+                    block, phase, packed.get(phase), ahead, is_long and len(products) <= _MOST_UNROLLED
+                )
             case Outer():
                 body = outer(block, phase, self.partials[phase])
             case Total():

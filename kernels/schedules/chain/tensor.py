@@ -46,7 +46,11 @@ class TensorChain:
         fragments = Fragments(block, layout.lanes, layout.tiles)
         code, builder, done = _Code(layout, fragments), fragments.builder, set()
         running = min(layout.groups, 4 * machine.device.compute_units)
-        body = [*block.fetch_ahead(running), *fragments.bind_rows()]
+        body: list[Statement] = []
+        for buffer, stride in block.streams().items() if running <= block.number.high else ():
+            line = Var("line", block.lines_of(buffer, stride) - 1)
+            body += block.each([line], [block.fetch_ahead(buffer, stride, running, line.index)])
+        body += fragments.bind_rows()
         for phase in layout.order:
             builder.epoch += 1
             builder.repeat += phase in done

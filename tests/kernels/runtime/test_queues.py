@@ -4,7 +4,7 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array as cl_array
 import pytest
-from captured_programs import users_queue
+from captured_programs import cpus, users_queue
 from running import assert_same, normal
 
 import fusion_kernels as fk
@@ -44,7 +44,7 @@ def test_a_call_takes_its_turn_among_the_callers_commands_and_does_not_wait(plan
 
 
 def test_numpy_arrays_a_sub_device_and_a_context_of_two_devices_work(plan):
-    devices = cl.get_platforms()[0].get_devices()
+    devices = cpus()
     part = devices[0].create_sub_devices([cl.device_partition_property.EQUALLY, 1])[0]
     both = cl.CommandQueue(cl.Context(devices), devices[1])
     for queue, placed in ((cl.CommandQueue(cl.Context([part])), plan), (both, plan.place("add_1", "cpu:1"))):

@@ -193,7 +193,7 @@ def test_products_over_very_many_rows_share_them_out(target):
         return x.T @ g, x.T @ x
 
     program = fused(target, moments, normal(20_000, 16, scale=0.1), normal(20_000, 8, scale=0.1), most=3)
-    assert "_parts" in program.launches[-1].source
+    assert "_parts" in "".join(launch.source for launch in program.launches)
 
 
 def random_network(seed):
