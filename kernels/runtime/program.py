@@ -56,6 +56,9 @@ class Program:
         self._lock = threading.RLock()
         in_place = self._is_captured and not queues.stand_in and all(p.is_home for _, p in self._arguments)
         self._commands = self._replay.commands() if in_place else None
+        calls = (step for step in self._replay.steps if isinstance(step, CallStep))
+        self._makes_gpu_parts = any(step.parts and step.device.kind != "cpu" for step in calls)
+        """Such a call waits before it drops its sub-buffers: NVIDIA's driver has crashed at that point."""
         self._standing: Buffers | None = None
         """The recorded buffers and their parts, for as long as they are the kernels' arguments."""
 
@@ -190,6 +193,8 @@ class Program:
                 event = self._replay.run(buffers, scalars)
                 for action in afterwards:
                     action()
+                if self._makes_gpu_parts:
+                    self._replay.finish()
                 if caller:
                     if stand_in:
                         event = follow(caller, stand_in)

@@ -74,6 +74,7 @@ class Pass:
     keeps: list[Value] = field(default_factory=list)
     recalls: list[Value] = field(default_factory=list)
     prefetches: list[Prefetch] = field(default_factory=list)
+    block: int = BLOCK
 
     @property
     def wanted(self) -> list[Value]:
@@ -125,10 +126,10 @@ class Pass:
     def _loops(
         self, step: Var, body: Block, registers: dict[Value, Register], place: Place
     ) -> tuple[Block, dict[Value, Register]]:
-        """Nest loops of at most BLOCK turns, each with accumulators of its own; return the outermost ones."""
+        """Nest loops of at most `block` turns, each with its own accumulators; return the outermost ones."""
         steps, counter, stride = step.high + 1, step, 1
         while True:
-            span = stride * BLOCK
+            span = stride * self.block
             outermost = span >= steps or not registers
             outer = Var(f"block{span}", (steps - 1) // span * span, multiple=span)
             first = ZERO if outermost else outer.index

@@ -171,4 +171,6 @@ class _Rows:
             loads[value] = builder.load(self.partials[value], (part.index, row))
         if not loads:
             return ()
-        return Pass(part, self.geometry.chunks, 1, loads, []).run(scope, place.whole_row(), {})
+        # The last additions round most. On a CPU one work-item does them all, so it does them in pairs.
+        last = Pass(part, self.geometry.chunks, 1, loads, [], block=2 if self.machine.is_cpu else BLOCK)
+        return last.run(scope, place.whole_row(), {})
