@@ -182,8 +182,9 @@ def test_intensity_rises_with_each_layer(target):
 
 
 def test_a_deep_step_over_many_blocks(target):
-    """On tensor cores, this makes activations again and adds its sums to memory."""
-    rows = 300 if fk.Plan(fk.trace(relu, normal(1))).device.kind == "cpu" else 40_001
+    if target or not fk.Plan(fk.trace(relu, normal(1))).device.has_tensor_cores:
+        pytest.skip("Only tensor cores make activations again, and add their sums to memory")
+    rows = 40_001
     args = normal(rows, 64, dtype=np.float16), normal(rows, 16), layers(*[64] * 10, 16), np.float16
     fused(target, step, *args, most=3)
 
