@@ -85,9 +85,6 @@ class RowBlock:
         """Make `structure.row` the row at a line of the block."""
         return Bind(self.structure.row, (self.first + line).clamp(0, self.structure.count - 1))
 
-    def builder(self, width: int) -> Builder:
-        return Builder(width)
-
     def lowering(
         self, builder: Builder, reads: Iterable[Held], line: Index, lanes_in_rows: bool = False
     ) -> RowLowering:

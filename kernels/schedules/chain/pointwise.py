@@ -24,7 +24,7 @@ from ..ir import (
     Value,
 )
 from ..machine import ceil_div, floor_power
-from ..passes import Pass, Place
+from ..passes import Place, finish_reductions
 from ..reductions import identity
 from ..roots import Effect
 from ..scope import Scope, below, guarded, stored
@@ -53,7 +53,7 @@ def pointwise(block: RowBlock, phase: Fill | Emit | Scatter, probe: Probe, table
 
 def total(block: RowBlock, phase: Total, probe: Probe, parts: Buffer) -> Block:
     def build(width: int) -> Block:
-        builder, line = block.builder(width), Var("line", block.rows - 1)
+        builder, line = Builder(width), Var("line", block.rows - 1)
         vector = Var("vector", phase.rows.width // width - 1)
         column = vector.index * width + builder.lane.index
         value = block.lowering(builder, probe.reads, line.index).of_phase(phase, column)[0]
@@ -89,7 +89,7 @@ def _segment(
     stop: int,
     width: int,
 ) -> Block:
-    builder, line, along_reduced = block.builder(width), Var("line", block.rows - 1), bool(probe.reduced)
+    builder, line, along_reduced = Builder(width), Var("line", block.rows - 1), bool(probe.reduced)
     step = 1 if along_reduced else width
     vector = Var("vector", ceil_div(stop - start, step) - 1)
     column = Var("column", stop - step, start, math.gcd(start, stop, step))
@@ -117,13 +117,8 @@ def _segment(
             value = builder.apply("add", builder.make("load", (), table.dtype, address, table), value)
             effect = Store(table, address, value, None)
 
-    scope, body = Scope(), list[Statement]()
-    alone = Place(builder.lane, 1, 1, ZERO, ZERO, 1, (), None, False, False)
-    for reduced in (each for each in closure([value]) if each.op == "reduce"):
-        extent = reduced.detail.extent
-        body += Pass(lowering.columns[extent], extent, width, {reduced: reduced.args[0]}, []).run(
-            scope, alone, {}
-        )
+    scope = Scope()
+    body = finish_reductions(lowering, [value], scope, Place.alone(builder.lane))
     body += (*scope.compute([*indices, value]), effect)
     place = Bind(column, (vector.index * step + start).clamp(start, stop - step))
     return block.each([line, vector], guarded(tests, (block.bind_row(line.index), place, *body)))

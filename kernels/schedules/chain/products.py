@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
+from ..builder import Builder
 from ..index import ZERO, Index, Var, constant
 from ..ir import Block, Buffer, Store
 from ..machine import ceil_div, floor_power
@@ -29,7 +30,7 @@ def needs_packing(phase: Product, probe: Probe, is_cpu: bool) -> bool:
 
 def packing(block: RowBlock, phase: Product, packed: Buffer, k: Index, column: Index) -> Block:
     """Prepare one weight. `packed` is `[copies, k, column]`."""
-    builder = block.builder(1)
+    builder = Builder(1)
     value = block.lowering(builder, (), ZERO).value(phase.weights.name, phase.weight(k, column))
     return stored(
         Scope(),
@@ -49,7 +50,7 @@ def product(
     height = _height(block, block.rows, across.high + 1, vectors)
     down, k = Var("down", block.rows // height - 1), Var("k", depth - 1)
 
-    builder = block.builder(width)
+    builder = Builder(width)
     builder.node = result.node.name
     first = (across.index * vectors * width).clamp(0, columns - vectors * width) + builder.lane.index
     places = [first + number * width for number in range(vectors)]
@@ -98,7 +99,7 @@ def outer(block: RowBlock, phase: Outer, parts: Buffer) -> Block:
     height = min(_height(block, rows, across.high + 1, vectors), rows)
     down, line = Var("down", ceil_div(rows, height) - 1), Var("line", block.rows - 1)
 
-    builder = block.builder(width)
+    builder = Builder(width)
     builder.node = phase.node.name
     top = (down.index * height).clamp(0, rows - height)
     places = [(across.index * vectors + number) * width + builder.lane.index for number in range(vectors)]

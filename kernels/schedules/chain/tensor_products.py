@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
+from ..builder import Builder
 from ..index import ZERO, Index, Var, constant
 from ..ir import (
     AtomicAdd,
@@ -49,7 +50,7 @@ class TensorProduct:
         k = down * fragments.chunk + t * lanes + within
         column = across * fragments.chunk + g // 2 * lanes + pair * 2 + g % 2
         depth, width = phase.operand.rows.width, phase.result.rows.width
-        builder = fragments.block.builder(1)
+        builder = Builder(1)
         point = phase.weight(k.clamp(0, depth - 1), column.clamp(0, width - 1))
         weight = fragments.block.lowering(builder, (), ZERO).value(phase.weights.name, point)
         weight = builder.choose([below(k, depth), below(column, width)], weight, builder.literal(0, HALF))
@@ -178,7 +179,7 @@ class TensorOuter:
     def flush(self, parts: Buffer) -> Block:
         """Add the sums to memory, without waiting for it. `parts` is in the order of the registers."""
         fragments, (copies, down, across, *_) = self.fragments, parts.shape
-        builder, statements = fragments.block.builder(1), list[Statement]()
+        builder, statements = Builder(1), list[Statement]()
         for (top, side), registers in self.sums.items():
             for number, register in enumerate(registers):
                 tile = (
@@ -201,7 +202,7 @@ class TensorOuter:
         return tuple(statements)
 
     def _store(self, tests: Sequence[Index], parts: Buffer, address: Index, register: Register) -> Block:
-        store = Store(parts, address, self.fragments.block.builder(1).read(register), None)
+        store = Store(parts, address, Builder(1).read(register), None)
         return (Loop(Var("once", 0), ZERO, constant(1), 1, guarded(tests, stored(Scope(), [store]))),)
 
     def _staging(self, side: int) -> list[Store]:
