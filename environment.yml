@@ -12,6 +12,7 @@ dependencies:
   - pygments
   - matplotlib-base>=3.8
   - platformdirs
+  - pyyaml
   # Drivers: PoCL runs kernels on any CPU; ocl-icd-system exposes the drivers of the host (GPUs).
   - pocl-cpu
   - ocl-icd-system
@@ -26,11 +27,16 @@ dependencies:
   - numexpr
   - ruff
   - mypy
+  - types-pyyaml
   - python-build
   - setuptools>=77
   - pip
   - pip:
       - islpy>=2025.1
       - libclang>=18
+      - modepy
+      - onnx>=1.17
+      - onnxruntime
+      - huggingface_hub
       - playwright
       - import-linter>=2.18
