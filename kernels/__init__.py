@@ -24,6 +24,7 @@ from .graph.node import Node
 from .planning.automatic import auto_plan
 from .planning.groups import Group
 from .planning.plan import Plan
+from .planning.timeline import Span
 from .runtime.devices import devices
 from .runtime.measure import LaunchTiming, Measurement, TransferTiming
 from .runtime.memory import to_device
@@ -53,6 +54,7 @@ __all__ = [
     "Refusal",
     "Region",
     "Roofs",
+    "Span",
     "TraceError",
     "Transfer",
     "TransferTiming",
