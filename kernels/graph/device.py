@@ -6,11 +6,33 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
+class Description:
+    """What the user says of hardware that is not here. Nothing in it was measured."""
+
+    peaks: tuple[tuple[str, float], ...]
+    """Flops per second for each float dtype that it has, by name."""
+    bandwidth_bytes_per_s: float
+    link_bytes_per_s: float
+    """To and from the host."""
+    link_latency_s: float
+    launch_s: float
+    operations: tuple[str, ...] | None = None
+    """The `Node.op`s and the classes of them that it supports; None for all."""
+    dtypes: tuple[str, ...] | None = None
+    """The names of the dtypes that it supports; None for the floats in `peaks` and all that are no floats."""
+
+    @property
+    def peak_flops_per_s(self) -> dict[str, float]:
+        return dict(self.peaks)
+
+
+@dataclass(frozen=True)
 class DeviceSpec:
     """What planning and code generation know about a device."""
 
     id: str
-    """The kind and the number within it, such as `gpu:0`. Plans name devices this way."""
+    """The kind and the number within it, such as `gpu:0`; `cpu:0.1` for a sub-device; a described device's
+    name. Plans name devices this way."""
     name: str
     platform: str
     driver: str
@@ -29,11 +51,19 @@ class DeviceSpec:
     """Those of NVIDIA, from Ampere on."""
     has_exact_division: bool = True
     """Whether float32 division and square roots can be correctly rounded."""
+    parent: str | None = None
+    """Of a sub-device, the id of the device that it is a part of. They share its memory."""
+    description: Description | None = None
+    """Of a described device, which gets predictions and never runs."""
+
+    @property
+    def is_described(self) -> bool:
+        return self.description is not None
 
     @property
     def kind(self) -> str:
-        """`cpu`, `gpu` or `accelerator`."""
-        return self.id.partition(":")[0]
+        """`cpu`, `gpu`, `accelerator` or `described`."""
+        return "described" if self.is_described else self.id.partition(":")[0]
 
     def __str__(self) -> str:
-        return f"{self.id} ({self.name})"
+        return f"{self.id} ({'described' if self.is_described else self.name})"

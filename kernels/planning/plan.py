@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 def _find_device(device: str | DeviceSpec | None) -> DeviceSpec:
     from ..runtime.devices import find_device
 
-    return find_device(device)
+    return device if isinstance(device, DeviceSpec) and device.is_described else find_device(device)
 
 
 def _default_device(graph: Graph) -> DeviceSpec:
@@ -51,6 +51,7 @@ class Plan:
         self._device = _default_device(graph) if device is None else _find_device(device)
         self._temporaries = graph.temporaries
         self._independent: frozenset[tuple[str, str]] = frozenset()
+        self._pinned: frozenset[str] = frozenset()
         self._groups = _in_order(graph, operations(graph, graph.kernels, self._device))
 
     @property
@@ -70,6 +71,16 @@ class Plan:
     def groups(self) -> tuple[Group, ...]:
         """In the order in which they run. Every kernel node is in exactly one."""
         return self._groups
+
+    @property
+    def pinned(self) -> frozenset[str]:
+        """The nodes that the user placed. Automatic placement moves no group that holds one."""
+        return self._pinned
+
+    @property
+    def devices(self) -> tuple[DeviceSpec, ...]:
+        """Those that groups are on, in the order of their first use."""
+        return tuple(dict.fromkeys(group.device for group in self._groups)) or (self._device,)
 
     @property
     def temporaries(self) -> frozenset[str]:
@@ -102,11 +113,20 @@ class Plan:
         )
 
     def place(self, nodes: str | Iterable[str], device: str | DeviceSpec) -> Plan:
-        """Move the groups that hold these nodes to a device."""
+        """Move the groups that hold these nodes to a device, and pin them there."""
         places, found = self._places([nodes]), _find_device(device)
         moved = [Group(self._groups[place].nodes, found) for place in places]
         self._require_legal(moved)
-        return self._replacing(places, moved)
+        plan = self._replacing(places, moved)
+        plan._pinned = self._pinned.union(*(group.nodes for group in moved))
+        return plan
+
+    def unpin(self, *nodes: str | Iterable[str]) -> Plan:
+        """Let automatic placement move the groups that hold these nodes; with no nodes, all."""
+        groups = [self._groups[place] for place in self._places(nodes)] if nodes else self._groups
+        plan = copy.copy(self)
+        plan._pinned = self._pinned.difference(*(group.nodes for group in groups))
+        return plan
 
     def with_options(self, **options: Any) -> Plan:
         """Set `strict`, `target` or `specialise`."""
@@ -263,7 +283,7 @@ class Plan:
         return self._graph, self._device, self._options, self._choices, self._groups
 
     def __repr__(self) -> str:
-        devices = listing(list(dict.fromkeys(group.device.id for group in self._groups)) or [self._device.id])
+        devices = listing([device.id for device in self.devices])
         counts = f"nodes={len(self._graph.kernels)}, groups={len(self._groups)}"
         return f"<Plan of {self._graph.name}: {counts}, on {devices}>"
 
