@@ -24,7 +24,7 @@ from .editing import EditingView
 from .files import FilesView
 from .graph import GraphView
 from .headline import HeadlineView
-from .parts import attempt, column, control, frame, html_pane, row
+from .parts import SessionRow, attempt, column, control, frame, html_pane, row
 from .roofline import RooflineView
 
 _WORKLOADS = {**GALLERY, **OPENCL_GALLERY, **TRAINING_GALLERY}
@@ -213,9 +213,7 @@ class Explorer(pn.viewable.Viewer):
             DetailsView(session, subject, colours),
             style="results",
         )
-        return _Screen(
-            subject, session, FilesView(session), row(left, right, style="body", sizing_mode="stretch_both")
-        )
+        return _Screen(subject, session, FilesView(session), SessionRow(session, left, right, style="body"))
 
     def _pick(self, name: str) -> None:
         if name not in self._screens:

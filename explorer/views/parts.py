@@ -42,6 +42,19 @@ def column(*children: Any, style: str = "", **options: Any) -> pn.Column:
     return pn.Column(*children, **frame(style), **options)
 
 
+class SessionRow(pn.Row):
+    """Holds a session's views. No result is drawn while they are being rendered: without an event loop, a
+    job's thread would update a plot that HoloViews is still creating."""
+
+    def __init__(self, session: Session, *children: Any, style: str) -> None:
+        super().__init__(*children, **frame(style), sizing_mode="stretch_both")
+        self._session = session
+
+    def _get_model(self, *args: Any, **kwargs: Any) -> Any:
+        with self._session.lock:
+            return super()._get_model(*args, **kwargs)
+
+
 def control(style: str = "") -> dict[str, Any]:
     """The options that every widget takes."""
     return {
