@@ -24,6 +24,7 @@ from .graph.node import Node
 from .planning.automatic import auto_plan
 from .planning.groups import Group
 from .planning.plan import Plan
+from .planning.prediction.result import Prediction
 from .planning.timeline import Span
 from .runtime.devices import devices
 from .runtime.measure import LaunchTiming, Measurement, TransferTiming
@@ -49,6 +50,7 @@ __all__ = [
     "OutOfRangeError",
     "Plan",
     "PlanError",
+    "Prediction",
     "Program",
     "Recording",
     "Refusal",

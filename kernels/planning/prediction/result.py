@@ -1,0 +1,45 @@
+"""What `Plan.predict` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ..timeline import Span
+
+
+@dataclass(frozen=True, repr=False)
+class Prediction:
+    """One run as a model foresees it, with the arguments already on their devices. Nothing was measured."""
+
+    time_s: float
+    timeline: tuple[Span, ...]
+    peak_bytes: Mapping[str, int]
+    """By device id: all that the program holds there, with its arguments and results."""
+    memory: Mapping[str, tuple[tuple[float, int], ...]]
+    """By device id: pairs of a time and the bytes that are live from then on, up to `time_s`."""
+    described: tuple[str, ...]
+    """The ids of the devices involved whose rates come from a description."""
+    shortages: tuple[str, ...]
+    """Why the plan does not fit its devices' memory, in the words with which `compile` refuses it."""
+
+    @property
+    def fits(self) -> bool:
+        return not self.shortages
+
+    def __repr__(self) -> str:
+        parts = [_in_units(self.time_s, ((1, "s"), (1e-3, "ms"), (1e-6, "µs")))]
+        parts += [f"{in_bytes(nbytes)} on {device}" for device, nbytes in self.peak_bytes.items()]
+        parts += [f"described: {', '.join(self.described)}"] if self.described else []
+        parts += [] if self.fits else ["does not fit"]
+        return f"<Prediction, not measured: {'; '.join(parts)}>"
+
+
+def in_bytes(nbytes: int) -> str:
+    return _in_units(nbytes, ((1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B")))
+
+
+def _in_units(value: float, units: tuple[tuple[float, str], ...]) -> str:
+    value = float(f"{value:.3g}")
+    scale, unit = next((pair for pair in units if value >= pair[0]), units[-1])
+    return f"{value / scale:g} {unit}"
