@@ -68,7 +68,8 @@ def write(
             for group in sorted(listed, key=lambda group: graph.position[group.nodes[0]])
         ],
     }
-    lowered = {} if options.precision == "exact" else {"precision": options.precision}
+    lowered: dict[str, Any] = {} if options.precision == "exact" else {"precision": options.precision}
+    lowered |= {} if options.queues == 1 else {"queues": options.queues}
     if choices.temporaries or graph.temporaries or choices.independent or not options.specialise or lowered:
         document |= {
             "version": 2,

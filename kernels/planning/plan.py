@@ -129,7 +129,7 @@ class Plan:
         return plan
 
     def with_options(self, **options: Any) -> Plan:
-        """Set `strict`, `target` or `specialise`."""
+        """Set `strict`, `target`, `specialise`, `precision` or `queues`."""
         plan = copy.copy(self)
         plan._options = self._options.changed(options)
         return plan._if_still_legal()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -29,7 +30,7 @@ class Slot:
 
     device: DeviceSpec
     nbytes: int
-    kind: Literal["argument", "constant", "output", "temporary", "status"]
+    kind: Literal["argument", "donated", "constant", "output", "temporary", "status"]
     node: str
     """The first value that it holds."""
     image: ImageFormat | None = None
@@ -74,8 +75,9 @@ class Move:
 class Steps:
     """Results are computed in place where the old value is dead and the schedule proves it safe."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan, self.graph = plan, plan.graph
+    def __init__(self, plan: Plan, donated: Collection[str] = ()) -> None:
+        """The memory of the `donated` inputs, which the graph does not write, is free once they are read."""
+        self.plan, self.graph, self.donated = plan, plan.graph, frozenset(donated)
         graph = plan.graph
         self.steps: list[Run | SourceRun | Move] = []
         self._slots: dict[tuple[str, DeviceSpec], Slot] = {}
@@ -110,8 +112,8 @@ class Steps:
         self.outputs: dict[str, Slot] = {}
         for name in (name for name in graph.outputs if graph[name].op not in HOST):
             stored = graph.storage[name]
-            self.outputs[name] = self._slots[stored, self._made_on[stored]]
-            self.outputs[name].kind = "output"
+            slot = self.outputs[name] = self._slots[stored, self._made_on[stored]]
+            slot.kind = "donated" if slot.kind == "donated" else "output"
 
     def is_needed(self, value: str) -> bool:
         return self.plan._scheduler.is_needed(value, self.plan.temporaries)
@@ -154,7 +156,7 @@ class Steps:
         slot = self._new_slot(
             name, recorded_on if recorded_on in read_on else next(iter(read_on), written_on)
         )
-        slot.kind = "argument"
+        slot.kind = "donated" if name in self.donated else "argument"
         self._send(name, slot)
         return slot
 
@@ -198,7 +200,7 @@ class Steps:
         graph, device = self.graph, group.device
         reusable: dict[str, str] = {}
         for name in stored_nodes(graph, group.nodes):
-            if (old := self._reusable(name, turn, group)) and old not in reusable.values():
+            if (old := self._reusable(name, turn, group, reusable.values())) and old not in reusable.values():
                 reusable[name] = old
         try:
             schedule = Schedule(graph, group.nodes, self.plan.options.machine(device), reusable)
@@ -226,7 +228,7 @@ class Steps:
         for name in schedule.stored:
             self._send(name, self._slots[name, device])
 
-    def _reusable(self, name: str, turn: int, group: Group) -> str | None:
+    def _reusable(self, name: str, turn: int, group: Group, taken: Collection[str]) -> str | None:
         """The dead value whose memory a result should take."""
 
         def dead(old: str) -> bool:
@@ -238,4 +240,21 @@ class Steps:
             return self._occupants[argument]
         chain, base = update_chain(self.graph, group.nodes, name)
         slot = self._slots.get((base, group.device))
-        return base if chain and slot and slot.kind == "temporary" and dead(base) else None
+        if chain and slot and slot.kind in ("temporary", "donated") and dead(base):
+            return base
+        donors = self._donors(name, group) if self.donated else ()
+        return next((old for old in donors if dead(old) and old not in taken), None)
+
+    def _donors(self, name: str, group: Group) -> Iterator[str]:
+        """The values in donated memory that a result is computed from and is like, nearest first. Only an
+        output is worth waiting for a value's other readers."""
+        graph, node, members = self.graph, self.graph[name], set(group.nodes)
+        reached, seen = [name], {name}
+        for old in reached:
+            if old in members:
+                reached += (operand for operand in graph.operands[old] if operand not in seen)
+                seen.update(graph.operands[old])
+            elif (slot := self._slots.get((old, group.device))) and slot.kind == "donated":
+                is_like = (graph[old].shape, graph[old].dtype) == (node.shape, node.dtype)
+                if is_like and (name in graph.results or members.issuperset(graph.readers[old])):
+                    yield old
