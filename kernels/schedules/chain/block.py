@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from ..builder import Builder
-from ..index import ZERO, Index, Var, constant, unflatten
+from ..index import ZERO, Index, Var, constant, flatten, unflatten
 from ..ir import Bind, Block, Buffer, Loop, Prefetch, Statement, Store, Value
 from ..machine import Machine, ceil_div
 from ..scope import below, guarded
@@ -24,6 +25,7 @@ class RowBlock:
         self, structure: Structure, machine: Machine, rows: int, groups: int, arrays: Mapping[Held, Buffer]
     ) -> None:
         self.structure, self.rows, self.arrays = structure, rows, arrays
+        self.row, self.span = structure.row, 1
         self.machine = machine
         self.group = Var("group", groups - 1)
         self.number = Var("block", ceil_div(structure.count, rows) - 1)
@@ -32,6 +34,16 @@ class RowBlock:
         """How many of its rows exist. The others repeat the last, and count for nothing."""
         self.is_later = self.number.index - groups
         """A test for whether the work-group has had a block before."""
+
+    def in_spans_of(self, span: int) -> RowBlock:
+        """The same block, as a phase sees it whose rows each stand for `span` of the chain's."""
+        if span == 1:
+            return self
+        block = copy.copy(self)
+        block.row, block.span, block.rows = self.structure.bundle, span, self.rows // span
+        block.first = self.number.index * block.rows
+        block.valid = (block.first * -1 + block.row.high + 1).clamp(0, block.rows)
+        return block
 
     def in_turn(self, body: Block) -> Block:
         """The body for each of the work-group's blocks."""
@@ -55,7 +67,7 @@ class RowBlock:
                 and not (phase.root.check or phase.rows.transposed)
             ):
                 node = phase.root.node  # A CPU reads a line before it writes to it.
-                found[Buffer(node.name, node.dtype, node.shape)] = phase.rows.width
+                found[Buffer(node.name, node.dtype, node.shape)] = ceil_div(phase.rows.width, phase.rows.span)
         return found
 
     def lines_of(self, buffer: Buffer, stride: int) -> int:
@@ -82,23 +94,18 @@ class RowBlock:
         return (Loop(turn, ZERO, constant(turn.high + 1), 1, inside),)
 
     def bind_row(self, line: Index) -> Bind:
-        """Make `structure.row` the row at a line of the block."""
-        return Bind(self.structure.row, (self.first + line).clamp(0, self.structure.count - 1))
+        """Make `row` the row at a line of the block."""
+        return Bind(self.row, (self.first + line).clamp(0, self.row.high))
 
     def lowering(
         self, builder: Builder, reads: Iterable[Held], line: Index, lanes_in_rows: bool = False
     ) -> RowLowering:
-        subgraph = self.structure.subgraph
-        return RowLowering(
-            subgraph.graph,
-            subgraph.members,
-            builder,
-            self.machine.strict,
-            {held.node.name: held for held in reads},
-            self.structure.row,
-            lambda held, column: self.fetch(builder, held, line, column),
-            lanes_in_rows,
-        )
+        def fetch(held: Held, column: Index, other_row: Index | None) -> Value:
+            span = self.structure.span
+            at = line * self.span // span * (span // held.rows.span) + other_row if other_row else line
+            return self.fetch(builder, held, at, column)
+
+        return self.structure.lowering(builder, reads, self.row, fetch, lanes_in_rows)
 
     def raw(self, builder: Builder, held: Held, line: Index, column: Index) -> Value:
         """In the dtype that it is held in."""
@@ -117,4 +124,4 @@ class RowBlock:
 
     def _address(self, held: Held, line: Index, column: Index) -> Index:
         copies, rows, pitch = self.arrays[held].shape
-        return ((self.group.index if copies > 1 else ZERO) * rows + line) * pitch + column
+        return flatten([self.group.index if copies > 1 else ZERO, line, column], (copies, rows, pitch))

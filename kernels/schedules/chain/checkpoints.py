@@ -12,7 +12,7 @@ from .structure import Probe
 
 def registers(held: Held) -> int:
     """Of a work-item, for a tile of 16 rows."""
-    return held.rows.width * held.node.dtype.itemsize // 8
+    return held.rows.width * held.node.dtype.itemsize // (8 * held.rows.span)
 
 
 def with_repeats(

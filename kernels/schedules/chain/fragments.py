@@ -6,7 +6,7 @@ every chunk of four. The instructions number columns otherwise; the weights are 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,21 +61,13 @@ class Fragments:
     def lowering(self, reads: Sequence[Held], line: Line) -> RowLowering:
         """It raises OtherRowError for a column that another work-item has."""
 
-        def fetch(held: Held, column: Index) -> Value:
+        def fetch(held: Held, column: Index, other_row: Index | None) -> Value:
             chunk, rest = divmod((distance := column - self.column(0)).offset, self.chunk)
-            if distance.terms or rest or (held, line, chunk) not in self.values:
+            if other_row or distance.terms or rest or (held, line, chunk) not in self.values:
                 raise OtherRowError(held.node.name)
             return self.values[held, line, chunk]
 
-        return self.lowering_with(reads, line.row, fetch)
-
-    def lowering_with(
-        self, reads: Sequence[Held], row: Var, fetch: Callable[[Held, Index], Value]
-    ) -> RowLowering:
-        subgraph, held = self.block.structure.subgraph, {held.node.name: held for held in reads}
-        return RowLowering(
-            subgraph.graph, subgraph.members, self.builder, subgraph.machine.strict, held, row, fetch
-        )
+        return self.block.structure.lowering(self.builder, reads, line.row, fetch)
 
     def fetched(self, held: Held, line: Line, chunk: Index | int) -> Value:
         """From its array, with zeros past the end of the row."""

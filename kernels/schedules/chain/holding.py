@@ -1,10 +1,12 @@
-"""Lowering within one row, where held nodes come from the chip."""
+"""Lowering within one row, or one bundle of rows, where held nodes come from the chip."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 
 from ...graph.graph import Graph
+from ...graph.kinds import REDUCTIONS
 from ...graph.node import Node
 from ..builder import Builder
 from ..index import Index, Var, flatten
@@ -13,8 +15,17 @@ from ..lowering import Lowering, Point, Steps
 from ..products import is_whole
 from .phases import Emit, Fill, Held, Rows, Scatter, Total
 
-Fetch = Callable[[Held, Index], Value]
-"""A held node's value at a column of the current row."""
+Fetch = Callable[[Held, Index, Index | None], Value]
+"""A held node's value at a column, in this row of the current bundle or else in the current row."""
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """Neighbouring rows that are always in one block, and so may read each other: a ray's samples."""
+
+    number: Index
+    """Of the current one."""
+    span: int
 
 
 class OtherRowError(Exception):
@@ -35,9 +46,10 @@ class RowLowering(Lowering):
         row: Var,
         fetch: Fetch,
         lanes_in_rows: bool = False,
+        bundle: Bundle | None = None,
     ) -> None:
         super().__init__(graph, members, builder, strict, lanes_in_rows)
-        self.held, self.row, self.fetch = held, row, fetch
+        self.held, self.row, self.fetch, self.bundle = held, row, fetch, bundle
         self._making: Node | None = None
 
     def at(self, node: Node, rows: Rows, column: Index) -> Value:
@@ -47,7 +59,7 @@ class RowLowering(Lowering):
         """What a phase computes at a column, and for one that writes to global memory, the address."""
         match phase:
             case Fill(result):
-                self._making = result.node
+                self._making = result.node if result.node.op in REDUCTIONS else None
                 return self.at(result.node, result.rows, column), None
             case Emit(root, rows):
                 effect = root.lower(self, rows.point(root.shape, self.row.index, column))
@@ -64,18 +76,29 @@ class RowLowering(Lowering):
 
     def _steps(self, node: Node, point: Point) -> Steps:
         held = self.held.get(node.name)
-        column = None if held is None else self._column(held, point)
-        if held and column is not None:
-            return self.fetch(held, column)
+        if held and (place := self._place(held, point)):
+            return self.fetch(held, *place)
         if node.name in self.members and is_whole(node) and node is not self._making:
             raise OtherRowError(node.name)
         return (yield from super()._steps(node, point))
 
-    def _column(self, held: Held, point: Point) -> Index | None:
+    def _place(self, held: Held, point: Point) -> tuple[Index, Index | None] | None:
         shape, rows = held.node.shape, held.rows
         flat = flatten(
             [index.clamp(0, extent - 1) for index, extent in zip(point, shape, strict=True)], shape
         )
+        if rows.count == self.row.high + 1 and (column := self._column(rows, flat)) is not None:
+            return column, None
+        if self.bundle is None or rows.transposed:
+            return None
+        size = rows.width * self.bundle.span // rows.span
+        number, within = flat.divide(size)
+        if number != self.bundle.number:
+            return None
+        line, column = within.divide(rows.width)
+        return column, line
+
+    def _column(self, rows: Rows, flat: Index) -> Index | None:
         if rows.transposed:
             column, rest = (flat - self.row.index).divide(rows.count)
             if rest.low or rest.high:

@@ -18,6 +18,8 @@ class Rows:
     count: int
     width: int
     transposed: bool = False
+    span: int = 1
+    """How many of the chain's rows each stands for: one, or a whole bundle."""
 
     def point(self, shape: Shape, row: Index, column: Index) -> Point:
         return unflatten(column * self.count + row if self.transposed else row * self.width + column, shape)
@@ -36,6 +38,13 @@ class Fill:
     """Compute a node, row reductions included, and hold it."""
 
     result: Held
+
+
+@dataclass(frozen=True, eq=False)
+class Scan(Fill):
+    """A `cumsum` or a `cumprod` whose axis lies within a row."""
+
+    operand: Held
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from ..builder import Builder, closure
 from ..cost import too_scattered
-from ..index import ZERO, Index, Loaded, Var
+from ..index import ZERO, Index, Loaded, Var, constant
 from ..ir import (
     Accumulate,
     AtomicAdd,
@@ -30,7 +30,7 @@ from ..roots import Effect
 from ..scope import Scope, below, guarded, stored
 from .block import RowBlock
 from .holding import OtherRowError
-from .phases import Emit, Fill, Scatter, Total
+from .phases import Emit, Fill, Scan, Scatter, Total
 from .structure import COMBINATIONS, Probe
 
 _MOST_SEGMENTS = 48
@@ -42,6 +42,9 @@ class _TooScatteredError(Exception):
 
 def pointwise(block: RowBlock, phase: Fill | Emit | Scatter, probe: Probe, table: Buffer | None) -> Block:
     """`table` takes what a Scatter adds."""
+    block = block.in_spans_of(probe.span)
+    if isinstance(phase, Scan):
+        return _scan(block, phase)
     statements: list[Statement] = []
     for start, stop in _segments(probe):
         length = min(probe.reduced) if probe.reduced and stop - start == 1 else stop - start
@@ -52,6 +55,8 @@ def pointwise(block: RowBlock, phase: Fill | Emit | Scatter, probe: Probe, table
 
 
 def total(block: RowBlock, phase: Total, probe: Probe, parts: Buffer) -> Block:
+    block = block.in_spans_of(probe.span)
+
     def build(width: int) -> Block:
         builder, line = Builder(width), Var("line", block.rows - 1)
         vector = Var("vector", phase.rows.width // width - 1)
@@ -80,6 +85,23 @@ def added_to(
     return Store(parts, address, value, builder.lane if builder.width > 1 else None)
 
 
+def _scan(block: RowBlock, phase: Scan) -> Block:
+    """One element after another, as NumPy does."""
+    node, builder = phase.result.node, Builder(1)
+    builder.node, axis, combine = node.name, node.attrs["axis"], "add" if node.op == "cumsum" else "multiply"
+    length, stride = node.shape[axis], math.prod(node.shape[axis + 1 :])
+    line, run = Var("line", block.rows - 1), Var("run", phase.result.rows.width // length - 1)
+    step, (outer, inner) = Var("step", length - 1), run.index.divide(stride)
+    column = (outer * length + step.index) * stride + inner
+    term = block.raw(builder, phase.operand, line.index, column)
+    reduction = Reduction(combine, identity(combine, term.dtype), length)
+    register = Register(node.name, term.dtype, 1)
+    store = block.put(builder, phase.result, line.index, column, builder.read(register))
+    body = (*Scope().compute([term]), Accumulate(register, reduction, term), *stored(Scope(), [store]))
+    loop = Loop(step, ZERO, constant(length), 1, body)
+    return block.each([line, run], (Declare(register, reduction.identity), loop))
+
+
 def _segment(
     block: RowBlock,
     phase: Fill | Emit | Scatter,
@@ -98,7 +120,7 @@ def _segment(
     value, address = lowering.of_phase(phase, at)
     _require_gathered([value], builder)
 
-    exists = below(block.first + line.index, block.structure.count)
+    exists = below(block.first + line.index, block.row.high + 1)
     indices: list[Value] = []
     effect: Statement
     if isinstance(phase, Fill):

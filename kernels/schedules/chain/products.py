@@ -48,14 +48,15 @@ def product(
     vectors = min(_vectors(block), columns // width)
     across = Var("across", ceil_div(columns, vectors * width) - 1)
     height = _height(block, block.rows, across.high + 1, vectors)
-    down, k = Var("down", block.rows // height - 1), Var("k", depth - 1)
+    height = height if block.machine.is_cpu else math.gcd(height, block.rows)
+    down, k = Var("down", ceil_div(block.rows, height) - 1), Var("k", depth - 1)
 
     builder = Builder(width)
     builder.node = result.node.name
     first = (across.index * vectors * width).clamp(0, columns - vectors * width) + builder.lane.index
     places = [first + number * width for number in range(vectors)]
     if block.machine.is_cpu:
-        lines = [down.index * height + number for number in range(height)]
+        lines = [(down.index * height).clamp(0, block.rows - height) + number for number in range(height)]
     else:  # Neighbouring work-items read neighbouring rows, which lie in different banks.
         lines = [down.index + number * (down.high + 1) for number in range(height)]
     rows = [builder.cast(block.raw(builder, phase.operand, line, k.index), dtype) for line in lines]

@@ -31,7 +31,7 @@ class PlainChain:
 
     def __init__(self, structure: Structure) -> None:
         self.structure, self.machine = structure, structure.subgraph.machine
-        self.rows = block_rows(structure)
+        self.rows = block_rows(structure, structure.span)
         self.storage = Storage(self.machine, lives(structure.phases), self.rows)
         blocks, units = ceil_div(structure.count, self.rows), self.machine.device.compute_units
         sums = any(isinstance(phase, Outer | Total | Scatter) for phase in structure.phases)

@@ -10,20 +10,22 @@ from functools import cached_property
 from ..cost import operations, useful_flops
 from ..ir import Kernel
 from ..roots import Check
-from ..sections import Subgraph, UnschedulableError
+from ..sections import Subgraph
+from .extents import find_structure
 from .finishing import remainder
 from .phases import Emit, Outer, Product
 from .registers import PlainChain
 from .structure import Structure
 from .tensor import TensorChain
-from .tensor_layout import suits_tensor_cores
+from .tensor_layout import TensorLayout, suits_tensor_cores
 
 
 class Chain:
     def __init__(self, subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check]) -> None:
         subgraph = replace(subgraph, machine=subgraph.machine.for_rows_of(0))
-        self.structure = structure = _structure(subgraph, stored, owed)
-        self._code = TensorChain(structure) if suits_tensor_cores(structure) else PlainChain(structure)
+        self.structure = structure = find_structure(subgraph, stored, owed)
+        self._code = _code(structure)
+        self.uses_tensor_cores = isinstance(self._code, TensorChain)
         rest = remainder(structure, self._code.partials)
         longest = max((buffer.shape[0] for buffer in self._code.partials.values()), default=0)
         self.rest = replace(rest, machine=rest.machine.for_rows_of(longest))
@@ -38,7 +40,8 @@ class Chain:
         visits: Counter[str] = Counter()
         for phase, probe in self.structure.phases.items():
             for load in (v for v in probe.values if v.op == "load" and not v.detail.is_on_chip):
-                times = phase.operand.rows.width if isinstance(phase, Product) else self.structure.count
+                rows = self.structure.count // probe.span
+                times = phase.operand.rows.width if isinstance(phase, Product) else rows
                 visits[load.detail.name] += times * (probe.column.high + 1) * max(probe.reduced, default=1)
         sizes = {
             name: min(count, graph[name].size) * graph[name].dtype.itemsize for name, count in visits.items()
@@ -53,7 +56,7 @@ class Chain:
                 each = probe.reads[0].rows.width
             else:
                 each = sum(map(operations, probe.values)) * max(probe.reduced, default=1)
-            total += each * (probe.column.high + 1) * self.structure.count
+            total += each * (probe.column.high + 1) * self.structure.count // probe.span
         return total
 
     @cached_property
@@ -64,22 +67,6 @@ class Chain:
         return (*earlier, replace(main, flops=useful_flops(structure.graph, structure.local | sums)))
 
 
-def _structure(subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check]) -> Structure:
-    """The rows are one of the first contraction's three extents. The likeliest gives the refusal."""
-    graph = subgraph.graph
-    first = graph[
-        min((n for n in subgraph.members if graph[n].op == "matmul"), key=graph.position.__getitem__)
-    ]
-    m, k, n = first.shape[-2], graph[first.inputs[0]].shape[-1], first.shape[-1]
-    errors, found = [], []
-    likely = (k, m, n) if k > 16 * max(m, n, 256) else (n, m, k) if n > 16 * m else (m, n, k)
-    for count in dict.fromkeys(likely):
-        try:
-            found.append(Structure(subgraph, max(count, 1), stored, owed))
-        except UnschedulableError as error:
-            errors.append(error)
-        if found and (not found[-1].totals or found[-1].count >= n):
-            break
-    if not found:
-        raise errors[0]
-    return min(found, key=lambda structure: bool(structure.totals))
+def _code(structure: Structure) -> TensorChain | PlainChain:
+    layout = TensorLayout(structure) if suits_tensor_cores(structure) else None
+    return TensorChain(layout) if layout and layout.rows % structure.span == 0 else PlainChain(structure)

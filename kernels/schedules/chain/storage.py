@@ -32,15 +32,15 @@ def lives(phases: Mapping[Phase, Probe]) -> dict[Held, range]:
     return found
 
 
-def block_rows(structure: Structure) -> int:
-    """As many as leave room for the widest value between two products, twice."""
+def block_rows(structure: Structure, span: int) -> int:
+    """As many as leave room for the widest value between two products, twice. `span` divides them."""
     machine, graph = structure.subgraph.machine, structure.graph
     operands = (phase.operand for phase in structure.phases if isinstance(phase, Product))
     hidden = [held for held in operands if graph.storage[held.node.name] in structure.local]
     widest = max(hidden, key=lambda held: _row_bytes(held, machine.is_cpu), default=None)
     row_bytes = 2 * _row_bytes(widest, machine.is_cpu) if widest else 0
     room = _CPU_LAYER_BYTES if machine.is_cpu else min(machine.device.local_memory_bytes, GPU_BYTES)
-    choices = (48, 24, 12) if machine.is_cpu else (64, 32, 16)
+    choices = [ceil_div(rows, span) * span for rows in ((48, 24, 12) if machine.is_cpu else (64, 32, 16))]
     fitting = [rows for rows in choices if rows * row_bytes <= room]
     if widest and not fitting:
         name, resource = graph.storage[widest.node.name], "cache" if machine.is_cpu else "local memory"
@@ -90,7 +90,7 @@ class Storage:
         busy_until: dict[tuple[object, ...], dict[Buffer, int]] = defaultdict(dict)
         for held in sorted(chosen, key=lambda held: self._lives[held].start):
             life, dtype = self._lives[held], carried(held.node.dtype)
-            shape = (copies, self._rows, pitch(held, self._is_cpu))
+            shape = (copies, self._rows // held.rows.span, pitch(held, self._is_cpu))
             alike = busy_until[dtype, shape]
             new = Buffer(f"{held.node.name}/rows{life.start}", dtype, shape, role)
             found[held] = next((buffer for buffer, turn in alike.items() if turn <= life.start), new)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
@@ -13,18 +13,18 @@ from ...graph.kinds import REDUCTIONS, SCANS
 from ...graph.node import Node
 from ..builder import MAX_VALUES, Builder, closure
 from ..cost import operations
-from ..index import Index, Loaded, Var
+from ..index import ZERO, Index, Loaded, Var
 from ..ir import Buffer, Value
 from ..roots import Check, Root
 from ..sections import Subgraph, UnschedulableError
-from .holding import OtherRowError, RowLowering
-from .phases import Emit, Fill, Held, Outer, Phase, Product, Rows, Scatter, Total
+from .holding import Bundle, Fetch, OtherRowError, RowLowering
+from .phases import Emit, Fill, Held, Outer, Phase, Product, Rows, Scan, Scatter, Total
 
 COMBINATIONS = {
     **{"sum": "add", "mean": "add", "prod": "multiply", "min": "minimum", "max": "maximum"},
     **{"any": "logical_or", "all": "logical_and"},
 }
-_NARROW = 64
+_NARROW, _FEW_COLUMNS = 64, 4
 _WORTH_HOLDING = 8
 """A value that takes more operations than this is held, instead of computed again for each reader."""
 
@@ -38,15 +38,19 @@ class Probe:
     column: Var
     reduced: tuple[int, ...] = ()
     """The lengths of the reductions in it."""
+    span: int = 1
+    """How many of the chain's rows one of its own stands for."""
 
 
 class Structure:
     """A node is *local* if it follows from a product row by row, and a *total* if it follows from a sum over
-    the rows. Any other is computed wherever it is needed."""
+    the rows. Any other is computed wherever it is needed. The rows come in bundles of `span`."""
 
-    def __init__(self, subgraph: Subgraph, count: int, stored: Sequence[str], owed: Sequence[Check]) -> None:
-        self.subgraph, self.graph, self.count = subgraph, subgraph.graph, count
-        self.row = Var("row", count - 1)
+    def __init__(
+        self, subgraph: Subgraph, count: int, span: int, stored: Sequence[str], owed: Sequence[Check]
+    ) -> None:
+        self.subgraph, self.graph, self.count, self.span = subgraph, subgraph.graph, count, span
+        self.row, self.bundle = Var("row", count - 1), Var("bundle", count // span - 1)
         self.phases: dict[Phase, Probe] = {}
         self.local: set[str] = set()
         self.totals: set[str] = set()
@@ -62,14 +66,22 @@ class Structure:
             if node.name in self._stored and (node.name in self.local or self._feeds_rows(node)):
                 self._emit(Root.whole(node))
 
+    def lowering(
+        self, builder: Builder, reads: Iterable[Held], row: Var, fetch: Fetch, lanes_in_rows: bool = False
+    ) -> RowLowering:
+        """At a row, or at `self.bundle`."""
+        members, strict = self.subgraph.members, self.subgraph.machine.strict
+        number = row.index if row == self.bundle else row.index // self.span
+        bundle = Bundle(number, self.span) if self.span > 1 else None
+        held = {held.node.name: held for held in reads}
+        return RowLowering(self.graph, members, builder, strict, held, row, fetch, lanes_in_rows, bundle)
+
     def _add(self, node: Node) -> None:
         operands = set(self.graph.operands[node.name])
         local, totals = operands & self.local, operands & self.totals
         if node.op == "scatter_add":
             self._scatter(node)
-        elif node.op in SCANS:
-            raise _unfit(node, "is a scan, which cannot share a kernel with a chain of contractions")
-        elif totals and (local or node.op == "matmul"):
+        elif totals and (local or node.op in SCANS | {"matmul"}):
             total = min(totals, key=self.graph.position.__getitem__)
             reason = f"{node.name} needs {total}, which is complete only when all rows have been through."
             raise UnschedulableError("chain", (total, node.name), reason)
@@ -77,6 +89,8 @@ class Structure:
             self.totals.add(node.name)
         elif node.op == "matmul":
             self._first_of(node, self._contractions(node))
+        elif node.op in SCANS:
+            self._first_of(node, [partial(self._scan, node, rows) for rows in self._views(node)])
         elif node.op in REDUCTIONS and local:
             self._first_of(node, [*self._fills(node), partial(self._total, node)])
         elif local:
@@ -88,7 +102,10 @@ class Structure:
     def _is_narrow_rows(self, node: Node) -> bool:
         """As a sampler's or an encoder's values are."""
         leading = accumulate(node.shape, operator.mul)
-        return self.count in leading and node.size <= _NARROW * self.count
+        return (
+            not {self.count, self.count // self.span}.isdisjoint(leading)
+            and node.size <= _NARROW * self.count
+        )
 
     def _first_of(self, node: Node, ways: Sequence[Callable[[], object]]) -> None:
         """Take the first way to compute a node that stays within a row."""
@@ -127,7 +144,7 @@ class Structure:
         result = Held(node, self._rows(node, transposed))
         phase = Product(result, self._hold(operand, transposed), weights)
         k, column = Var("k", phase.operand.rows.width - 1), Var("column", result.rows.width - 1)
-        lowering = self._lowering({}, lambda *_: NotImplemented)
+        lowering = self.lowering(Builder(limit=MAX_VALUES), (), self.row, lambda *_: NotImplemented)
         weight = lowering.value(weights.name, phase.weight(k.index, column.index))
         self.phases[phase] = Probe((phase.operand,), tuple(closure([weight])), column)
         self._held[node.name] = result
@@ -141,18 +158,29 @@ class Structure:
     def _total(self, node: Node) -> None:
         source, axes = self.graph[node.inputs[0]], set(node.attrs["axes"])
         shape = source.shape
-        leading = next((n for n in range(len(shape) + 1) if math.prod(shape[:n]) % self.count == 0), None)
         ways = []
-        if leading is not None and all(axis in axes or shape[axis] == 1 for axis in range(leading)):
-            kept = (math.prod(shape[:leading]) // self.count, *shape[leading:])
-            others = (0, *(axis - leading + 1 for axis in axes if axis >= leading))
-            ways.append(partial(Total, node, source, self._rows(source, False), kept, others))
+        for span in dict.fromkeys((1, self.span)):
+            count = self.count // span
+            leading = next((n for n in range(len(shape) + 1) if math.prod(shape[:n]) % count == 0), None)
+            if leading is not None and all(axis in axes or shape[axis] == 1 for axis in range(leading)):
+                kept = (math.prod(shape[:leading]) // count, *shape[leading:])
+                others = (0, *(axis - leading + 1 for axis in axes if axis >= leading))
+                ways.append(partial(Total, node, source, self._rows(source, False, span), kept, others))
         if len(shape) == 2 and shape[1] == self.count and 1 in axes:
             ways.append(partial(Total, node, source, self._rows(source, True), shape[:1], tuple(axes - {1})))
         if node.op not in COMBINATIONS or (node.op == "mean" and node.dtype.kind != "f"):
             ways = []
         self._first_of(node, [partial(self._take, way()) for way in ways])
         self.totals.add(node.name)
+
+    def _scan(self, node: Node, rows: Rows) -> None:
+        source = self.graph[node.inputs[0]]
+        if rows.transposed or rows.width % math.prod(node.shape[node.attrs["axis"] :]):
+            raise OtherRowError(self.graph.storage[source.name])
+        phase = Scan(Held(node, rows), self._held_as(source, rows))
+        self.phases[phase] = Probe((phase.operand,), (), Var("column", rows.width - 1), span=rows.span)
+        self._held[node.name] = phase.result
+        self.local.add(node.name)
 
     def _scatter(self, node: Node) -> None:
         graph = self.graph
@@ -191,8 +219,11 @@ class Structure:
             if swaps and node.shape[int(transposed)] != self.count:
                 break
             node, transposed = self.graph[node.inputs[0]], transposed != swaps
-        rows, known = self._rows(node, transposed), self._held.get(node.name)
-        if known is None or not (known.rows == rows or rows.width == 1):
+        return self._held_as(node, self._rows(node, transposed))
+
+    def _held_as(self, node: Node, rows: Rows) -> Held:
+        known = self._held.get(node.name)
+        if known is None or not (known.rows == rows or known.rows.width == rows.width == 1):
             self._fill(node, rows)
         return self._held[node.name]
 
@@ -216,8 +247,6 @@ class Structure:
         return (partial(fill, rows) for rows in self._views(node))
 
     def _fill(self, node: Node, rows: Rows) -> None:
-        if node.op == "matmul" and node.name in self.subgraph.members:
-            raise OtherRowError(node.name)
         result = Held(node, rows)
         self._take(Fill(result))
         self._held[node.name] = result
@@ -239,31 +268,32 @@ class Structure:
         rows = phase.result.rows if isinstance(phase, Fill) else phase.rows
         column, reads = Var("column", rows.width - 1), dict[Held, None]()
 
-        def fetch(held: Held, at: Index) -> Value:
+        def fetch(held: Held, at: Index, other_row: Index | None) -> Value:
             reads[held] = None
-            return lowering.builder.load(
-                Buffer(held.node.name, held.node.dtype, (held.rows.width,), "private"), [at]
-            )
+            array = Buffer(held.node.name, held.node.dtype, (self.span, held.rows.width), "private")
+            return lowering.builder.load(array, [other_row or ZERO, at])
 
-        own = phase.result.node.name if isinstance(phase, Fill) else None
-        lowering = self._lowering({name: held for name, held in self._held.items() if name != own}, fetch)
+        row = self.row if rows.span == 1 else self.bundle
+        lowering = self.lowering(Builder(limit=MAX_VALUES), self._held.values(), row, fetch)
         value, address = lowering.of_phase(phase, column.index)
         indices = [atom.value for atom in address.atoms() if isinstance(atom, Loaded)] if address else []
-        return Probe(tuple(reads), tuple(closure([value, *indices])), column, tuple(lowering.columns))
-
-    def _lowering(self, held: dict[str, Held], fetch: Callable[[Held, Index], Value]) -> RowLowering:
-        members, strict = self.subgraph.members, self.subgraph.machine.strict
-        return RowLowering(self.graph, members, Builder(limit=MAX_VALUES), strict, held, self.row, fetch)
+        return Probe(
+            tuple(reads), tuple(closure([value, *indices])), column, tuple(lowering.columns), rows.span
+        )
 
     def _views(self, node: Node) -> list[Rows]:
-        """The ways to see a node as rows."""
-        if node.size % self.count or not node.size:
+        """The ways to see a node as rows. A very narrow one fills vectors only as whole bundles."""
+        if node.size % (self.count // self.span) or not node.size:
             return []
+        bundles = [self._rows(node, False, self.span)] if self.span > 1 else []
+        if node.size % self.count:
+            return bundles
         turns = len(node.shape) == 2 and node.shape[1] == self.count and node.shape[0] > 1
-        return [self._rows(node, transposed) for transposed in (False, True)[: 1 + turns]]
+        single = [self._rows(node, transposed) for transposed in (False, True)[: 1 + turns]]
+        return bundles + single if node.size < _FEW_COLUMNS * self.count else single + bundles
 
-    def _rows(self, node: Node, transposed: bool) -> Rows:
-        return Rows(self.count, node.size // self.count, transposed)
+    def _rows(self, node: Node, transposed: bool, span: int = 1) -> Rows:
+        return Rows(self.count // span, node.size * span // self.count, transposed, span)
 
 
 def _unfit(node: Node, problem: str) -> UnschedulableError:

@@ -27,14 +27,14 @@ from .fragments import Fragments, Line
 from .phases import Emit, Fill, Held, Outer, Phase, Product, Scatter, Total
 from .pointwise import pointwise, total
 from .registers import clearing
-from .structure import COMBINATIONS, Structure
+from .structure import COMBINATIONS
 from .tensor_layout import TensorLayout
 from .tensor_products import TensorOuter, TensorProduct
 
 
 class TensorChain:
-    def __init__(self, structure: Structure) -> None:
-        self._layout = TensorLayout(structure)
+    def __init__(self, layout: TensorLayout) -> None:
+        self._layout = layout
         self.partials = self._layout.partials
 
     @cached_property

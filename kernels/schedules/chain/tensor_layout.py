@@ -21,7 +21,7 @@ from .checkpoints import with_repeats
 from .finishing import partials
 from .fragments import HALF, WIDEST, Fragments
 from .holding import OtherRowError
-from .phases import Emit, Fill, Held, Outer, Phase, Product, Total
+from .phases import Emit, Fill, Held, Outer, Phase, Product, Scan, Total
 from .storage import GPU_BYTES, Storage, block_rows
 from .structure import COMBINATIONS, Structure
 from .tensor_products import staged_pitch
@@ -54,11 +54,11 @@ class TensorLayout:
     """Where each value and each sum of a chain lies."""
 
     def __init__(self, structure: Structure) -> None:
-        block_rows(structure)  # The same chains fit as in plain arithmetic.
+        block_rows(structure, 1)  # The same chains fit as in plain arithmetic.
         self.structure, phases = structure, structure.phases
         self.outers = [phase for phase in phases if isinstance(phase, Outer)]
         made = [phase.result for phase in phases if isinstance(phase, Fill | Product)]
-        self.resident = [held for held in made if _is_regular(held.rows.width, 16)]
+        self.resident = [held for held in made if held.rows.span == 1 and _is_regular(held.rows.width, 16)]
         """The values that are in registers, whether or not also in an array."""
         self.lanes = 8 if all(held.rows.width % 32 == 0 for held in self.resident) else 4
         widest = max((held.rows.width for held in self.resident), default=0)
@@ -140,7 +140,8 @@ class TensorLayout:
             is_plain = (
                 isinstance(phase, Fill | Emit | Total) and not probe.reduced and phase not in self.riders
             )
-            if is_plain and _is_regular(probe.column.high + 1, fragments.chunk):
+            is_own = probe.span == 1 and not isinstance(phase, Scan)
+            if is_plain and is_own and _is_regular(probe.column.high + 1, fragments.chunk):
                 assert isinstance(phase, Fill | Emit | Total)
                 lowering = fragments.lowering(probe.reads, line)
                 try:
