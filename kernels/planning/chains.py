@@ -36,12 +36,10 @@ def join_chains(graph: Graph, groups: Sequence[Group], judge: Judge) -> list[Gro
         early, is_mixed = cutter.apart(piece)
         if len(piece) > 1 and not is_mixed:
             verdict = judge(whole := merged(graph, parts))
-            if isinstance(verdict, Refusal):
-                early = cutter.at(verdict, piece)
-            elif verdict:
+            if verdict is True:
                 parts = [whole]
-            else:
-                early = cutter.recomputed(piece)
+            elif not (early := cutter.apart(piece, SCANS)[0]):
+                early = cutter.at(verdict, piece) if verdict else cutter.recomputed(piece)
         if early:
             pending += [piece - early, early]
         else:
@@ -71,9 +69,9 @@ class _Cutter:
         ]
         return next(filter(None, counts), 0)
 
-    def apart(self, piece: set[int]) -> tuple[set[int], bool]:
-        """An earlier part that separates narrow products from what can join no chain, if there are both; and
-        whether the piece is surely no single group."""
+    def apart(self, piece: set[int], unwanted: Collection[str] = ()) -> tuple[set[int], bool]:
+        """An earlier part that separates narrow products from what can join no chain, or is an `unwanted`
+        operation, if there are both; and whether the piece is surely no single group."""
         graph, groups, products = self.graph, self.links.groups, self._products(piece)
         alone = self._holding(piece, lambda node: node.op == "launch")
         for place in products:
@@ -82,7 +80,7 @@ class _Cutter:
         device = groups[min(products - alone or piece)].device
         alone |= {place for place in piece if groups[place].device != device}
         if products - alone:
-            alone |= self._holding(piece, lambda node: node.op in SCANS)
+            alone |= self._holding(piece, lambda node: node.op in unwanted)
         narrow = products - alone
         if not (narrow and alone):
             return set(), bool(alone)

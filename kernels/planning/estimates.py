@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -61,6 +62,8 @@ def estimate_s(schedule: Schedule | SourceSchedule) -> float:
     if isinstance(schedule, Schedule):
         graph, machine = schedule.subgraph.graph, schedule.subgraph.machine
         in_chain = isinstance(schedule.core, Chain)
+        if isinstance(schedule.core, Chain) and not schedule.core.uses_tensor_cores:
+            machine = replace(machine, device=replace(machine.device, has_tensor_cores=False))
         surplus = sum(_surplus(graph, graph[name], machine, in_chain) for name in schedule.nodes)
         rates = _rates(machine.device, schedule.moved_bytes)
         # A core's further launches are known only once its code is generated.
