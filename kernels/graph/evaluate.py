@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from ..errors import DeviceError, OutOfRangeError
@@ -185,6 +186,7 @@ _VIEWS: dict[str, Callable[[Node, NDArray[Any]], NDArray[Any]]] = {
     "transpose": lambda node, array: array.transpose(node.attrs["axes"]),
     "slice": lambda node, array: array[slices(node.attrs["starts"], node.attrs["steps"], node.shape)],
     "broadcast": lambda node, array: np.broadcast_to(array, node.shape),
+    "window": lambda node, array: sliding_window_view(array, node.shape[array.ndim :], node.attrs["axes"]),
 }
 
 _MOVEMENTS: dict[str, Callable[..., Any]] = {

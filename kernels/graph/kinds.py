@@ -2,7 +2,7 @@
 
 HOST = frozenset({"parameter", "literal", "scalar"})
 SOURCES = HOST | {"input", "constant", "empty"}
-VIEWS = frozenset({"reshape", "transpose", "slice", "broadcast"})
+VIEWS = frozenset({"reshape", "transpose", "slice", "broadcast", "window"})
 MOVEMENTS = frozenset({"update", "concatenate", "pad", "roll", "gather"})
 REDUCTIONS = frozenset(
     {"sum", "prod", "min", "max", "any", "all", "mean", "norm", "var", "std", "argmin", "argmax"}

@@ -15,6 +15,8 @@ Views, which cost nothing
     transpose {axes}
     slice {starts, steps}     keeps the rank; element i of an axis is `start + i * step`
     broadcast                 by NumPy's rules
+    window {axes}             sliding windows: a new last axis for each of `axes`, whose index is added to
+                              that axis's. A slice of it gives strides and dilations
 
 Elementwise, named after NumPy's ufuncs, and `where`, `clip`, `astype`, `copy`
     ... {loop}                inputs broadcast to the node's shape; input i is first converted to the dtype

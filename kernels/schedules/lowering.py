@@ -131,6 +131,11 @@ def _behind_view(node: Node, shape: Shape, point: Point) -> Point:
         return _broadcast(point, shape)
     if node.op == "transpose":
         return tuple(point[node.attrs["axes"].index(axis)] for axis in range(len(shape)))
+    if node.op == "window":
+        moved = list(point[: len(shape)])
+        for axis, offset in zip(node.attrs["axes"], point[len(shape) :], strict=True):
+            moved[axis] += offset
+        return tuple(moved)
     if node.op == "slice":
         slices = zip(point, node.attrs["starts"], node.attrs["steps"], strict=True)
         return tuple(index * int(step) + int(start) for index, start, step in slices)

@@ -36,6 +36,24 @@ def _broadcast(algebra: Algebra, node: Value, g: Value, place: int, dtype: DType
     return algebra.summed_to(g, node.shape, node.inputs[0].shape, dtype)
 
 
+def _window(algebra: Algebra, node: Value, g: Value, place: int, dtype: DType) -> Part:
+    """Element i gets the sum over j of element j of window i - j. Those lie on a diagonal of the windows of
+    the padded gradient."""
+    g, rank = algebra.spread(g, node.shape), node.inputs[0].ndim
+    with algebra.unit():
+        for within, axis in enumerate(node.attrs["axes"], rank):
+            size, count = g.shape[within], g.shape[axis]
+            if size == 1:
+                continue
+            before, shape = changed((0,) * g.ndim, axis, size - 1), changed(g.shape, axis, count + size - 1)
+            g = algebra.pad(g, before, changed(g.shape, axis, count + 2 * (size - 1)))
+            g = algebra.node("window", [g], (*shape, size), g.dtype, axes=(axis,))
+            g = algebra.transpose(g, (*range(within + 1), len(shape), *range(within + 1, len(shape))))
+            g = algebra.reshape(g, changed(shape, within, size * size))
+            g = algebra.along(g, within, size - 1, size, size - 1)
+        return algebra.reduce("sum", g, range(rank, g.ndim), carried(g.dtype, dtype), keep=False)
+
+
 def _update(algebra: Algebra, node: Value, g: Value, place: int, dtype: DType) -> Part:
     if place == 0:
         return algebra.update(algebra.spread(g, node.shape), values.literal(0, g.dtype), node.attrs)
@@ -113,6 +131,7 @@ STRUCTURAL: Mapping[str, Rule] = {
     "transpose": _transpose,
     "slice": _slice,
     "broadcast": _broadcast,
+    "window": _window,
     "update": _update,
     "concatenate": _concatenate,
     "pad": _pad,

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ...graph.node import Shape
 from . import layout, values
@@ -16,7 +17,7 @@ from .operands import as_tracer
 from .recorder import current, refusal
 from .stand_in import concrete, rule
 from .tracer import Tracer
-from .views import Broadcast, Reshape, Window
+from .views import Broadcast, Reshape, Sliding, Window
 
 
 def as_shape(shape: Any) -> Shape:
@@ -202,6 +203,18 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Tracer:
     return source.viewed(
         Broadcast(np.broadcast_to(np.broadcast_to(False, source.shape), as_shape(shape)).shape)
     )
+
+
+@rule(sliding_window_view, view=True)
+def _sliding_window_view(
+    x: Any, window_shape: Any, axis: Any = None, *, subok: bool = False, writeable: bool = False
+) -> Tracer:
+    if writeable:
+        raise refusal("Windows overlap, so a writeable view of them cannot be traced.", "Write to slices.")
+    array, axis = as_tracer(x), None if axis is None else as_shape(axis)
+    shape = sliding_window_view(np.broadcast_to(False, array.shape), as_shape(window_shape), axis).shape
+    axes = range(array.ndim) if axis is None else normalize_axis_tuple(axis, array.ndim, allow_duplicate=True)
+    return array.viewed(Sliding(shape, tuple(axes)))
 
 
 @rule(np.broadcast_arrays)

@@ -13,7 +13,7 @@ from ...errors import Error
 from ...graph.node import DType, Shape
 from . import values
 from .recorder import Value, active, current, escaped, refusal
-from .views import Broadcast, Step
+from .views import Broadcast, Sliding, Step
 
 if TYPE_CHECKING:
     from .aliasing import Alias
@@ -91,7 +91,7 @@ class Storage:
             )
         for place in reversed(range(len(steps))):
             step = steps[place]
-            assert not isinstance(step, Broadcast)
+            assert not isinstance(step, Broadcast | Sliding)
             parent_shape = steps[place - 1].shape if place else self.shape
             value = step.write(partial(self.read, steps[:place]), parent_shape, value)
         self._value, self.known, self.behind = values.spread(value, self.shape), None, None

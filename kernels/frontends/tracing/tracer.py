@@ -19,7 +19,7 @@ from .methods import ArrayMethods
 from .recorder import NODE_LIMIT, Value, refusal, too_many_nodes
 from .stand_in import call
 from .storage import Storage
-from .views import Broadcast, Step, extended
+from .views import Broadcast, Sliding, Step, extended
 
 _KEEP_AS_ARRAY = "Keep it as an array and use NumPy's functions on it (np.sqrt, not math.sqrt), or return it."
 
@@ -83,7 +83,7 @@ class Tracer(ArrayMethods):
         strides = None if self.layout is None else step.strides(self.shape, self.layout)
         known = self.known
         view = Tracer(self.storage, steps, step.shape, strides, None if known is None else step.show(known))
-        view.writable = self.writable and not isinstance(step, Broadcast)
+        view.writable = self.writable and not isinstance(step, Broadcast | Sliding)
         return view
 
     def read(self) -> Value:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from ...graph.evaluate import slices
@@ -133,7 +134,24 @@ class Broadcast:
         return values.broadcast(parent, self.shape)
 
 
-Step: TypeAlias = Window | Reshape | Broadcast
+@dataclass(frozen=True)
+class Sliding:
+    """Read-only, as in NumPy. Its last axes run within a window, each along one of the parent's `axes`."""
+
+    shape: Shape
+    axes: tuple[int, ...]
+
+    def strides(self, shape: Shape, strides: Strides) -> Strides:
+        return (*strides, *(strides[axis] for axis in self.axes))
+
+    def show(self, array: NDArray[Any]) -> NDArray[Any]:
+        return sliding_window_view(array, self.shape[array.ndim :], self.axes)
+
+    def read(self, parent: Value) -> Value:
+        return current().add("window", [parent], self.shape, parent.dtype, {"axes": self.axes})
+
+
+Step: TypeAlias = Window | Reshape | Broadcast | Sliding
 
 
 def extended(steps: tuple[Step, ...], step: Step) -> tuple[Step, ...]:
