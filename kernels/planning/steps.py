@@ -5,15 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
+
+from numpy.typing import NDArray
 
 from ..errors import FusionError
 from ..graph.device import DeviceSpec
+from ..graph.graph import Graph
 from ..graph.images import ImageFormat
 from ..graph.kinds import HOST
 from ..schedules.group import Schedule, stored_nodes
 from ..schedules.in_place import update_chain
 from ..schedules.ir import Buffer
+from ..schedules.packing import Packing
 from ..schedules.roots import checks
 from ..schedules.sections import UnschedulableError
 from ..schedules.source.schedule import SourceSchedule
@@ -34,6 +38,13 @@ class Slot:
     node: str
     """The first value that it holds."""
     image: ImageFormat | None = None
+    packing: Packing | None = None
+    """What makes a constant's contents from the node's, for a kernel that reads them in its own order."""
+
+    def contents(self, graph: Graph) -> NDArray[Any]:
+        """Of a constant. Always upload this, since a packed one differs from its node's value."""
+        value = graph.constants[self.node]
+        return self.packing(value) if self.packing else value
 
 
 @dataclass(frozen=True)
@@ -48,9 +59,12 @@ class Run:
     """Partial results and the status word, added as the kernels that need them are generated."""
 
     def slot(self, buffer: Buffer) -> Slot:
-        if buffer.role == "node" and buffer.name in self.slots:
+        if buffer.role == "node" and buffer.name in self.slots and not buffer.packing:
             return self.slots[buffer.name]
         nbytes = math.prod(buffer.shape) * buffer.dtype.itemsize
+        if buffer.packing:
+            packed = Slot(self.group.device, nbytes, "constant", buffer.name, packing=buffer.packing)
+            return self.scratch.setdefault(buffer, packed)
         kind: Literal["status", "temporary"] = "status" if buffer.role == "status" else "temporary"
         return self.scratch.setdefault(buffer, Slot(self.group.device, nbytes, kind, buffer.name))
 

@@ -220,7 +220,7 @@ def _fixed_buffers(graph: Graph, steps: Sequence[Step], queues: Queues) -> Buffe
             require_room(slot.device, slot.nbytes)
             queue = queues.of(slot.device)
             if slot.kind == "constant":
-                fixed[slot] = upload_slot(slot, queue, graph.constants[slot.node])
+                fixed[slot] = upload_slot(slot, queue, slot.contents(graph))
             elif slot.kind == "status":
                 fixed[slot] = upload_slot(slot, queue, np.zeros(1, np.int32))
             elif slot.kind == "temporary":

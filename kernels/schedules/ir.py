@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 from ..graph.node import DType, Shape
 from .index import Index, Var
+from .packing import Packing
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Buffer:
     dtype: DType
     shape: Shape
     role: Literal["node", "partial", "status", "scratch", "private", "local"] = "node"
+    packing: Packing | None = None
+    """How its contents are made from the constant that it is named after, if they are not just that."""
 
     @property
     def is_on_chip(self) -> bool:

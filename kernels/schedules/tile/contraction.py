@@ -14,7 +14,8 @@ from ..cost import too_scattered
 from ..index import Index, Var, flatten, unflatten
 from ..ir import Value
 from ..lowering import Lowering, Point, Steps
-from ..products import carried, is_whole
+from ..packing import from_constant
+from ..products import carried, is_whole, is_windowed
 from ..roots import Check, Effect, Root
 from ..sections import Probe, Subgraph, UnschedulableError
 
@@ -37,6 +38,9 @@ class Contraction:
         extents = {"batch": self.batches, "row": self.m, "column": self.n, "k": self.k}
         self.axes = tuple(Var(name, extent - 1) for name, extent in extents.items())
         self.batch = self.axes[0]
+        self.weights = from_constant(self.graph, node.inputs[RIGHT])
+        self.is_layer = bool(self.weights) or is_windowed(self.graph, node.inputs[LEFT])
+        """A network has many of these in a row, so each is kept to one launch."""
         self.following = self._following()
         """The product and all that depends on it, views included."""
         self._require_inline()
@@ -157,7 +161,7 @@ class Contraction:
 
     def _require_local(self, node: Node, sources: Sequence[Node], points: Mapping[str, Point]) -> None:
         keeps_places = node.op in ELEMENTWISE or (
-            node.op in VIEWS and all(step > 0 for step in node.attrs.get("steps", ()))
+            node.op in VIEWS - {"window"} and all(step > 0 for step in node.attrs.get("steps", ()))
         )
         places = {flatten(points[source.name], source.shape) for source in sources}
         if not keeps_places or len(places) > 1 or any(source.size != node.size for source in sources):

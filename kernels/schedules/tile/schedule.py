@@ -98,7 +98,8 @@ class Tile:
 
 
 def _code(product: Contraction) -> CpuTile | GpuTile | None:
-    if 1 in (product.m, product.n, product.k) or product.m * product.n <= _FEW_ELEMENTS:
+    is_row = product.m == 1 and not (product.weights and product.machine.is_cpu)
+    if is_row or 1 in (product.n, product.k) or product.m * product.n <= _FEW_ELEMENTS:
         return None
     if product.machine.is_cpu:
         return CpuTile(product)
