@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Generator, Mapping, Sequence
+from itertools import product
 from typing import TypeAlias
 
 import numpy as np
@@ -14,7 +15,8 @@ from ..graph.node import Node, Shape
 from .builder import BOOL, INT64, Builder
 from .index import ZERO, Index, Loaded, Var, constant, flatten, unflatten
 from .ir import Buffer, Value
-from .reductions import reduce_row
+from .reductions import reduce_row, reduce_terms
+from .windows import is_small_window
 
 Point: TypeAlias = tuple[Index, ...]
 Steps: TypeAlias = Generator[tuple[str, Point], Value, Value]
@@ -200,6 +202,15 @@ def _reduction(lowering: Lowering, node: Node, point: Point) -> Steps:
     kept = [axis for axis in range(len(shape)) if axis not in axes]
     place = dict(enumerate(point)) if len(point) == len(shape) else dict(zip(kept, point, strict=True))
     extent = math.prod(shape[axis] for axis in axes)
+    if is_small_window(lowering.graph, node):
+        terms = []
+        for offsets in product(*(range(shape[axis]) for axis in axes)):
+            place.update(zip(axes, map(constant, offsets), strict=True))
+            terms.append((yield node.inputs[0], tuple(place[axis] for axis in range(len(shape)))))
+        source = lowering.graph[lowering.graph.storage[node.inputs[0]]]
+        is_own = lowering.graph.readers[source.name] == (node.name,) and source.name in lowering.members
+        fused = is_own and source.op == "multiply" and source.name not in lowering.graph.results
+        return reduce_terms(lowering.builder, node, terms, fused and not lowering.strict)
     column, element = ZERO, None
     if extent > 1:
         lowering.reductions.append((node, tuple(place[axis] for axis in kept)))

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..graph.graph import Graph
-from ..graph.kinds import REDUCTIONS, VIEWS
+from ..graph.kinds import REDUCTIONS
 from ..graph.node import DType, Node
 from .builder import Builder
 from .index import ZERO, Index, Var
@@ -25,13 +24,6 @@ def carried(dtype: DType) -> DType:
 def is_whole(node: Node) -> bool:
     """Whether a node needs more of its operands than a few elements."""
     return node.op in REDUCTIONS or node.op in ("matmul", "cumsum", "cumprod", "scatter_add")
-
-
-def is_windowed(graph: Graph, name: str) -> bool:
-    """Whether a node shows sliding windows, perhaps behind other views."""
-    while graph[name].op in VIEWS - {"window"}:
-        name = graph[name].inputs[0]
-    return graph[name].op == "window"
 
 
 def multiplied(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,23 @@ def identity(combine: str, dtype: DType) -> Any:
         return combine == "minimum"
     low, high = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     return high if combine == "minimum" else low
+
+
+def reduce_terms(builder: Builder, node: Node, terms: Sequence[Value], fused: bool) -> Value:
+    """A mean or a plain reduction, written out. With `fused`, a sum takes its products unrounded."""
+    wide = np.dtype(np.float32) if node.dtype == np.float16 else node.dtype
+    op = _COMBINE.get(node.op, "add")
+    total, *others = (
+        builder.cast(term if node.op == "mean" else builder.cast(term, node.dtype), wide) for term in terms
+    )
+    for term in others:
+        if fused and op == "add" and term.op == "multiply" and wide.kind == "f":
+            total = builder.apply("fma", *term.args, total)
+        else:
+            total = builder.apply(op, total, term)
+    if node.op == "mean":
+        total = builder.apply("divide", total, builder.literal(len(terms), wide))
+    return builder.cast(total, node.dtype)
 
 
 def reduce_row(builder: Builder, node: Node, element: Value | None, column: Index, extent: int) -> Value:

@@ -15,9 +15,10 @@ from ..index import Index, Var, flatten, unflatten
 from ..ir import Value
 from ..lowering import Lowering, Point, Steps
 from ..packing import from_constant
-from ..products import carried, is_whole, is_windowed
+from ..products import carried, is_whole
 from ..roots import Check, Effect, Root
 from ..sections import Probe, Subgraph, UnschedulableError
+from ..windows import is_windowed
 
 LEFT, RIGHT = 0, 1
 _TEST_SIZE, _WIDEST = 24, 16
