@@ -80,7 +80,7 @@ class Session(param.Parameterized):
         if plan.graph is not self.graph:
             plan = fk.Plan.from_json(plan.to_json(), self.graph)
         with self.lock:
-            if plan == self.plan:
+            if plan == self.plan and plan.pinned == self.plan.pinned:
                 self.tell("")
                 return
             self._require_open()

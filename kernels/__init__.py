@@ -10,12 +10,17 @@ from .errors import (
     DeviceError,
     Error,
     FusionError,
+    MissingDevicesError,
+    MissingSizesError,
+    ModelError,
     OutOfRangeError,
     PlanError,
     Refusal,
     TraceError,
+    UnsupportedModelError,
 )
 from .frontends.differentiation import stop_gradient, with_derivative
+from .frontends.onnx import from_onnx
 from .frontends.tracing import scope, trace
 from .frontends.tracing.random_numbers import random_integers, random_uniform
 from .graph.device import DeviceSpec
@@ -25,6 +30,7 @@ from .planning.automatic import auto_plan
 from .planning.groups import Group
 from .planning.plan import Plan
 from .planning.prediction.result import Prediction
+from .planning.rules import Rules
 from .planning.timeline import Span
 from .runtime.devices import devices
 from .runtime.measure import LaunchTiming, Measurement, TransferTiming
@@ -46,6 +52,9 @@ __all__ = [
     "Launch",
     "LaunchTiming",
     "Measurement",
+    "MissingDevicesError",
+    "MissingSizesError",
+    "ModelError",
     "Node",
     "OutOfRangeError",
     "Plan",
@@ -56,14 +65,17 @@ __all__ = [
     "Refusal",
     "Region",
     "Roofs",
+    "Rules",
     "Span",
     "TraceError",
     "Transfer",
     "TransferTiming",
+    "UnsupportedModelError",
     "Verification",
     "auto_plan",
     "capture",
     "devices",
+    "from_onnx",
     "fusing",
     "grad",
     "jit",

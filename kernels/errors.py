@@ -17,6 +17,26 @@ class CaptureError(Error):
     """A recording does not hold what is asked of it."""
 
 
+class ModelError(Error):
+    """A model's file cannot be read, or holds something that a graph cannot."""
+
+
+class UnsupportedModelError(ModelError):
+    """`operators` names all that a model uses and that cannot be imported."""
+
+    def __init__(self, message: str, operators: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.operators = operators
+
+
+class MissingSizesError(ModelError):
+    """`missing` names the dynamic dimensions of a model's inputs that nothing has fixed."""
+
+    def __init__(self, message: str, missing: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.missing = missing
+
+
 class ArgumentError(Error, ValueError):
     """A call's arguments do not fit what was traced."""
 
@@ -27,6 +47,14 @@ class OutOfRangeError(Error, IndexError):
 
 class PlanError(Error, ValueError):
     """A pattern, an option or a plan file is not valid for this graph."""
+
+
+class MissingDevicesError(PlanError):
+    """A saved plan uses devices that are not here; `missing` holds their ids."""
+
+    def __init__(self, message: str, missing: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.missing = missing
 
 
 class DeviceError(Error):

@@ -10,7 +10,7 @@ class Description:
     """What the user says of hardware that is not here. Nothing in it was measured."""
 
     peaks: tuple[tuple[str, float], ...]
-    """Flops per second for each float dtype that it has, by name."""
+    """Flops per second by the name of the dtype. It has every float dtype that is supported."""
     bandwidth_bytes_per_s: float
     link_bytes_per_s: float
     """To and from the host."""

@@ -6,17 +6,19 @@ import json
 import os
 import reprlib
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..errors import DeviceError, PlanError
+from ..errors import DeviceError, MissingDevicesError, PlanError
 from ..graph.device import DeviceSpec
 from ..graph.graph import Graph
 from ..graph.kinds import HOST
 from ..graph.node import Node
 from ..schedules.source.choices import Choices
+from .described import as_data, describe
+from .entries import Entry, from_data
 from .groups import Group
 from .names import listing
 from .options import Options
@@ -53,7 +55,12 @@ def _digest(node: Node) -> str | None:
 
 
 def write(
-    graph: Graph, device: DeviceSpec, options: Options, choices: Choices, groups: Sequence[Group]
+    graph: Graph,
+    device: DeviceSpec,
+    options: Options,
+    choices: Choices,
+    groups: Sequence[Group],
+    pinned: frozenset[str],
 ) -> str:
     """In the oldest version that can hold the plan."""
     listed = [group for group in groups if len(group.nodes) > 1 or group.device != device]
@@ -80,6 +87,13 @@ def write(
                 for pair in sorted(choices.independent)
             ],
         }
+    placement: dict[str, Any] = {}
+    if pinned != {name for group in groups if group.device != device for name in group.nodes}:
+        placement["pinned"] = sorted(pinned, key=graph.position.__getitem__)
+    if described := {each for each in (device, *(group.device for group in groups)) if each.is_described}:
+        placement["described"] = {each.id: as_data(each) for each in described}
+    if placement:
+        document = {"temporaries": [], "assumptions": [], **document, **placement, "version": 2}
     return json.dumps(document, indent=2, sort_keys=True) + "\n"
 
 
@@ -143,6 +157,8 @@ class StoredPlan:
     temporaries: tuple[str, ...] | None
     """None leaves them to the graph."""
     assumptions: tuple[Assumption, ...]
+    pinned: frozenset[str]
+    described: Mapping[str, DeviceSpec]
 
     @property
     def device_names(self) -> tuple[str, ...]:
@@ -206,7 +222,7 @@ def read(text: str | bytes) -> StoredPlan:
             f"The plan has format version {version}, and this release reads 1 to {VERSION}. "
             "Upgrade to open it."
         )
-    added = ("temporaries", "assumptions") if version >= 2 else ()
+    added = ("temporaries", "assumptions", "pinned", "described") if version >= 2 else ()
     _only(document, "format", "version", "graph", "device", "options", "groups", *added)
 
     kernels = _field(_field(document, "graph", dict), "kernels", dict)
@@ -229,7 +245,18 @@ def read(text: str | bytes) -> StoredPlan:
     assumptions = (
         [_assumption(entry, kernels) for entry in _field(document, "assumptions", list)] if added else []
     )
-    return StoredPlan(kernels, default, options, tuple(groups), temporaries, tuple(assumptions))
+    moved = (name for nodes, device in groups if device != default for name in nodes)
+    pinned = frozenset(_names(document, "pinned") if "pinned" in document else moved)
+    if strays := sorted(pinned - kernels.keys()):
+        raise PlanError(f"The plan pins {listing(strays)}, which are not among its kernels.")
+    where = "The plan's described devices"
+    described = {
+        name: describe(Entry(where, name), from_data(where, entry))
+        for name, entry in _field({"described": {}, **document}, "described", dict).items()
+    }
+    return StoredPlan(
+        kernels, default, options, tuple(groups), temporaries, tuple(assumptions), pinned, described
+    )
 
 
 def _assumption(entry: Any, kernels: Mapping[str, str]) -> Assumption:
@@ -251,19 +278,33 @@ def _names(holder: object, key: str) -> tuple[str, ...]:
     return tuple(names)
 
 
-def device(
-    name: str, remapped: Mapping[str, str | DeviceSpec], find: Callable[[str | DeviceSpec], DeviceSpec]
-) -> DeviceSpec:
-    """The device that a plan's name stands for here. `remapped` may be keyed by `gpu:0` or by `gpu`."""
+def devices(
+    names: Iterable[str],
+    described: Mapping[str, DeviceSpec],
+    remapped: Mapping[str, str | DeviceSpec],
+    find: Callable[[str | DeviceSpec], DeviceSpec],
+) -> dict[str, DeviceSpec]:
+    """The devices that a plan's names stand for here. `remapped` may be keyed by `gpu:0` or by `gpu`."""
     if not isinstance(remapped, Mapping):
-        raise PlanError(f"devices is a mapping such as {{{name!r}: 'cpu'}}, not {remapped!r}.")
-    wanted = remapped.get(name, remapped.get(name.partition(":")[0], name))
-    try:
-        return find(wanted)
-    except DeviceError as error:
-        raise PlanError(
-            f"The plan uses {name!r}. {error} Remap it, as in devices={{{name!r}: 'cpu'}}."
-        ) from None
+        raise PlanError(f"devices is a mapping such as {{'gpu': 'cpu'}}, not {reprlib.repr(remapped)}.")
+    found: dict[str, DeviceSpec] = {}
+    missing: dict[str, str] = {}
+    for name in names:
+        kind = "described" if name in described else name.partition(":")[0]
+        wanted = remapped.get(name, remapped.get(kind, name))
+        try:
+            found[name] = find(described.get(wanted, wanted) if isinstance(wanted, str) else wanted)
+        except DeviceError as error:
+            missing[name] = repr(name) if wanted == name else f"{name!r} (remapped to {str(wanted)!r})"
+            reason = error
+    if missing:
+        are, them = ("are", "them") if len(missing) > 1 else ("is", "it")
+        raise MissingDevicesError(
+            f"The plan uses {', '.join(missing.values())}, which {are} not here. {reason} "
+            f"Remap {them}, as in devices={dict.fromkeys(missing, 'cpu')}.",
+            tuple(missing),
+        )
+    return found
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from ..graph.graph import Graph
 from ..schedules.group import Schedule
 from ..schedules.sections import UnschedulableError
 from ..schedules.source.choices import Choices
+from .described import unsupported
 from .groups import Group, GroupGraph, merged
 from .names import listing
 from .options import Options
@@ -76,6 +77,8 @@ def group_refusals(
     graph: Graph, group: Group, options: Options, choices: Choices = _NO_CHOICES
 ) -> list[Refusal]:
     """Whether a group has a schedule, and fits its device."""
+    if lacking := list(unsupported(graph, group)):
+        return lacking
     try:
         schedule = scheduler_of(graph).schedule(group.nodes, options.machine(group.device), choices)
     except FusionError as error:

@@ -26,10 +26,21 @@ def _matches(graph: Graph, pattern: str) -> list[str]:
     if pattern in graph.position:
         raise PlanError(f"{pattern!r} is not a kernel: its operation, {graph[pattern].op}, computes nothing.")
     if not (matches := _matching(graph.kernels, pattern)):
-        near = difflib.get_close_matches(pattern, graph.kernels, cutoff=0.5)
+        near = _near(graph, pattern)
         hint = f"Did you mean {listing(near)}?" if near else f"The kernels are {listing(graph.kernels)}."
         raise PlanError(f"No kernel of {graph.name} matches {pattern!r}. {hint}")
     return matches
+
+
+def _near(graph: Graph, pattern: str) -> list[str]:
+    """Kernels, and patterns for functions and operations, that a pattern may have meant."""
+    scopes = {name[: at + 1]: None for name in graph.kernels for at, c in enumerate(name) if c == "/"}
+    stem = pattern.lower().strip("*/")
+    if named := [f"{scope}*" for scope in scopes if f"/{scope.lower()}".endswith(f"/{stem}/")]:
+        return named[:3]
+    patterns = [f"{scope}*" for scope in scopes] + [f"*{graph[name].op}_*" for name in graph.kernels]
+    choices = {name.lower(): name for name in (patterns if "*" in pattern else (*graph.kernels, *patterns))}
+    return [choices[near] for near in difflib.get_close_matches(pattern[:200].lower(), choices, cutoff=0.5)]
 
 
 def written_inputs(graph: Graph, patterns: Iterable[str | Iterable[str]]) -> frozenset[str]:

@@ -13,11 +13,16 @@ from ..errors import DeviceError, FusionError, PlanError, Refusal
 from ..graph.device import DeviceSpec
 from ..graph.graph import Graph
 from ..schedules.source.choices import Choices
-from . import files
+from . import files, ruling
+from .described import unsupported
 from .groups import Group, GroupGraph, merged, operations
 from .legality import group_refusals, selection_refusals
 from .names import listing, resolve, written_inputs
 from .options import Options
+from .prediction.costs import Costs
+from .prediction.rates import Rates
+from .prediction.result import Prediction
+from .rules import Lookup, Rules
 from .scheduling import holds_launch, scheduler_of
 
 if TYPE_CHECKING:
@@ -28,6 +33,18 @@ def _find_device(device: str | DeviceSpec | None) -> DeviceSpec:
     from ..runtime.devices import find_device
 
     return device if isinstance(device, DeviceSpec) and device.is_described else find_device(device)
+
+
+def _machine_devices() -> tuple[DeviceSpec, ...]:
+    from ..runtime.devices import devices
+
+    return devices()
+
+
+def rates_of(device: DeviceSpec) -> Rates:
+    from ..runtime import calibration
+
+    return calibration.rates_of(device)
 
 
 def _default_device(graph: Graph) -> DeviceSpec:
@@ -53,6 +70,8 @@ class Plan:
         self._independent: frozenset[tuple[str, str]] = frozenset()
         self._pinned: frozenset[str] = frozenset()
         self._groups = _in_order(graph, operations(graph, graph.kernels, self._device))
+        if lacking := tuple(unsupported(graph, Group(graph.kernels, self._device))):
+            raise FusionError(lacking)
 
     @property
     def graph(self) -> Graph:
@@ -114,12 +133,35 @@ class Plan:
 
     def place(self, nodes: str | Iterable[str], device: str | DeviceSpec) -> Plan:
         """Move the groups that hold these nodes to a device, and pin them there."""
-        places, found = self._places([nodes]), _find_device(device)
+        places, found = self._places([nodes]), self._find(device)
         moved = [Group(self._groups[place].nodes, found) for place in places]
         self._require_legal(moved)
         plan = self._replacing(places, moved)
         plan._pinned = self._pinned.union(*(group.nodes for group in moved))
         return plan
+
+    def place_by(self, rules: str | os.PathLike[str] | Rules) -> Plan:
+        """Move and pin each node by the first rule that matches it, from a YAML file. The other nodes stay.
+        A group whose nodes go to several devices is cut, and each part stays fused as far as is legal."""
+        rules = rules if isinstance(rules, Rules) else Rules.load(rules)
+        lookup = Lookup(rules, [*_machine_devices(), *self._described.values()], _find_device)
+        ruled = ruling.verdicts(self._graph, rules, lookup, self._device)
+        plan = copy.copy(self)
+        plan._device = rules.devices.get(self._device.id, self._device)
+        plan._pinned = self._pinned.union(ruled)
+        return plan._with_groups(ruling.placed(self._graph, self._groups, ruled, rules, self._refusals))
+
+    def remap(self, devices: Mapping[str, str | DeviceSpec]) -> Plan:
+        """Replace devices, as in `{"gpu": "cpu"}`. A key is an id, a kind, or `described`."""
+        own = {device.id: device for device in (self._device, *self.devices)}
+        found = files.devices(own, self._described, devices, _find_device)
+        if strays := devices.keys() - own.keys() - {device.kind for device in own.values()}:
+            raise PlanError(f"The plan uses {listing(list(own))}, and not {listing([*map(repr, strays)])}.")
+        groups = [Group(group.nodes, found[group.device.id]) for group in self._groups]
+        self._require_legal(new for new, old in zip(groups, self._groups, strict=True) if new != old)
+        plan = copy.copy(self)
+        plan._device = found[self._device.id]
+        return plan._with_groups(groups)
 
     def unpin(self, *nodes: str | Iterable[str]) -> Plan:
         """Let automatic placement move the groups that hold these nodes; with no nodes, all."""
@@ -161,15 +203,34 @@ class Plan:
         plan._independent = frozenset(pair for pair in self._independent if names.isdisjoint(pair))
         return plan._if_still_legal()
 
-    def compile(self, *, queue: Any = None) -> Program:
+    def compile(self, *, queue: Any = None, donate: str | int | Iterable[str | int] = ()) -> Program:
         """Generate and build the kernels. Those on the device of `queue`, a `pyopencl.CommandQueue`, run in
-        its context and in order with its commands. A captured graph defaults to the recorded queue."""
+        its context and in order with its commands. A captured graph defaults to the recorded queue.
+
+        A call uses up the device arrays in the arguments that `donate` names, or gives by position: their
+        memory serves for results and temporaries."""
         from ..runtime.program import Program
 
-        return Program(self, queue)
+        if described := list(self._described):
+            raise DeviceError(
+                f"The plan uses {listing(described)}, which {'are' if described[1:] else 'is'} only "
+                "described, so it cannot run. plan.predict() estimates its time and memory. To run it on "
+                f"what is here: plan.remap({dict.fromkeys(described, _find_device(None).id)}).compile()."
+            )
+        return Program(self, queue, donate)
+
+    def predict(self, *, from_host: bool = False) -> Prediction:
+        """Its time and memory by a model, without building or running any of its kernels. The first
+        prediction for a device measures that device, which takes a few seconds. `from_host` counts the
+        transfers of arguments and results too, as for a call on NumPy arrays."""
+        from .prediction.model import predict_plan
+
+        return predict_plan(self, Costs(rates_of), from_host)
 
     def to_json(self) -> str:
-        return files.write(self._graph, self._device, self._options, self._choices, self._groups)
+        return files.write(
+            self._graph, self._device, self._options, self._choices, self._groups, self._pinned
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         files.save(path, self.to_json())
@@ -190,8 +251,10 @@ class Plan:
         raising.
         """
         stored = files.read(text)
-        found = {name: files.device(name, devices or {}, _find_device) for name in stored.device_names}
-        plan = cls(graph, found[stored.device]).with_options(**stored.options)
+        found = files.devices(stored.device_names, stored.described, devices or {}, _find_device)
+        default = found[stored.device]  # A described one need not support what is placed elsewhere.
+        plan = cls(graph, None if default.is_described else default).with_options(**stored.options)
+        plan._device = default
         if not partial:
             stored.require_match(graph)
         changed = stored.changes(graph)
@@ -210,7 +273,10 @@ class Plan:
             while (cyclic := plan._cyclic(groups)) is not None:
                 groups.remove(cyclic)
         plan = plan._with_groups(plan._completed(groups))
-        plan._require_legal(groups)
+        plan._require_legal(plan._groups if default.is_described else groups)
+        kept = {name for group in groups for name in group.nodes}
+        lost = {n for nodes, device in stored.groups if found[device] != default for n in nodes} - kept
+        plan._pinned = stored.pinned.difference(changed, lost)
         return plan
 
     @classmethod
@@ -228,6 +294,15 @@ class Plan:
     @property
     def _choices(self) -> Choices:
         return Choices(self._temporaries, self._independent, self._options.specialise)
+
+    @property
+    def _described(self) -> dict[str, DeviceSpec]:
+        return {device.id: device for device in (self._device, *self.devices) if device.is_described}
+
+    def _find(self, device: str | DeviceSpec) -> DeviceSpec:
+        """A described device that the plan uses can be named, like one that is here."""
+        named = {name.lower(): found for name, found in self._described.items()}
+        return _find_device(named.get(device.strip().lower(), device) if isinstance(device, str) else device)
 
     def _if_still_legal(self) -> Plan:
         """What a fusion of users' kernels was proven from may just have changed."""
@@ -271,6 +346,13 @@ class Plan:
         plan = copy.copy(self)
         plan.__dict__.pop("_links", None)
         plan._groups = _in_order(self._graph, groups)
+        described: dict[str, DeviceSpec] = {}
+        for device in (self._device, *(group.device for group in groups)):
+            if device.is_described and described.setdefault(device.id, device) != device:
+                raise PlanError(
+                    f"The plan already has another device named {device.id}. Give the new one another name, "
+                    f"or replace the old one: plan.remap({{{device.id!r}: device}})."
+                )
         return plan
 
     def __eq__(self, other: object) -> bool:

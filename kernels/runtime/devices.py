@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 import threading
 from collections import Counter
+from dataclasses import replace
 from functools import cache
 
 import pyopencl as cl
@@ -18,7 +20,9 @@ _NO_DRIVER = (
     "also `conda install -c conda-forge ocl-icd-system`."
 )
 _queues: dict[DeviceSpec, cl.CommandQueue] = {}
-_lock = threading.Lock()
+_halves: dict[str, dict[DeviceSpec, cl.Device]] = {}
+"""By the id of their parent."""
+_lock = threading.RLock()
 
 
 @cache
@@ -69,18 +73,50 @@ def _describe(handle: cl.Device, device_id: str) -> DeviceSpec:
     )
 
 
-def devices() -> tuple[DeviceSpec, ...]:
-    """The OpenCL devices of this machine."""
+def _sub_devices(parent: DeviceSpec) -> dict[DeviceSpec, cl.Device]:
+    """Two, each with half of the compute units; none if the driver cannot make them."""
+    with _lock:
+        if parent.id not in _halves:
+            equally = [cl.device_partition_property.EQUALLY, parent.compute_units // 2]
+            try:
+                handles = _handles()[parent].create_sub_devices(equally) if equally[1] else []
+            except cl.Error:
+                handles = []
+            _halves[parent.id] = {
+                replace(_describe(handle, f"{parent.id}.{place}"), parent=parent.id): handle
+                for place, handle in enumerate(handles[:2])
+            }
+        return _halves[parent.id]
+
+
+def _whole_devices() -> tuple[DeviceSpec, ...]:
     if not _handles():
         raise DeviceError(_NO_DRIVER)
     return tuple(_handles())
 
 
+def devices() -> tuple[DeviceSpec, ...]:
+    """The OpenCL devices of this machine. If there is only one, its two sub-devices follow it."""
+    whole = _whole_devices()
+    return whole if len(whole) > 1 else (*whole, *_sub_devices(whole[0]))
+
+
+def _handle(device: DeviceSpec) -> cl.Device:
+    return _halves[device.parent][device] if device.parent else _handles()[device]
+
+
 def find_device(wanted: str | DeviceSpec | None = None) -> DeviceSpec:
-    """By id (`gpu:1`), by kind (`gpu`), or by part of a device's or a platform's name."""
-    known = devices()
+    """By id (`gpu:1`, `cpu:0.1`), by kind (`gpu`), or by part of a device's or a platform's name."""
+    known, note = _whole_devices(), ""
     if wanted is None:
         return _default()
+    if isinstance(wanted, DeviceSpec) and wanted.is_described:
+        raise DeviceError(f"{wanted.id} is only described, so nothing can be run, stored or measured on it.")
+    named = wanted.id if isinstance(wanted, DeviceSpec) else str(wanted).strip().lower()
+    for parent in [device for device in known if re.fullmatch(rf"{device.id}\.\d+", named)]:
+        known += (parts := tuple(_sub_devices(parent)))
+        has = f"the sub-devices {parent.id}.0 and {parent.id}.1" if parts else "no sub-devices"
+        note = f" {parent.id} has {parent.compute_units} compute unit(s), and {has}."
     if isinstance(wanted, DeviceSpec) and wanted in known:
         return wanted
     if isinstance(wanted, str) and (text := wanted.strip().lower()):
@@ -90,7 +126,8 @@ def find_device(wanted: str | DeviceSpec | None = None) -> DeviceSpec:
             matches = [device for device in known if text in f"{device.name}\n{device.platform}".lower()]
         if matches:
             return matches[0]
-    raise DeviceError(f"No device matches {str(wanted)!r}. This machine has {', '.join(map(str, known))}.")
+    here = ", ".join(map(str, devices()))
+    raise DeviceError(f"No device matches {str(wanted)!r}. This machine has {here}.{note}")
 
 
 def _default() -> DeviceSpec:
@@ -108,7 +145,7 @@ def _default() -> DeviceSpec:
             if handle == chosen:
                 return device
         return find_device(chosen.name)
-    return next((device for device in devices() if device.kind == "gpu"), devices()[0])
+    return next((device for device in _whole_devices() if device.kind == "gpu"), _whole_devices()[0])
 
 
 def queue_of(device: DeviceSpec) -> cl.CommandQueue:
@@ -116,14 +153,19 @@ def queue_of(device: DeviceSpec) -> cl.CommandQueue:
     with _lock:
         if device not in _queues:
             try:
-                _queues[device] = cl.CommandQueue(cl.Context([_handles()[find_device(device)]]))
+                # PoCL lists a sub-device's parent as the context's device, so a queue must name its own.
+                handle = _handle(find_device(device))
+                _queues[device] = cl.CommandQueue(cl.Context([handle]), handle)
             except cl.Error as error:
                 raise DeviceError(f"Cannot open {device}: {error}") from error
         return _queues[device]
 
 
 def spec_of(handle: cl.Device) -> DeviceSpec:
-    """Of any of PyOpenCL's devices. A sub-device counts as the device that it is a part of."""
+    """Of any of PyOpenCL's devices. A sub-device that the caller made counts as its parent."""
+    for device, known in [pair for parts in list(_halves.values()) for pair in parts.items()]:
+        if known == handle:
+            return device
     while (parent := _parent(handle)) is not None:
         handle = parent
     same = (device for device, known in _handles().items() if known == handle)

@@ -61,7 +61,9 @@ class SavedPlan:
         for nodes, device in stored.groups:
             if here := [name for name in nodes if name in present]:
                 if device != stored.device:
-                    plan = plan.place(here, files.device(device, {}, find_device))
+                    plan = plan.place(
+                        here, files.devices([device], stored.described, {}, find_device)[device]
+                    )
                 if found := plan.check(here):
                     refusals += found
                 else:
