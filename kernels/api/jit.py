@@ -15,6 +15,7 @@ from ..frontends.tracing import is_tracing, trace
 from ..graph.device import DeviceSpec
 from ..graph.graph import Graph
 from ..planning.automatic import auto_plan
+from ..planning.donation import Donate, named_arguments
 from ..planning.plan import Plan
 from ..runtime.devices import device_of
 from ..runtime.program import Program
@@ -34,10 +35,15 @@ def jit(
     plan: PlanSource = None,
     device: str | DeviceSpec | None = None,
     static: Static = (),
+    donate: Donate = (),
 ) -> Function: ...
 @overload
 def jit(
-    *, plan: PlanSource = None, device: str | DeviceSpec | None = None, static: Static = ()
+    *,
+    plan: PlanSource = None,
+    device: str | DeviceSpec | None = None,
+    static: Static = (),
+    donate: Donate = (),
 ) -> Callable[[Function], Function]: ...
 def jit(
     function: Function | None = None,
@@ -46,19 +52,21 @@ def jit(
     plan: PlanSource = None,
     device: str | DeviceSpec | None = None,
     static: Static = (),
+    donate: Donate = (),
 ) -> Any:
     """Run a NumPy function as fused kernels, under a saved plan or else the automatic one.
 
     It is traced again for arguments of other shapes or dtypes, and for other values of those that tracing
-    needed or that `static` names. `device` overrides where the plan runs.
+    needed or that `static` names. `device` overrides where the plan runs. `donate` is as for `Plan.compile`.
     """
     if function is None:
-        return functools.partial(jit, plan=plan, device=device, static=static)
+        return functools.partial(jit, plan=plan, device=device, static=static, donate=donate)
     if not callable(function):
         raise ArgumentError(f"jit takes a function, not {function!r}. A plan is given as jit(plan=...).")
     if not isinstance(static, int | Iterable):
         raise ArgumentError(f"static takes names or positions of arguments, not {static!r}.")
     fixed = (static,) if isinstance(static, str | int) else tuple(static)
+    donated = named_arguments(donate)
     follows_arrays = plan is None and device is None
     programs: list[Program] = []
     lock = threading.Lock()
@@ -81,7 +89,7 @@ def jit(
             )
         graph = trace(function, *args, static=fixed, **kwargs)
         values = graph.signature.bind(args, kwargs)
-        program = _planned(graph, plan, _home(values) if follows_arrays else device).compile()
+        program = _planned(graph, plan, _home(values) if follows_arrays else device).compile(donate=donated)
         programs[:] = [*programs[1 - _MAX_PROGRAMS :], program]
         return program, values
 

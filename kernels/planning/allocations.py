@@ -26,7 +26,7 @@ class Allocation:
     device: DeviceSpec
     nbytes: int
     slots: list[Slot] = field(default_factory=list)
-    """In the order in which they hold it. Status words hold theirs side by side."""
+    """In the order in which they hold it. Status words lie side by side, and constants are all the same."""
 
     @property
     def kind(self) -> str:
@@ -49,6 +49,7 @@ def allocations(
     """
     found = [Allocation(own[0].device, WORD_STRIDE * (len(own) - 1) + 4, list(own)) for own in words]
     shared: dict[tuple[Any, ...], dict[Allocation, None]] = defaultdict(dict)
+    constants: dict[tuple[Any, ...], Allocation] = {}
 
     def start(slot: Slot) -> int:
         return -1 if slot.kind == "donated" else uses[slot][0]
@@ -71,6 +72,10 @@ def allocations(
         return {"donated": 0, "output": 1}.get(slot.kind, 2), -slot.nbytes
 
     for slot in sorted((slot for slot in uses if slot.kind != "status"), key=rank):
+        if slot.kind == "constant":  # Groups that pack a constant alike read the same buffer.
+            key = slot.device, slot.node, slot.packing
+            constants.setdefault(key, Allocation(slot.device, slot.nbytes)).slots.append(slot)
+            continue
         others = shared[slot.device, slot.image]
         candidates = islice(reversed(others), _MAX_CANDIDATES) if slot.kind in ("temporary", "output") else ()
         if (home := next((other for other in candidates if takes(other, slot)), None)) is None:
@@ -78,4 +83,5 @@ def allocations(
         if home.kind in ("temporary", "donated"):
             others.pop(home, None)
             others[home] = None
+    found += constants.values()
     return found + [Allocation(slot.device, slot.nbytes, [slot]) for slot in outputs if slot not in uses]

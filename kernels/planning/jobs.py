@@ -69,7 +69,8 @@ def _launches(run: Run) -> Iterator[Job]:
     for part, kernel in enumerate(kernels):
         name = last if len(kernels) == 1 else f"{last} ({part + 1} of {len(kernels)})"
         slots = tuple(dict.fromkeys(map(run.slot, _buffers(kernel))))
-        writes = stored.union(run.scratch.values()).intersection(slots)
+        scratch = (slot for slot in run.scratch.values() if slot.kind != "constant")
+        writes = stored.union(scratch).intersection(slots)
         yield Job("launch", name, run, run.group.device, slots, frozenset(writes), part)
 
 

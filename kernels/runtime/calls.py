@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,9 +12,10 @@ import pyopencl as cl
 
 from ..errors import ArgumentError, DeviceError
 from ..frontends.opencl.calls import Call, LocalArgument, MemoryArgument, SamplerArgument, ValueArgument
-from ..graph.node import Node
+from ..graph.node import DType, Node
 from ..planning.steps import Slot
 from .builds import build_code
+from .dispatch import Command, Events, launch
 from .memory import sub_buffer
 from .reports import Launch
 
@@ -32,15 +34,15 @@ class CallStep:
         self.info, self.call, self.operands = info, call, operands
         self.device, self.queue = info.device, queue
         self._memories: list[tuple[int, Slot, int, int]] = []
-        self._scalars: list[tuple[int, str, Callable[[Any], Any]]] = []
+        self.scalars: list[tuple[int, str, Callable[[Any], Any]]] = []
         for at, argument in enumerate(call.arguments):
             if isinstance(argument, MemoryArgument | ValueArgument) and argument.operand is not None:
                 operand = operands[argument.operand]
                 if isinstance(operand, Node):
-                    self._scalars.append((at, operand.name, _converter(operand)))
+                    self.scalars.append((at, operand.name, _converter(operand.name, operand.dtype)))
                 elif isinstance(argument, MemoryArgument):
                     self._memories.append((at, operand, argument.offset, argument.nbytes))
-        self.values = [(at, node) for at, node, _ in self._scalars]
+        self.values = [(at, node) for at, node, _ in self.scalars]
         self.slots = [slot for _, slot, _, _ in self._memories]
 
     def prepare(self, fixed: Buffers) -> bool:
@@ -48,7 +50,7 @@ class CallStep:
         program, is_new = build_code(self.device, self.queue, self.call.code)
         try:
             kernel = cl.Kernel(program, self.call.kernel)
-            self._kernel: Any = kernel
+            self.kernel: Any = kernel
             # `set_arg` finds out that it was given a scalar by catching exceptions, which takes 10 us.
             self._set_scalar = getattr(kernel, "_set_arg_buf", kernel.set_arg)
             self._set_constants()
@@ -63,18 +65,26 @@ class CallStep:
         self.parts = [memory for memory in changing if memory[2]]
         return is_new
 
-    def __call__(self, buffers: Buffers, scalars: Mapping[str, Any], queue: cl.CommandQueue) -> cl.Event:
+    def set_parts(self, buffers: Buffers) -> None:
+        for at, slot, start, nbytes in self.parts:
+            self.kernel.set_arg(at, self._part(buffers, slot, start, nbytes))
+
+    def command_for(self, side: int, queue: cl.CommandQueue, wait_for: Events) -> Command:
         _, kernel, size, local, offset = self.command
+        if 0 in size:
+            return cl.enqueue_marker, (queue, wait_for)
+        return launch, (queue, kernel, size, local, offset, wait_for)
+
+    def __call__(self, buffers: Buffers, scalars: Mapping[str, Any], queue: cl.CommandQueue) -> None:
+        """Run it by itself."""
+        enqueue, arguments = self.command_for(0, queue, None)
         try:
             for at, slot in self.wholes:
-                kernel.set_arg(at, buffers[slot])
-            for at, slot, start, nbytes in self.parts:
-                kernel.set_arg(at, self._part(buffers, slot, start, nbytes))
-            for at, node, convert in self._scalars:
+                self.kernel.set_arg(at, buffers[slot])
+            self.set_parts(buffers)
+            for at, node, convert in self.scalars:
                 self._set_scalar(at, convert(scalars[node]))
-            if 0 in size:
-                return cl.enqueue_marker(queue)
-            return cl.enqueue_nd_range_kernel(queue, kernel, size, local, offset)
+            enqueue(*arguments)
         except cl.Error as error:
             raise self.failure(error) from error
 
@@ -96,22 +106,22 @@ class CallStep:
         for at, argument in enumerate(self.call.arguments):
             match argument:
                 case None:
-                    self._kernel._set_arg_null(at)
+                    self.kernel._set_arg_null(at)
                 case ValueArgument(operand=None):
                     self._set_scalar(at, argument.example)
                 case LocalArgument(nbytes):
-                    self._kernel.set_arg(at, cl.LocalMemory(nbytes))
+                    self.kernel.set_arg(at, cl.LocalMemory(nbytes))
                 case SamplerArgument(normalized, addressing, filtering):
                     modes: Any = addressing, filtering
                     self._samplers.append(cl.Sampler(self.queue.context, normalized, *modes))
-                    self._kernel.set_arg(at, self._samplers[-1])
+                    self.kernel.set_arg(at, self._samplers[-1])
 
     def _range(self) -> tuple[tuple[int, ...], tuple[int, ...] | None, tuple[int, ...] | None]:
         """The global size, the local size and the offset, once they are known to fit the device."""
         extent, handle, name = self.call.range, self.queue.device, self.info.name
         size, offset = extent.size[: extent.dimensions], extent.offset[: extent.dimensions]
         local = extent.local[: extent.dimensions] if extent.local else None
-        ask = self._kernel.get_work_group_info
+        ask = self.kernel.get_work_group_info
 
         given = sum(each.nbytes for each in self.call.arguments if isinstance(each, LocalArgument))
         if (
@@ -144,9 +154,10 @@ def local_size(size: Sequence[int], most: int, limits: Sequence[int]) -> tuple[i
     return tuple(local)
 
 
-def _converter(node: Node) -> Callable[[Any], Any]:
-    """From a host node's value to something with its bytes."""
-    dtype, kind = node.dtype, node.dtype.type
+@lru_cache(maxsize=1024)
+def _converter(name: str, dtype: DType) -> Callable[[Any], Any]:
+    """From a host node's value to something with its bytes. Kernels that take the same value share this."""
+    kind = dtype.type
 
     def convert(value: Any) -> Any:
         if dtype.kind == "V":
@@ -154,6 +165,6 @@ def _converter(node: Node) -> Callable[[Any], Any]:
         try:
             return value if type(value) is kind else kind(value)
         except OverflowError:
-            raise ArgumentError(f"`{node.name}` is {value}, which does not fit {np.dtype(dtype)}.") from None
+            raise ArgumentError(f"`{name}` is {value}, which does not fit {np.dtype(dtype)}.") from None
 
     return convert

@@ -66,9 +66,11 @@ def write(
         cl.enqueue_copy(queue, memory, host, dst_offset=offset)
 
 
-def copy(queue: cl.CommandQueue, destination: Any, source: Any, slot: Slot) -> None:
+def copy(queue: cl.CommandQueue, destination: Any, source: Any, slot: Slot, wait_for: Any = None) -> cl.Event:
     """Within one context."""
     if slot.image:
-        _bare._enqueue_copy_image(queue, source, destination, _ORIGIN, _ORIGIN, slot.image.extents)
-    elif slot.nbytes:
-        cl.enqueue_copy(queue, destination, source, byte_count=slot.nbytes)
+        extents = slot.image.extents
+        return _bare._enqueue_copy_image(queue, source, destination, _ORIGIN, _ORIGIN, extents, wait_for)
+    if not slot.nbytes:
+        return cl.enqueue_marker(queue, wait_for)
+    return _bare._enqueue_copy_buffer(queue, source, destination, slot.nbytes, 0, 0, wait_for)

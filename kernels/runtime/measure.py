@@ -1,11 +1,11 @@
-"""Timings: the whole program on plain queues, and each step by itself."""
+"""Timings: the whole program on plain queues, each step by itself, and the timeline of a run."""
 
 from __future__ import annotations
 
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
@@ -16,10 +16,13 @@ from numpy.typing import NDArray
 from ..errors import ArgumentError
 from ..graph.device import DeviceSpec
 from ..planning.steps import Slot
+from ..planning.timeline import Span
 from .calls import Buffers
 from .copies import copy, upload_slot
 from .memory import allocate_slot
-from .replay import MoveStep, Replay, repeat
+from .moves import MoveStep
+from .profiling import Profiler, timeline
+from .replay import Replay, repeat
 
 T = TypeVar("T")
 
@@ -58,6 +61,10 @@ class Measurement:
     build_s: float
     launches: tuple[LaunchTiming, ...]
     transfers: tuple[TransferTiming, ...]
+    timeline: tuple[Span, ...] = ()
+    """The run of median length among some on profiling queues, where launches cost a little more."""
+    peak_bytes: Mapping[str, int] = field(default_factory=dict, hash=False)
+    """By device id, the sizes of all the buffers that a call uses."""
 
     @property
     def flops(self) -> int | None:
@@ -73,7 +80,6 @@ class Measurement:
 def measure(
     replay: Replay,
     arguments: Mapping[Slot, tuple[NDArray[Any], bool]],
-    outputs: Sequence[Slot],
     scalars: Mapping[str, Any],
     budget_s: float,
     can_repeat: bool,
@@ -82,13 +88,14 @@ def measure(
     are restored before every run."""
     if not (isinstance(budget_s, int | float | np.integer | np.floating) and 0 <= budget_s < math.inf):
         raise ArgumentError(f"budget_s is a number of seconds, not {budget_s!r}.")
-    queue_on = replay.queues.of
+    queue_on, outputs = replay.queues.of, replay.own_outputs
 
     def uploaded(slot: Slot) -> Any:
         return upload_slot(slot, queue_on(slot.device), arguments[slot][0])
 
     buffers = {slot: uploaded(slot) for slot in arguments}
     buffers |= {slot: allocate_slot(slot, queue_on(slot.device)) for slot in outputs}
+    peak_bytes = _peak_bytes(replay, buffers)
     originals = {slot: uploaded(slot) for slot, (_, written) in arguments.items() if written}
 
     def restore() -> None:
@@ -111,24 +118,24 @@ def measure(
         run = partial(repeat, commands)
     warm_s = whole(1)
     # Runs that change what is checked cannot follow each other: the second could be out of range.
-    checked = any(slot.kind == "status" for step in replay.steps for slot in step.slots)
+    checked = bool(replay.checks)
     runs = 1 if originals and (checked or not can_repeat) else max(1, min(64, round(_SAMPLE_S / warm_s)))
     samples = _collect(lambda: whole(runs), 0.6 * budget_s)
 
-    profiling = {
-        step.device: cl.CommandQueue(
-            step.queue.context, step.queue.device, properties=cl.command_queue_properties.PROFILING_ENABLE
-        )
-        for step in {step.device: step for step in replay.steps}.values()
-    }
+    profiler = Profiler(replay, buffers, scalars)
 
-    def each() -> list[float]:
+    def restored(sample: Callable[[], T]) -> T:
         restore()
-        return _time_steps(replay, buffers, scalars, profiling)
+        return sample()
+
+    apart = zip(*_collect(partial(restored, profiler.apart), 0.3 * budget_s), strict=True)
+    times_of = dict(zip(replay.queued, apart, strict=True))
+    together = _collect(partial(restored, profiler.together), 0.1 * budget_s, least=3)
+    together.sort(key=lambda run: max((end for _, end in run), default=0) - min(run, default=(0, 0))[0])
 
     launches, transfers = [], []
-    for step, times in zip(replay.steps, zip(*_collect(each, 0.4 * budget_s), strict=True), strict=True):
-        median_s, spread_s = _summary(times)
+    for step in replay.steps:
+        median_s, spread_s = _summary(times_of[step])
         if not isinstance(step, MoveStep):
             it = step.info
             launches.append(
@@ -140,36 +147,25 @@ def measure(
                 TransferTiming(move.node, move.source, move.destination, median_s, spread_s, move.moved_bytes)
             )
     build_s = replay.build_s + max(first_s - warm_s, 0.0)
-    return Measurement(*_summary(samples), tuple(samples), build_s, tuple(launches), tuple(transfers))
+    spans = timeline(replay, together[len(together) // 2])
+    return Measurement(
+        *_summary(samples), tuple(samples), build_s, tuple(launches), tuple(transfers), spans, peak_bytes
+    )
 
 
-def _time_steps(
-    replay: Replay, buffers: Buffers, scalars: Mapping[str, Any], queues: Mapping[DeviceSpec, cl.CommandQueue]
-) -> list[float]:
-    """Kernels by the device's clock; transfers, which involve the host, by the host's."""
-
-    def settle() -> float:
-        for queue in queues.values():
-            queue.finish()
-        replay.finish()
-        return time.perf_counter()
-
-    timed: list[cl.Event | float] = []
-    for step in replay.steps:
-        if not isinstance(step, MoveStep):
-            timed.append(step(buffers, scalars, queues[step.device]))
-        else:
-            started = settle()
-            step(buffers, scalars, step.queue)
-            timed.append(settle() - started)
-    settle()
-    return [one if isinstance(one, float) else 1e-9 * (one.profile.end - one.profile.start) for one in timed]
+def _peak_bytes(replay: Replay, buffers: Buffers) -> dict[str, int]:
+    """As the driver gives the sizes."""
+    plan = replay.tasks.steps.plan
+    totals = dict.fromkeys((group.device.id for group in plan.groups), 0)
+    for slot, memory in (*replay.held, *buffers.items()):
+        totals[slot.device.id] = totals.get(slot.device.id, 0) + memory.size
+    return totals
 
 
-def _collect(sample: Callable[[], T], budget_s: float) -> list[T]:
+def _collect(sample: Callable[[], T], budget_s: float, least: int = _MIN_SAMPLES) -> list[T]:
     deadline = time.perf_counter() + budget_s
     samples: list[T] = []
-    while len(samples) < _MIN_SAMPLES or (len(samples) < _MAX_SAMPLES and time.perf_counter() < deadline):
+    while len(samples) < least or (len(samples) < _MAX_SAMPLES and time.perf_counter() < deadline):
         samples.append(sample())
     return samples
 

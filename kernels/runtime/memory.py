@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import math
 import mmap
 import sys
 from collections.abc import Callable, Iterator
@@ -19,20 +18,11 @@ from pyopencl.tools import ImmediateAllocator, MemoryPool
 
 from ..errors import ArgumentError, DeviceError
 from ..graph.device import DeviceSpec
-from ..graph.node import DType, Shape
 from ..planning.steps import Slot
 from .devices import find_device, queue_of
 from .images import allocate_image
 
-ALIGNMENT = 128
 _FLAGS = cl.mem_flags
-
-
-def host_empty(shape: Shape, dtype: DType) -> NDArray[Any]:
-    """An array that starts on a cache line, as vector accesses prefer."""
-    nbytes = math.prod(shape) * dtype.itemsize
-    raw = np.empty(nbytes + ALIGNMENT, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % ALIGNMENT)
 
 
 def allocate(device: DeviceSpec, nbytes: int, queue: cl.CommandQueue | None = None) -> cl.Buffer:
@@ -102,6 +92,14 @@ def mapped(queue: cl.CommandQueue, buffer: Any, nbytes: int, flags: cl.map_flags
         yield host
     finally:
         host.base.release(queue)
+
+
+def pinned(queue: cl.CommandQueue, nbytes: int) -> NDArray[Any]:
+    """Bytes on the host that a queue's device can copy to and from at full speed, and while it computes."""
+    buffer = cl.Buffer(queue.context, _FLAGS.READ_WRITE | _FLAGS.ALLOC_HOST_PTR, nbytes)
+    idle, access = cl.CommandQueue(queue.context, queue.device), cl.map_flags.READ | cl.map_flags.WRITE
+    host: NDArray[Any] = cl.enqueue_map_buffer(idle, buffer, access, 0, (nbytes,), np.dtype(np.uint8))[0]
+    return host
 
 
 def require_room(device: DeviceSpec, nbytes: int) -> None:

@@ -11,14 +11,18 @@ import pyopencl as cl
 import pyopencl.array as cl_array
 from numpy.typing import NDArray
 
+from ..graph.aligned import ALIGNMENT, host_empty
 from ..graph.node import Node
 from ..planning.steps import Slot
+from .calls import Buffers
 from .copies import read, write
-from .memory import ALIGNMENT, allocate_slot, download, host_empty, over, pool, sub_buffer, write_back
+from .memory import allocate_slot, download, over, pool, sub_buffer, write_back
 from .queues import Queues, follow
 
 Afterwards = list[Callable[[], object]]
 """What remains to be done on the host once the kernels are queued."""
+
+_new = object.__new__
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,8 @@ class Argument(_Port):
         super().__init__(node, slot, queues)
         self.use = use
         self._private_queue = self.queue if queues.caller is None else object()
+        self.shortcut = self._private_queue, self.template.strides
+        """For an array with this queue and these strides that starts its buffer, `enter` gives just that."""
         self._alignment = self.queue.device.mem_base_addr_align // 8
         self.is_home = (
             use.as_bytes and queues.recorded is not None and queues.recorded.context == self.context
@@ -147,19 +153,25 @@ def _is_from(event: cl.Event, queue: cl.CommandQueue) -> bool:
 
 
 class Output(_Port):
-    def __init__(self, node: Node, slot: Slot, queues: Queues) -> None:
+    def __init__(self, node: Node, slot: Slot, queues: Queues, owner: Slot) -> None:
+        """`owner` is its slot, or that of the donated argument whose memory it takes."""
         super().__init__(node, slot, queues)
+        self._donor = owner if owner.kind == "donated" else None
         self._take = pool(slot.device, slot.nbytes, self.queue)
+        self._attributes = self.template.__dict__
 
-    def on_host(self, afterwards: Afterwards) -> tuple[NDArray[Any], cl.Buffer]:
+    def on_host(self, buffers: Buffers, afterwards: Afterwards) -> NDArray[Any]:
         host = host_empty(self.node.shape, self.node.dtype)
-        buffer = over(self.context, host) if self.shares_memory else self.staging()
+        if self._donor:
+            buffer = buffers[self._donor]
+        else:
+            buffer = buffers[self.slot] = over(self.context, host) if self.shares_memory else self.staging()
         afterwards.append(self._read(host, buffer))
-        return host, buffer
+        return host
 
-    def on_device(self) -> tuple[cl_array.Array, cl.Buffer]:
-        array = object.__new__(cl_array.Array)  # The constructor takes longer than a launch.
-        array.__dict__.update(self.template.__dict__)
-        array.events = []
-        array.base_data = buffer = self._take()
-        return array, buffer
+    def on_device(self, buffers: Buffers, afterwards: Afterwards) -> cl_array.Array:
+        array = _new(cl_array.Array)  # The constructor takes longer than a launch.
+        own = array.__dict__ = self._attributes.copy()
+        own["events"] = []
+        own["base_data"] = buffers[self.slot] = buffers[self._donor] if self._donor else self._take()
+        return array

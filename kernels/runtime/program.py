@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,17 +14,21 @@ from pyopencl.array import Array
 from ..errors import DeviceError
 from ..graph.evaluate import host_values
 from ..graph.recorded import RecordedSignature
+from ..planning.donation import Donate, donated_inputs, named_arguments
 from ..planning.plan import Plan
 from ..planning.scheduling import holds_launch
-from ..planning.steps import Steps
+from ..planning.steps import Slot, Steps
+from ..planning.tasks import Tasks
 from .calls import Buffers, CallStep
 from .direct import DirectRun
+from .donation import Donated, require_unshared, spend
 from .examples import host_inputs
 from .measure import Measurement, measure
+from .moves import MoveStep
 from .ports import Afterwards, Argument, Output, Use
 from .queues import Queues, follow
 from .repeats import can_repeat
-from .replay import MoveStep, Replay, repeat
+from .replay import Replay, repeat
 from .reports import Launch, Transfer
 from .verify import Verification, verify
 from .verify_launches import verify_launches
@@ -34,23 +38,29 @@ class Program:
     """NumPy arrays in, NumPy arrays out. If any argument is a device array, so are the results, and the call
     may return before they are computed. A captured program uses the recorded buffers, and does not wait."""
 
-    def __init__(self, plan: Plan, queue: cl.CommandQueue | None = None) -> None:
-        self.plan = plan
+    def __init__(self, plan: Plan, queue: cl.CommandQueue | None = None, donate: Donate = ()) -> None:
+        self.plan, self._donate = plan, named_arguments(donate)
         self._graph = graph = plan.graph
         self._is_captured = isinstance(graph.signature, RecordedSignature)
-        self._steps = steps = Steps(plan)
+        self._steps = steps = Steps(plan, donated_inputs(graph, self._donate))
+        tasks = Tasks(steps)
         with self._reporting("prepare"):
             self._queues = queues = Queues(plan, queue)
-            self._replay = Replay(steps, queues)
-        self._arguments = [
-            (place, Argument(graph[name], slot, queues, self._use(name)))
-            for place, name in enumerate(graph.inputs)
-            if (slot := steps.arguments.get(name))
-        ]
-        self._outputs = [
-            (name, Output(graph[name], steps.outputs[name], queues) if name in steps.outputs else None)
-            for name in graph.outputs
-        ]
+            self._replay = replay = Replay(tasks, queues)
+        self._written = {name for name, _ in graph.writes}
+        in_calls = {slot for step in replay.steps if isinstance(step, CallStep) for slot in step.slots}
+        self._arguments: list[tuple[int, Argument]] = []
+        for place, name in enumerate(graph.inputs):
+            if slot := steps.arguments.get(name):
+                kind = Donated if name in steps.donated else Argument
+                self._arguments.append((place, kind(graph[name], slot, queues, self._use(name, in_calls))))
+        self._donated = [place for place, port in self._arguments if isinstance(port, Donated)]
+        self._entrances = [(place, port.slot, *port.shortcut, port) for place, port in self._arguments]
+        self._arrays = [place for place, _ in self._arguments]
+        self._outputs: list[tuple[str, Output | None]] = []
+        for name in graph.outputs:
+            slot = steps.outputs.get(name)
+            self._outputs.append((name, slot and Output(graph[name], slot, queues, replay.owners[slot])))
         has_parameters = len(self._arguments) < len(graph.inputs)
         self._fixed_scalars = None if has_parameters else host_values(graph, graph.examples)
         self._lock = threading.RLock()
@@ -62,17 +72,13 @@ class Program:
         self._standing: Buffers | None = None
         """The recorded buffers and their parts, for as long as they are the kernels' arguments."""
 
-    def _use(self, name: str) -> Use:
+    def _use(self, name: str, in_calls: Collection[Slot]) -> Use:
         plan, slot = self.plan, self._steps.arguments[name]
-        written = any(name == argument for argument, _ in self._graph.writes)
-        in_users_kernel = any(
-            isinstance(step, CallStep) and slot in step.slots for step in self._replay.steps
-        )
         return Use(
-            touched=slot in self._replay.slots,
-            aligned=in_users_kernel or plan.options.machine(slot.device).target != "cpu",
+            touched=slot in self._replay.owners,
+            aligned=slot in in_calls or plan.options.machine(slot.device).target != "cpu",
             needed=self._steps.is_needed(name),
-            written=written,
+            written=name in self._written,
             returned=self._steps.is_returned(name),
             as_bytes=self._is_captured,
         )
@@ -111,14 +117,15 @@ class Program:
 
     def measure(self, /, *args: Any, budget_s: float = 0.2, **kwargs: Any) -> Measurement:
         """Time it for about `budget_s`, with copies of these arguments, or of the examples, on the device."""
-        outputs = [port.slot for _, port in self._outputs if port]
         with self._lock, self._reporting("run"):
             values, self._standing = host_inputs(self._graph, self._queues, args, kwargs), None
             arguments = {
-                p.slot: (values[place], p.use.written) for place, p in self._arguments if p.use.touched
+                port.slot: (values[place], port.use.written or isinstance(port, Donated))
+                for place, port in self._arguments
+                if port.use.touched
             }
-            scalars = host_values(self._graph, values)
-            return measure(self._replay, arguments, outputs, scalars, budget_s, can_repeat(self._steps))
+            repeatable = not self._donated and can_repeat(self._steps)
+            return measure(self._replay, arguments, host_values(self._graph, values), budget_s, repeatable)
 
     @contextmanager
     def _reporting(self, verb: str) -> Iterator[None]:
@@ -143,7 +150,7 @@ class Program:
     def _direct(self, places: Sequence[int]) -> Callable[[list[Any]], cl.Event] | None:
         """What runs a captured program on a list that has, at these places, a whole buffer or the bytes of a
         value for each input. None if that takes more than launches on the caller's queue."""
-        steps = [step for step in self._replay.steps if isinstance(step, CallStep)]
+        steps = [step for step in self._replay.queued if isinstance(step, CallStep)]
         if not self._commands or any(step.parts or step.queue is not self._queues.caller for step in steps):
             return None
         sources: dict[Any, int] = dict(zip(self._graph.inputs, places, strict=True))
@@ -166,47 +173,55 @@ class Program:
         scalars = self._fixed_scalars
         if scalars is None:
             scalars = host_values(self._graph, values)
+        if self._donated:
+            require_unshared(self._graph.inputs, values, self._arrays, self._donated)
         buffers: Buffers = {}
         afterwards: Afterwards = []
-        results, on_device = [], False
-        caller, stand_in = self._queues.caller, self._queues.stand_in
+        on_device = has_begun = False
+        replay, caller, stand_in = self._replay, self._queues.caller, self._queues.stand_in
         with self._lock:
             self._standing = None
             try:
                 if stand_in and caller:
                     follow(stand_in, caller)
-                for place, argument in self._arguments:
+                for place, slot, queue, strides, port in self._entrances:
                     value = values[place]
-                    if argument.is_home and type(value) is cl.Buffer:
-                        buffers[argument.slot] = value
+                    kind = type(value)
+                    if (
+                        kind is Array
+                        and value.queue is queue
+                        and not value.offset
+                        and value.strides == strides
+                    ):
+                        buffers[slot], on_device = value.base_data, True
+                    elif kind is cl.Buffer and port.is_home:
+                        buffers[slot] = value
                     else:
-                        buffers[argument.slot] = argument.enter(value, afterwards)
+                        buffers[slot] = port.enter(value, afterwards)
                         on_device = on_device or not isinstance(value, np.ndarray)
-                for name, output in self._outputs:
-                    if output is None:
-                        result = scalars[name]
-                    else:
-                        result, buffers[output.slot] = (
-                            output.on_device() if on_device else output.on_host(afterwards)
-                        )
-                    results.append(result)
-                event = self._replay.run(buffers, scalars)
+                make = Output.on_device if on_device else Output.on_host
+                results = [make(out, buffers, afterwards) if out else scalars[n] for n, out in self._outputs]
+                has_begun = True
+                event = replay.run(buffers, scalars)
                 for action in afterwards:
                     action()
                 if self._makes_gpu_parts:
-                    self._replay.finish()
+                    replay.finish()
                 if caller:
                     if stand_in:
                         event = follow(caller, stand_in)
-                    elif event is None or self._replay.steps[-1].queue is not caller:
+                    elif replay.dispatcher.ends_on is not caller:
                         event = cl.enqueue_marker(caller)
                     if on_device:
                         self._announce(event, caller, values, results)
             except BaseException as error:
-                self._replay.finish()  # Queued kernels may be using arrays that are about to go.
+                replay.finish()  # Queued kernels may be using arrays that are about to go.
                 if isinstance(error, cl.Error):
                     raise DeviceError(f"Cannot run {self._graph.name}: {error}") from error
                 raise
+            finally:
+                if has_begun and self._donated:
+                    spend(values, self._donated)
         return results, event
 
     def _announce(
@@ -219,7 +234,7 @@ class Program:
                 array.add_event(event)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Program, (self.plan,)
+        return Program, (self.plan, None, self._donate)
 
     def __repr__(self) -> str:
         return (

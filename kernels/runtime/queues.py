@@ -1,4 +1,4 @@
-"""The queue that a program uses on each device, and its order with the caller's commands."""
+"""The queues that a program uses on each device, and their order with the caller's commands."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from ..errors import ArgumentError, DeviceError
 from ..graph.device import DeviceSpec
 from ..planning.names import listing
 from ..planning.plan import Plan
+from ..planning.tasks import Lane
 from .devices import queue_of, spec_of
 
 
@@ -22,6 +23,7 @@ class Queues:
         self.recorded: cl.CommandQueue | None = getattr(plan.graph.signature, "queue", None)
         self.caller = self.recorded if given is None else given
         self._borrowed: dict[DeviceSpec, cl.CommandQueue] = {}
+        self._further: dict[Lane, cl.CommandQueue] = {}
         self.stand_in: cl.CommandQueue | None = None
         """An in-order queue that works for the caller's, if that is out of order."""
         if self.caller is None:
@@ -40,6 +42,13 @@ class Queues:
     def of(self, device: DeviceSpec) -> cl.CommandQueue:
         """Always in order."""
         return self._borrowed.get(device) or queue_of(device)
+
+    def on(self, lane: Lane) -> cl.CommandQueue:
+        """Queue 0 is `of` the device. The others are this program's alone."""
+        first = self.of(lane[0])
+        if lane[1] and lane not in self._further:
+            self._further[lane] = cl.CommandQueue(first.context, first.device)
+        return self._further.get(lane, first)
 
     def public(self, device: DeviceSpec) -> cl.CommandQueue:
         """The queue that results on a device belong to."""

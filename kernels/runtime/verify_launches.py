@@ -16,7 +16,7 @@ from ..planning.steps import Steps
 from .calls import CallStep
 from .copies import read, upload_slot
 from .reference import Unfused
-from .replay import Replay, Step
+from .replay import Replay
 from .rounding import Rounding
 from .verify import Verification, compare
 
@@ -45,18 +45,18 @@ def verify_launches(steps: Steps, replay: Replay, values: Sequence[Any]) -> Veri
     has_arrays = any(graph[name].op != "launch" for name in graph.kernels)
     rounding = Rounding(graph, values, unfused, steps.rounded) if has_arrays else None
 
-    def outcome(sequence: Sequence[Step]) -> Verification:
-        results = _run_on_copies(steps, replay, sequence, values)
+    def outcome(tried: Replay) -> Verification:
+        results = _run_on_copies(steps, tried, values)
         for _, name, result in results:
             if name in undefined:
                 result[undefined[name]] = expected[name][undefined[name]]
         return compare(graph, results, expected, rounding, "the unfused run")
 
-    found = outcome(replay.steps)
+    found = outcome(replay)
     if not assumed:
         return found
     if found.ok:  # A device that runs work-items in order hides every dependence on an earlier one.
-        mirrored = outcome([_mirrored(step, replay) for step in replay.steps])
+        mirrored = outcome(Replay(replay.tasks, replay.queues, _mirrored))
         failures = tuple(f"With the work-items in reverse order, {failure}" for failure in mirrored.failures)
         found = found if mirrored.ok else replace(mirrored, failures=failures)
     pairs = "; ".join(" and ".join(pair) for pair in assumed)
@@ -91,18 +91,16 @@ def _undefined(
 
 
 def _run_on_copies(
-    steps: Steps, replay: Replay, sequence: Sequence[Step], values: Sequence[Any]
+    steps: Steps, replay: Replay, values: Sequence[Any]
 ) -> list[tuple[str, str, NDArray[Any]]]:
     """The label, the node and the value of each result. No memory holds what an earlier run left."""
     graph, queues = steps.graph, replay.queues
     given = dict(zip(graph.inputs, values, strict=True))
     contents = {slot: given[name] for name, slot in steps.arguments.items()}
-    contents |= {slot: np.zeros(slot.nbytes, np.uint8) for slot in steps.outputs.values()}
+    contents |= {slot: np.zeros(slot.nbytes, np.uint8) for slot in replay.own_outputs}
     buffers = {slot: upload_slot(slot, queues.of(slot.device), value) for slot, value in contents.items()}
     replay.clear()
-    scalars = host_values(graph, values)
-    for step in sequence:
-        step(buffers, scalars, step.queue)
+    replay.run(buffers, host_values(graph, values))
     replay.finish()
 
     outputs = zip(graph.signature.labels, graph.outputs, strict=True)
@@ -117,14 +115,12 @@ def _run_on_copies(
     return results
 
 
-def _mirrored(step: Step, replay: Replay) -> Step:
-    if not isinstance(step, CallStep) or not step.info.assumed:
+def _mirrored(step: CallStep) -> CallStep:
+    if not step.info.assumed:
         return step
     code, extent = step.call.code, step.call.range
     is_uniform = all(n % m == 0 for n, m in zip(extent.size, extent.local or (1, 1, 1), strict=True))
     if not is_uniform or any(word in code.source for word in ("sub_group", "linear_id", "work_group_scan")):
         return step  # These number the work-items in ways of their own.
     call = replace(step.call, code=replace(code, source=_MIRROR + code.source))
-    mirrored = CallStep(step.info, call, step.operands, step.queue)
-    mirrored.prepare(replay.fixed)
-    return mirrored
+    return CallStep(step.info, call, step.operands, step.queue)

@@ -10,7 +10,7 @@ import pyopencl._cl as _cl
 from numpy.typing import NDArray
 
 from ...errors import CaptureError
-from ...runtime.memory import host_empty
+from ...graph.aligned import host_empty
 from .storages import Storage
 
 Span = tuple[int, int]

@@ -1,0 +1,124 @@
+"""What the devices' clocks say of a run: its timeline, and the time of each step by itself."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+import pyopencl as cl
+
+from ..planning.tasks import Lane, Task
+from ..planning.timeline import Span
+from .calls import Buffers
+from .checks import CheckStep
+from .dispatch import Command, Dispatcher, Step
+from .moves import MoveStep
+from .replay import Replay
+
+Times = list[tuple[float, float]]
+"""The start and the end of each task."""
+
+
+class Profiler:
+    """A launch costs more on a profiling queue, so it has twins of the program's queues."""
+
+    def __init__(self, replay: Replay, buffers: Buffers, scalars: Mapping[str, Any]) -> None:
+        self._replay, self._buffers, self._scalars = replay, buffers, scalars
+        self._twin = cache(lambda lane: _profiling(replay.queues.of(lane[0])))
+        self._seen: dict[tuple[Step, int], tuple[float, Any]] = {}
+        self._dispatcher = Dispatcher(replay.tasks.tasks, replay.queued, self._twin, self._observed)
+
+    def _observed(self, step: Step, side: int, command: Command) -> Command:
+        def note(enqueue: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+            seen = self._seen[step, side] = time.perf_counter(), enqueue(*arguments)
+            return seen[1]
+
+        return note, command
+
+    def together(self) -> Times:
+        """One run as the plan has it, on the host's clock."""
+        replay = self._replay
+        replay.run(self._buffers, self._scalars, self._dispatcher)
+        for queue in self._dispatcher.queues:
+            queue.finish()
+        # No command was queued before the host asked for it. The least shift that respects this is off by
+        # the time of the quickest call, and lets nothing start before what the host waited for has ended.
+        origins: dict[Lane, int] = {}
+        shifts: dict[Lane, float] = {}
+        spans: list[list[tuple[Lane, float, float]]] = []
+        for task, step in zip(replay.tasks.tasks, replay.queued, strict=True):
+            spans.append([])
+            for side, (device, _) in enumerate(task.lanes):
+                asked_s, event = self._seen[step, side]
+                clock, start, end = (device, 0), event.profile.start, event.profile.end
+                origin = origins.setdefault(clock, start)  # Nanoseconds since 1970 do not fit a float.
+                queued_s = 1e-9 * (min(event.profile.queued or start, start) - origin)
+                shifts[clock] = max(asked_s - queued_s, shifts.get(clock, -float("inf")))
+                spans[-1].append((clock, 1e-9 * (start - origin), 1e-9 * (end - origin)))
+        return [(own[0][1] + shifts[own[0][0]], own[-1][2] + shifts[own[-1][0]]) for own in spans]
+
+    def apart(self) -> list[float]:
+        """One run with one task at a time. Kernels are timed by the device's clock; copies, which may involve
+        the host, by the host's."""
+        replay = self._replay
+        timed: list[Any] = []
+        last: cl.CommandQueue | None = None
+        replay.bind(self._buffers, self._scalars)
+        for task, step in zip(replay.tasks.tasks, replay.queued, strict=True):
+            queues = [self._twin((device, 0)) for device, _ in task.lanes]
+            if last is not None and (last is not queues[0] or isinstance(step, MoveStep)):
+                last.finish()
+            started, last = time.perf_counter(), queues[-1]
+            for side, queue in enumerate(queues):
+                enqueue, arguments = step.command_for(side, queue, None)
+                event = enqueue(*arguments)
+                if isinstance(step, MoveStep | CheckStep):
+                    queue.finish()
+            timed.append(time.perf_counter() - started if isinstance(step, MoveStep) else event)
+        if last is not None:
+            last.finish()
+        replay.unbind()
+        return [
+            one if isinstance(one, float) else 1e-9 * (one.profile.end - one.profile.start) for one in timed
+        ]
+
+
+def _profiling(queue: cl.CommandQueue) -> cl.CommandQueue:
+    return cl.CommandQueue(queue.context, queue.device, cl.command_queue_properties.PROFILING_ENABLE)
+
+
+def timeline(replay: Replay, times: Times) -> tuple[Span, ...]:
+    """The critical path leads back from the last end, each time to the predecessor that ended last."""
+    tasks = replay.tasks
+    shown = [place for place, task in enumerate(tasks.tasks) if task.job.kind != "check"]
+
+    def end_s(place: int) -> float:
+        return times[place][1]
+
+    critical, last = set(), max(shown, key=end_s, default=None)
+    while last is not None:
+        critical.add(last)
+        last = max(tasks.predecessors[last], key=end_s, default=None)
+
+    origin_s = min((times[place][0] for place in shown), default=0.0)
+    free_s: dict[Lane, float] = {}
+    spans = []
+    for place in shown:
+        task = tasks.tasks[place]
+        # A transfer is read while the one before it is written, and is drawn from the end of that.
+        start_s = max(times[place][0] - origin_s, free_s.get(task.lanes[-1], 0.0))
+        free_s[task.lanes[-1]] = max(end_s(place) - origin_s, start_s)
+        spans.append(_span(task, replay.queued[place], start_s, free_s[task.lanes[-1]], place in critical))
+    return tuple(spans)
+
+
+def _span(task: Task, step: Any, start_s: float, end_s: float, is_critical: bool) -> Span:
+    info = step.info
+    name, nodes, source = (
+        (info.node, (info.node,), info.source)
+        if isinstance(step, MoveStep)
+        else (info.name, info.nodes, None)
+    )
+    return Span(name, nodes, task.device, task.queue, start_s, end_s, is_critical, source, info.moved_bytes)
