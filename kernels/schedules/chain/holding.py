@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ...graph.graph import Graph
 from ...graph.kinds import REDUCTIONS
-from ...graph.node import Node
+from ...graph.node import Node, Shape
 from ..builder import Builder
 from ..index import Index, Var, flatten
 from ..ir import Value
@@ -80,13 +80,13 @@ class RowLowering(Lowering):
             return self.fetch(held, *place)
         if node.name in self.members and is_whole(node) and node is not self._making:
             raise OtherRowError(node.name)
+        if self.bundle and node.op == "reshape":  # In an arm that is not taken, it could leave the bundle.
+            point = _inside(point, node.shape)
         return (yield from super()._steps(node, point))
 
     def _place(self, held: Held, point: Point) -> tuple[Index, Index | None] | None:
         shape, rows = held.node.shape, held.rows
-        flat = flatten(
-            [index.clamp(0, extent - 1) for index, extent in zip(point, shape, strict=True)], shape
-        )
+        flat = flatten(_inside(point, shape), shape)
         if rows.count == self.row.high + 1 and (column := self._column(rows, flat)) is not None:
             return column, None
         if self.bundle is None or rows.transposed:
@@ -107,3 +107,7 @@ class RowLowering(Lowering):
             column = flat - self.row.index * rows.width
         # An index that was loaded may depend on the row, and still stay within it.
         return column if column.low >= 0 and column.high < rows.width else None
+
+
+def _inside(point: Point, shape: Shape) -> Point:
+    return tuple(index.clamp(0, max(extent - 1, 0)) for index, extent in zip(point, shape, strict=True))

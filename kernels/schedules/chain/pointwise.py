@@ -98,7 +98,7 @@ def _scan(block: RowBlock, phase: Scan) -> Block:
     register = Register(node.name, term.dtype, 1)
     store = block.put(builder, phase.result, line.index, column, builder.read(register))
     body = (*Scope().compute([term]), Accumulate(register, reduction, term), *stored(Scope(), [store]))
-    loop = Loop(step, ZERO, constant(length), 1, body)
+    loop = Loop(step, ZERO, constant(length), 1, body, unroll=0 if block.machine.is_cpu else 8)
     return block.each([line, run], (Declare(register, reduction.identity), loop))
 
 

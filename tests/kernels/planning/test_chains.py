@@ -82,13 +82,14 @@ def test_a_check_of_all_gradients_cuts_after_the_backward_pass(target):
     assert plan.compile().verify().failures == ()
 
 
-def test_a_scan_in_the_middle_leaves_a_chain_on_either_side(target):
+@pytest.mark.parametrize(("samples", "expected"), [(32, [8]), (480, [3, 0, 5])])
+def test_only_a_long_scan_cuts_a_chain(target, samples, expected):
     def rendered(y):
-        clear = np.exp(-(y[:, 0].reshape(30, 32) ** 2))
-        return (np.cumprod(clear, axis=1) * y[:, 1].reshape(30, 32)).sum(axis=1)
+        clear = np.exp(-(y[:, 0].reshape(-1, samples) ** 2))
+        return (np.cumprod(clear, axis=1) * y[:, 1].reshape(-1, samples)).sum(axis=1)
 
     plan = planned_step(target, (3, 16, 16, 2), head=rendered)
-    assert products(plan) == [3, 0, 5]
+    assert products(plan) == expected
     assert plan.compile().verify().failures == ()
 
 

@@ -19,7 +19,7 @@ from fusion_kernels.workloads.encoding import Grids, hash_encoder
 from fusion_kernels.workloads.optimiser import Settings, adam, initial_state
 from fusion_kernels.workloads.study import chosen_size, psnr
 
-LAUNCHES = {"regression": 2, "image_compression": 2, "nerf": 5, "vortex": 2}
+LAUNCHES = {"regression": 2, "image_compression": 2, "nerf": 2, "vortex": 2}
 each_study = pytest.mark.parametrize("name", STUDIES)
 
 
