@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from ..errors import FusionError, Refusal
+from ..graph.device import DeviceSpec
 from ..graph.graph import Graph
 from ..graph.ops import ELEMENTWISE
 from ..schedules.group import Schedule
@@ -16,6 +17,7 @@ from .chains import join_chains
 from .estimates import estimate_apart, estimate_s
 from .groups import Group, GroupGraph, merged
 from .legality import device_refusals
+from .placement import auto_place
 from .plan import Plan
 from .scheduling import holds_launch
 
@@ -29,9 +31,14 @@ _MAX_RECOMPUTED_AT_ONCE = 2.0
 """The same for array nodes, whose operations apart are only guessed from their shapes."""
 
 
-def auto_plan(start: Graph | Plan) -> Plan:
-    """Fuse what looks profitable. A given plan keeps all its choices, and no group is split."""
+def auto_plan(
+    start: Graph | Plan, *, devices: Iterable[str | DeviceSpec] | None = None, from_host: bool = False
+) -> Plan:
+    """Fuse what looks profitable. A given plan keeps all its choices, and no group is split. With `devices`,
+    the groups that are not pinned also go to those of them that make `predict(from_host=...)` shortest."""
     plan = start if isinstance(start, Plan) else Plan(start)
+    if devices is not None:
+        return auto_place(plan, devices, auto_plan, from_host)
     search = _Search(plan)
     groups = join_chains(plan.graph, search.join_launches(plan.groups), search.judge)
     groups = search.join_elementwise(groups)

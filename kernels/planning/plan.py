@@ -15,6 +15,7 @@ from ..graph.graph import Graph
 from ..schedules.source.choices import Choices
 from . import files, ruling
 from .described import unsupported
+from .donation import Donate
 from .groups import Group, GroupGraph, merged, operations
 from .legality import group_refusals, selection_refusals
 from .names import listing, resolve, written_inputs
@@ -219,13 +220,13 @@ class Plan:
             )
         return Program(self, queue, donate)
 
-    def predict(self, *, from_host: bool = False) -> Prediction:
+    def predict(self, *, from_host: bool = False, donate: Donate = ()) -> Prediction:
         """Its time and memory by a model, without building or running any of its kernels. The first
         prediction for a device measures that device, which takes a few seconds. `from_host` counts the
-        transfers of arguments and results too, as for a call on NumPy arrays."""
+        transfers of arguments and results too, as in a call on NumPy arrays. `donate` is as in `compile`."""
         from .prediction.model import predict_plan
 
-        return predict_plan(self, Costs(rates_of), from_host)
+        return predict_plan(self, Costs(rates_of), from_host, donate)
 
     def to_json(self) -> str:
         return files.write(

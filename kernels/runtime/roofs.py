@@ -8,10 +8,10 @@ import json
 import math
 import os
 import time
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import platformdirs
@@ -23,10 +23,12 @@ from .builds import build_program
 from .devices import find_device, queue_of
 from .memory import allocate
 
+T = TypeVar("T")
+
 _SOURCE = Path(__file__).with_name("roofs.cl")
 _STREAMS = {"copy": 2, "triad": 3, "update": 3}
 _CHAINS, _TURNS = 12, 4096
-_MATRIX_LANES = 16 * 8 * 16 // 32  # A work-item's share of one matrix instruction.
+MATRIX_LANES = 16 * 8 * 16 // 32  # A work-item's share of one matrix instruction.
 _KEPT_S = 24 * 3600  # A measurement on a busy machine should not stand for ever.
 
 
@@ -44,19 +46,30 @@ class Roofs:
 def roofs(device: str | DeviceSpec | None = None, *, refresh: bool = False) -> Roofs:
     """Measured on first use, and kept for a day in the user's cache folder. `refresh` measures again."""
     found = find_device(device)
-    key = hashlib.sha256((repr(found) + _SOURCE.read_text()).encode()).hexdigest()[:16]
+    if found.is_described:
+        raise DeviceError(
+            f"{found} is not here to be measured. Its `description` has the rates that you gave."
+        )
+    return kept(Roofs, found, _SOURCE.read_text(), lambda: _Bench(found).roofs(), refresh)
+
+
+def kept(kind: type[T], device: DeviceSpec, method: str, measure: Callable[[], T], refresh: bool) -> T:
+    """A measurement from the disk, if the device has a recent one by the same method."""
+    # The CPU may be listed several times, and is the same hardware each time.
+    hardware = replace(device, id="cpu") if device.kind == "cpu" else device
+    key = hashlib.sha256((repr(hardware) + method).encode()).hexdigest()[:16]
     folder = os.environ.get("FUSION_EXPLORER_CACHE") or platformdirs.user_cache_dir("fusion-explorer")
-    path = Path(folder) / f"roofs-{key}.json"
+    path = Path(folder) / f"{kind.__name__.lower()}-{key}.json"
     with contextlib.suppress(OSError, ValueError, TypeError):
         if not refresh and time.time() - path.stat().st_mtime < _KEPT_S:
-            return Roofs(**json.loads(path.read_text()))
+            return kind(**json.loads(path.read_text()))
     try:
-        measured = _Bench(found).roofs()
+        measured = measure()
     except cl.Error as error:
-        raise DeviceError(f"Cannot measure {found}: {error}") from error
+        raise DeviceError(f"Cannot measure {device}: {error}") from error
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(asdict(measured)))
+        path.write_text(json.dumps(vars(measured)))
     return measured
 
 
@@ -72,7 +85,7 @@ class _Bench:
             self.lanes["float64"] = self.width // 2 if self.is_cpu else 1
             defines["DOUBLE"] = f"double{self.width // 2}" if self.is_cpu else "double"
         if device.has_tensor_cores:
-            self.lanes["float16"] = _MATRIX_LANES
+            self.lanes["float16"] = MATRIX_LANES
             defines["TENSOR_CORES"] = 1
         head = [f"#define {name} {value}" for name, value in defines.items()]
         self.program = build_program(device, [*head, _SOURCE.read_text()])

@@ -1,0 +1,171 @@
+"""Automatic placement: the devices for a plan's groups that give the least predicted time."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import product
+
+from ..errors import DeviceError, FusionError, PlanError, Refusal
+from ..graph.device import DeviceSpec
+from .groups import Group, GroupGraph
+from .names import listing
+from .plan import Plan, rates_of
+from .prediction.costs import Costs
+from .prediction.model import predict_plan
+from .prediction.result import Prediction
+from .prediction.sketch import Placement, Score, Sketch
+
+_MAX_TRIED_GROUPS = 60_000
+"""The search of one grouping ends once its trials add up to so many groups, which takes a second or two."""
+_MAX_LISTED = 1024
+"""Up to so many placements, all are tried."""
+_FINALIST_GROUPS, _MAX_FINALISTS = 48, 8
+"""The best few get a whole prediction: as many as have so many groups together."""
+
+
+def auto_place(
+    plan: Plan, devices: Iterable[str | DeviceSpec], fuse: Callable[[Plan], Plan], from_host: bool
+) -> Plan:
+    """Each device gives a start: it takes all that it can, and that is fused. The groups of each start are
+    then moved about, and those that end up together may fuse further."""
+    search = _Search(plan, _resolved(plan, devices), from_host)
+    starts = list(dict.fromkeys(fuse(search.gathered(plan, device)) for device in search.devices))
+    groupings = {tuple(group.nodes for group in start.groups): start for start in starts}
+    found = list(starts)
+    for reuses_memory in (True, False):
+        for start in groupings.values():
+            best = min(search.finalists(start, reuses_memory), key=search.rank)
+            found += [best] if best == start else [fuse(best), best]
+        if search.prediction(best := min(found, key=search.rank)).fits:
+            return best
+    # Fusion may have made groups that no device has room for.
+    best = min(search.finalists(search.gathered(plan, search.devices[0]), True), key=search.rank)
+    if search.prediction(best := min(best, fuse(best), key=search.rank)).fits:
+        return best
+    raise DeviceError(
+        f"No placement on {listing([device.id for device in search.devices])} was found that fits in memory. "
+        + "\n".join(search.prediction(min(found, key=search.rank)).shortages)
+    )
+
+
+def _resolved(plan: Plan, wanted: Iterable[str | DeviceSpec]) -> list[DeviceSpec]:
+    given = (
+        [wanted] if isinstance(wanted, str | DeviceSpec) or not isinstance(wanted, Iterable) else [*wanted]
+    )
+    if not given or not all(isinstance(device, str | DeviceSpec) for device in given):
+        raise PlanError(f"`devices` is a list of one or more devices or names of devices, not {wanted!r}.")
+    devices = list(dict.fromkeys(map(plan._find, given)))
+    pinned = (group.device for group in plan.groups if not plan.pinned.isdisjoint(group.nodes))
+    ids = [device.id for device in {*devices, *pinned}]
+    if twice := sorted({name for name in ids if ids.count(name) > 1}):
+        raise PlanError(f"Two different devices are named {listing(twice)}. Rename one.")
+    return devices
+
+
+class _Search:
+    def __init__(self, plan: Plan, devices: Sequence[DeviceSpec], from_host: bool) -> None:
+        self.plan, self.devices, self.from_host, self.costs = plan, devices, from_host, Costs(rates_of)
+        self._refusals: dict[Group, list[Refusal]] = {}
+        self._predictions: dict[Plan, Prediction] = {}
+
+    def prediction(self, plan: Plan) -> Prediction:
+        if plan not in self._predictions:
+            self._predictions[plan] = predict_plan(plan, self.costs, self.from_host)
+        return self._predictions[plan]
+
+    def rank(self, plan: Plan) -> tuple[bool, float]:
+        return not self.prediction(plan).fits, self.prediction(plan).time_s
+
+    def allowed(self, group: Group) -> list[DeviceSpec]:
+        if not self.plan.pinned.isdisjoint(group.nodes):
+            return [group.device]
+        moved = [Group(group.nodes, device) for device in self.devices]
+        for one in (one for one in moved if one not in self._refusals):
+            self._refusals[one] = [*self._foreign(one), *self.plan._refusals(one)]
+        if all(self._refusals[one] for one in moved):
+            raise FusionError(tuple(refusal for one in moved for refusal in self._refusals[one]))
+        return [one.device for one in moved if not self._refusals[one]]
+
+    def _foreign(self, group: Group) -> Iterator[Refusal]:
+        graph, device = self.plan.graph, group.device
+        built = tuple(
+            n for n in group.nodes if graph[n].op == "launch" and graph[n].attrs["call"].code.binary
+        )
+        if (
+            built
+            and graph.device
+            and (graph.device.name, graph.device.driver) != (device.name, device.driver)
+        ):
+            reason = f"{listing(built)} came as a binary for {graph.device}, which {device} cannot run."
+            yield Refusal("device", built, reason, "List that device, or build the program from source.")
+
+    def gathered(self, plan: Plan, device: DeviceSpec) -> Plan:
+        """What the device cannot take goes to the first one that can."""
+        options = [self.allowed(group) for group in plan.groups]
+        return _moved(plan, [device if device in own else own[0] for own in options], device)
+
+    def finalists(self, plan: Plan, reuses_memory: bool) -> list[Plan]:
+        sketch = Sketch(plan, [self.allowed(group) for group in plan.groups], self.costs, self.from_host)
+        sketch.reuses_memory = reuses_memory
+        scores = _scores(sketch, plan._links, tuple(sketch.devices.index(g.device) for g in plan.groups))
+        count = min(max(_FINALIST_GROUPS // max(len(plan.groups), 1), 2), _MAX_FINALISTS)
+        best = sorted(scores, key=scores.__getitem__)[:count]
+        return [plan, *(_moved(plan, [sketch.devices[own] for own in one], plan.device) for one in best)]
+
+
+def _moved(plan: Plan, devices: Sequence[DeviceSpec], default: DeviceSpec) -> Plan:
+    """A plan's own device is one that it uses, so that a described one that lost does not keep it from
+    running."""
+    plan = copy.copy(plan)
+    plan._device = default if default in devices or not devices else devices[0]
+    return plan._with_groups([Group(g.nodes, own) for g, own in zip(plan.groups, devices, strict=True)])
+
+
+def _scores(sketch: Sketch, links: GroupGraph, start: Placement) -> dict[Placement, Score]:
+    """Of all placements if they are few. Else, from each start, sets of groups move while that pays."""
+    choices = sketch.choices
+    if math.prod(map(len, choices)) <= min(_MAX_LISTED, _MAX_TRIED_GROUPS // max(len(start), 1)):
+        return {placement: sketch.score(placement) for placement in product(*choices)}
+
+    def moved(placement: Placement, places: Iterable[int], device: int) -> Placement:
+        changed = list(placement)
+        for place in places:
+            changed[place] = device if device in choices[place] else changed[place]
+        return tuple(changed)
+
+    devices, everything = range(len(sketch.devices)), range(len(start))
+    starts = dict.fromkeys([start, *(moved(start, everything, device) for device in devices)])
+    scores = {placement: sketch.score(placement) for placement in starts}
+    sets = _sets(links)
+    for best in sorted(starts, key=scores.__getitem__):
+        before = None
+        while best != before:
+            before = best
+            for places, device in product(sets, devices):
+                if (trial := moved(best, places, device)) not in scores:
+                    if len(scores) * len(start) > _MAX_TRIED_GROUPS:
+                        return scores
+                    scores[trial] = sketch.score(trial)
+                best = min(best, trial, key=scores.__getitem__)
+    return scores
+
+
+def _sets(links: GroupGraph) -> list[frozenset[int]]:
+    """What is worth moving together, the largest first: a group with all that only it needs, so that a whole
+    branch can move; and stretches of the plan's order, so that a pipeline can be cut anywhere."""
+    count = len(links.groups)
+    owners: dict[int, int] = {}
+    for place in reversed(range(count)):  # The nearest group that all paths from it pass through.
+        later = set(links.after[place])
+        while len(later) > 1 and min(later) in owners:
+            later = later - {min(later)} | {owners[min(later)]}
+        if len(later) == 1:
+            owners[place] = min(later)
+    branches = [{place} for place in range(count)]
+    for place in sorted(owners):
+        branches[owners[place]] |= branches[place]
+    lengths = [1 << power for power in range(count.bit_length())]
+    stretches = (range(at, min(at + n, count)) for n in lengths for at in range(0, count, max(n // 2, 1)))
+    return sorted(dict.fromkeys(map(frozenset, (*branches, *stretches))), key=len, reverse=True)
