@@ -16,6 +16,7 @@ from ..graph.evaluate import host_values
 from ..graph.recorded import RecordedSignature
 from ..planning.donation import Donate, donated_inputs, named_arguments
 from ..planning.plan import Plan
+from ..planning.prediction.memory import require_fit
 from ..planning.scheduling import holds_launch
 from ..planning.steps import Slot, Steps
 from ..planning.tasks import Tasks
@@ -44,6 +45,7 @@ class Program:
         self._is_captured = isinstance(graph.signature, RecordedSignature)
         self._steps = steps = Steps(plan, donated_inputs(graph, self._donate))
         tasks = Tasks(steps)
+        require_fit(tasks)
         with self._reporting("prepare"):
             self._queues = queues = Queues(plan, queue)
             self._replay = replay = Replay(tasks, queues)

@@ -19,7 +19,7 @@ from .constants import constant
 from .copies import write
 from .dispatch import Dispatcher
 from .launches import KernelStep, call_step, kernel_steps
-from .memory import allocate_slot, require_room
+from .memory import allocate_slot
 from .moves import MoveStep
 from .queues import Queues
 
@@ -33,8 +33,6 @@ class Replay:
         """`adapt` may exchange the steps of users' kernels for others."""
         started = time.perf_counter()
         self.tasks, self.queues = tasks, queues
-        for allocation in tasks.allocations:
-            require_room(allocation.device, allocation.nbytes)
         made = self._make_steps(adapt)
         by_turn = sorted(made, key=lambda place: tasks.tasks[place].turn)
         self.steps = [made[place] for place in by_turn]
