@@ -8,6 +8,7 @@ from . import (
     calibration,
     cnn,
     conjugate_gradient,
+    dg,
     gelu_layer_norm,
     image_compression,
     image_pipeline,
@@ -51,4 +52,7 @@ STUDIES: dict[str, Study[Any]] = {
 TRAINING_GALLERY: dict[str, Workload] = {name: study.workload for name, study in STUDIES.items()}
 """One step of each."""
 
-__all__ = ["GALLERY", "OPENCL_GALLERY", "STUDIES", "TRAINING_GALLERY", "Study", "Workload"]
+DG_GALLERY: dict[str, Workload] = {workload.name: workload for workload in (dg.WAVE, dg.EULER)}
+"""A time step of each discontinuous Galerkin solver."""
+
+__all__ = ["DG_GALLERY", "GALLERY", "OPENCL_GALLERY", "STUDIES", "TRAINING_GALLERY", "Study", "Workload"]
