@@ -132,7 +132,7 @@ STUDY = Study(
     title="Training: NeRF",
     description=(
         "A ray sampler, a hash encoder, two MLPs and volume rendering. The field works point by point and "
-        "the rendering ray by ray, so the forward and the backward pass are a chain each, either side of it."
+        "the rendering ray by ray, so a block of whole rays can go through all of it in one chain."
     ),
     step=train_nerf,
     sizes={
