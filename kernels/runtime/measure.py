@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
-import pyopencl as cl
 from numpy.typing import NDArray
 
 from ..errors import ArgumentError
