@@ -15,9 +15,11 @@ from ..schedules.cost import useful_flops
 from ..schedules.group import Schedule
 from ..schedules.machine import Machine
 from ..schedules.source.schedule import SourceSchedule
+from ..schedules.tile import prefers_tiles
 
 _LAUNCH_S = 6e-6
 _BARRIER_OPERATIONS = 4
+_BLOCK_ROWS = 16
 _CAREFUL_BARRIERS = 4
 """How much slower a fused kernel with barriers is under the method that PoCL compiles correctly."""
 _PLAIN, _TENSOR, _WIDE_IN_CHAIN = 1.3, 0.15, 3.0
@@ -26,6 +28,8 @@ _PLAIN, _TENSOR, _WIDE_IN_CHAIN = 1.3, 0.15, 3.0
 
 def is_wide(graph: Graph, product: Node, device: DeviceSpec) -> bool:
     """Whether a product is better off in tiles: a chain reads all of a layer's weights for every few rows."""
+    if prefers_tiles(graph, product):
+        return True
     least, middle, _ = sorted((*product.shape[-2:], graph[product.inputs[0]].shape[-1]))
     return len(product.shape) > 2 or least * middle > (256 * 256 if device.kind == "cpu" else 128 * 256)
 
@@ -55,6 +59,8 @@ def _surplus(graph: Graph, node: Node, machine: Machine, in_chain: bool) -> floa
     each = _TENSOR if machine.has_tensor_cores and left.dtype == np.float16 else _PLAIN
     each *= 2 if left.dtype == np.float64 else 1
     each *= _WIDE_IN_CHAIN if in_chain and is_wide(graph, node, machine.device) else 1
+    if in_chain and prefers_tiles(graph, node):  # Few rows cost a chain as much as a whole block.
+        each *= max(_BLOCK_ROWS / max(node.shape[-2], 1), 1)
     return (each - 1) * node.size * left.shape[-1]
 
 

@@ -8,6 +8,8 @@ from ..graph.node import Node
 from ..graph.ops import ELEMENTWISE
 
 _MOST_TERMS = 49
+_NEAR = 40
+"""Nodes: those of a few layers."""
 _PLAIN = frozenset({"sum", "prod", "min", "max", "any", "all"})
 
 
@@ -18,6 +20,17 @@ def is_windowed(graph: Graph, name: str, through: int = 0) -> bool:
     node = graph[name]
     if through and node.op in ELEMENTWISE:
         return any(is_windowed(graph, each, through - 1) for each in node.inputs)
+    return node.op == "window"
+
+
+def follows_windows(graph: Graph, name: str) -> bool:
+    """Whether a convolution or a pool lies shortly before a node, along the largest operands."""
+    node = graph[name]
+    for _ in range(_NEAR):
+        if node.op == "window" or not node.inputs:
+            break
+        operands = [graph[each] for each in node.inputs]
+        node = max(operands, key=lambda each: (graph[graph.storage[each.name]].op != "constant", each.size))
     return node.op == "window"
 
 

@@ -6,12 +6,16 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from ...graph.graph import Graph
 from ...graph.kinds import REDUCTIONS
+from ...graph.node import Node
 from .. import cost
 from ..ir import Kernel, Value
+from ..packing import from_constant
 from ..products import is_whole
 from ..roots import Check
 from ..sections import Subgraph, UnschedulableError
+from ..windows import follows_windows, is_windowed
 from .contraction import LEFT, RIGHT, Contraction
 from .cpu import CpuTile
 from .gpu import GpuTile, PlainTile, gpu_tiling
@@ -95,6 +99,15 @@ class Tile:
         product = self._code.product
         own = [product.node.name] if self._code.tasks.parts else product.following
         return (replace(self._code.kernel(), flops=cost.useful_flops(product.graph, own)),)
+
+
+def prefers_tiles(graph: Graph, product: Node) -> bool:
+    """Whether a chain would lose more than it saves: tiles copy windows by the run, and find weights packed."""
+    left, right = product.inputs
+    if is_windowed(graph, left) or is_windowed(graph, right):
+        return True
+    weights = from_constant(graph, right)
+    return bool(weights) and (weights[-1].size > _NARROW * _NARROW or follows_windows(graph, left))
 
 
 def _code(product: Contraction) -> CpuTile | GpuTile | None:
