@@ -11,6 +11,7 @@ key it: `b`ool, signed `i`nteger, `u`nsigned integer, `f`loat. In it
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from types import MappingProxyType
@@ -54,6 +55,13 @@ def _wrapping(name: str, **by_kinds: str) -> Op:
 
 def _astype(x: Any, dtype: Any) -> Any:
     return np.asarray(x).astype(dtype)
+
+
+def _erf(x: Any) -> Any:
+    """NumPy has none, and ONNX needs it."""
+    x = np.asarray(x)
+    flat = np.ascontiguousarray(x, np.float64).ravel()
+    return np.fromiter(map(math.erf, flat.data), np.float64, x.size).astype(x.dtype).reshape(x.shape)
 
 
 _ROWS = (
@@ -127,6 +135,7 @@ _ROWS = (
     _row("logaddexp", 40, f="logaddexp($a, $b)"),
     _row("logaddexp2", 40, f="logaddexp2($a, $b)"),
     _row("cbrt", 25, f="cbrt($a)"),
+    Op("erf", _erf, 20, {"f": "erf($a)"}),
     # Trigonometric and hyperbolic
     _row("sin", 20, f="sin($a)"),
     _row("cos", 20, f="cos($a)"),

@@ -206,3 +206,23 @@ $inline $T atanh_tail($T z) {
     p = fma(p, z, -6.562580371714086e-16);
     return p;
 }
+
+//: erf  f32  cpu
+// A ratio of polynomials in x^2, up to where erf(x) rounds to one. It has no branch and one division.
+$inline $T erf($T x) {
+    x = confine(x, -3.92f, 3.92f);
+    $T z = x * x;
+    $T p = ($T)(0.00023038151f);
+    p = fma(p, z, 0.00358115f);
+    p = fma(p, z, 0.051498625f);
+    p = fma(p, z, 0.18971947f);
+    p = fma(p, z, 1.1283791f);
+    $T q = ($T)(-1.1221011e-07f);
+    q = fma(q, z, 2.315953e-05f);
+    q = fma(q, z, 0.0010538179f);
+    q = fma(q, z, 0.01442666f);
+    q = fma(q, z, 0.11279988f);
+    q = fma(q, z, 0.50146693f);
+    q = fma(q, z, 1.0f);
+    return confine(x * p / q, -1.0f, 1.0f);
+}

@@ -83,13 +83,14 @@ def _units(live: Sequence[Value], names: Mapping[Value, str]) -> dict[Value, str
     return {
         value: names[members[-1]]
         for members in calls.values()
-        if len(members) > 1 and _fit_one_kernel(members)
+        if len(members) > 1 and fit_one_kernel(members)
         for value in members
     }
 
 
-def _fit_one_kernel(members: list[Value]) -> bool:
-    """Reductions must run over the same rows, and none may feed another or be moved about afterwards."""
+def fit_one_kernel(members: list[Value], *, passes: bool = False) -> bool:
+    """Reductions must run over the same rows, and none may be moved about afterwards. Only with `passes` may
+    one feed another, which then keeps the reduced axes."""
     reductions = [value for value in members if value.op in REDUCTIONS]
     if accumulations := [value for value in members if value.op in ACCUMULATIONS]:
         return not reductions and len(accumulations) == 1 and _fit_around(accumulations[0], members)
@@ -98,7 +99,9 @@ def _fit_one_kernel(members: list[Value]) -> bool:
     reduced = set(reductions)
     for value in members:
         if any(_behind_views(each) in reduced for each in value.inputs):
-            if "loop" not in value.attrs or any(each.op in VIEWS for each in value.inputs):
+            is_pass = passes and value.op in REDUCTIONS and all(r.ndim == value.ndim for r in reductions)
+            viewed = (each for each in value.inputs if not passes or _behind_views(each) in reduced)
+            if not ("loop" in value.attrs or is_pass) or any(each.op in VIEWS for each in viewed):
                 return False
             reduced.add(value)
     return True

@@ -37,19 +37,8 @@ class Outputs:
             if storage.version and not any(twin in self.writes for twin in twins):
                 final = storage.value()
                 if final is not inputs.leaves[place].value:
-                    self.writes[place] = self._exclusive(final)
+                    self.writes[place] = exclusive(final, self._taken, origin)
         self.tree = trees.describe(result, "result", self._leaf)
-
-    def _exclusive(self, value: Value) -> Value:
-        """The value, in a buffer that a kernel fills and that no other result has."""
-        behind = value
-        while behind.op == "reshape":
-            behind = behind.inputs[0]
-        if behind.op in SOURCES or behind.op in VIEWS or behind in self._taken:
-            behind = values.elementwise("copy", [value], (value.dtype,), value.dtype)
-            behind.origin, value = self._origin, behind
-        self._taken.add(behind)
-        return value
 
     def _leaf(self, item: Any, path: str) -> Output | ReturnedArgument | Known:
         if isinstance(item, Masked):
@@ -73,7 +62,7 @@ class Outputs:
         if isinstance(item, HostScalar):
             self.values.append(item.read())
             return Output(len(self.values) - 1, type(item.example))
-        self.values.append(self._exclusive(item.read()))
+        self.values.append(exclusive(item.read(), self._taken, self._origin))
         return Output(len(self.values) - 1, item.dtype.type if item.is_scalar else None)
 
     def _known(self, item: Any, path: str) -> Known:
@@ -88,6 +77,18 @@ class Outputs:
                 self._origin,
             )
         return Known(item)
+
+
+def exclusive(value: Value, taken: set[Value], origin: Origin | None) -> Value:
+    """The value, in a buffer that a kernel fills and that no other result has."""
+    behind = value
+    while behind.op == "reshape":
+        behind = behind.inputs[0]
+    if behind.op in SOURCES or behind.op in VIEWS or behind in taken:
+        behind = values.elementwise("copy", [value], (value.dtype,), value.dtype)
+        behind.origin, value = origin, behind
+    taken.add(behind)
+    return value
 
 
 def _hides_traced_values(root: Any) -> bool:

@@ -7,7 +7,7 @@ from fusion_kernels.frontends.tracing import trace
 from fusion_kernels.graph.ops import ELEMENTWISE
 
 DTYPES = ["bool", "int8", "uint8", "int32", "int64", "uint64", "float16", "float32", "float64"]
-UFUNCS = [getattr(np, name) for name in ELEMENTWISE if isinstance(getattr(np, name), np.ufunc)]
+UFUNCS = [getattr(np, name) for name in ELEMENTWISE if isinstance(getattr(np, name, None), np.ufunc)]
 
 EXPRESSIONS = """
 x * 2 + y; 2.5 * i; i / 2; i // 2; i % 3; -x; abs(i); ~m; m & (i > 0); i << 1; divmod(i, 3); np.modf(x * 3)

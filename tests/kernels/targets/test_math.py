@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 import pytest
+from running import thorough
 from spelling_harness import ON_GPU, TARGETS, WIDE, Case, evaluate, ulps
 
 from fusion_kernels.graph.ops import ELEMENTWISE
@@ -14,7 +15,7 @@ SAMPLES = 20_000
 
 ULPS = {"exp": 2, "exp2": 2.5, "expm1": 2, "log": 2, "log2": 2, "log10": 2, "log1p": 2.5, "power": 2}
 ULPS |= {"sin": 2, "cos": 2, "tan": 3.5, "sinh": 2.5, "cosh": 2, "tanh": 3}
-ULPS |= {"arcsinh": 3, "arccosh": 3, "arctanh": 3, "fmod": 0}
+ULPS |= {"arcsinh": 3, "arccosh": 3, "arctanh": 3, "fmod": 0, "erf": 6}
 
 
 def arguments(dtype, rng):
@@ -66,7 +67,7 @@ def test_error_is_within_the_stated_ulps(dtype):
 
 
 @on_cpu
-@pytest.mark.parametrize("width", [1, 2, 4, 8])
+@pytest.mark.parametrize("width", [1, 8, *thorough(2, 4)])
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_every_width_gives_the_same_bits(dtype, width):
     def bits(values):

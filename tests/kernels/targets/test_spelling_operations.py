@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from running import thorough
 from spelling_harness import TARGETS, WIDE, Case, evaluate, ulps
 
 from fusion_kernels.graph.ops import ELEMENTWISE
@@ -17,7 +18,7 @@ EVERY_FORM = pytest.mark.parametrize(
 ULPS = dict.fromkeys(["exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt"], 3)
 ULPS |= dict.fromkeys(["sin", "cos", "arcsin", "arccos", "sinh", "cosh", "arcsinh", "arccosh", "hypot"], 4)
 ULPS |= {"tan": 5, "tanh": 5, "arctan": 5, "arctanh": 5, "arctan2": 6, "power": 16, "float_power": 16}
-ULPS |= {"logaddexp": 8, "logaddexp2": 8, "deg2rad": 2, "radians": 2, "rad2deg": 2, "degrees": 2}
+ULPS |= {"erf": 16, "logaddexp": 8, "logaddexp2": 8, "deg2rad": 2, "radians": 2, "rad2deg": 2, "degrees": 2}
 
 # Which of two equal zeros these return differs between NumPy's own loops.
 EITHER_ZERO = {"maximum", "minimum", "fmax", "fmin", "clip"}
@@ -48,6 +49,8 @@ def loops(op, dtype):
         return {"where": [(np.dtype(bool), dtype, dtype)], "clip": [(dtype,) * 3], "copy": [(dtype,)]}.get(
             op.name, []
         )
+    if op.name == "erf":
+        return [(dtype,)] if dtype.kind == "f" else []
     codes = [types.split("->")[0] for types in op.numpy.types]
     found = [tuple(map(np.dtype, loop)) for loop in codes if set(loop) <= set("?bBhHiIlLqQefd")]
     return [loop for loop in dict.fromkeys(found) if loop[0] == dtype]
@@ -93,10 +96,17 @@ def assert_match(cases, target, width, reference=None):
 def test_the_table_has_every_real_ufunc_with_one_result():
     ufuncs = {value for value in vars(np).values() if isinstance(value, np.ufunc)}
     names = {ufunc.__name__ for ufunc in ufuncs if ufunc.nout == 1 and ufunc.signature is None}
-    assert set(ELEMENTWISE) == names - {"isnat"} | {"where", "clip", "astype", "copy"}
+    assert set(ELEMENTWISE) == names - {"isnat"} | {"where", "clip", "astype", "copy", "erf"}
 
 
-@EVERY_FORM
+@pytest.mark.parametrize(
+    ("target", "width"),
+    [
+        *((target, WIDE[target]) for target in TARGETS),
+        (TARGETS[0], 1),
+        *thorough(*((target, 1) for target in TARGETS[1:])),
+    ],
+)
 @pytest.mark.parametrize("codes", ["?bBhH", "iIlL", "e", "f", "d"])
 def test_operations_match_numpy(codes, target, width):
     assert_match([case for code in codes for case in cases_of(np.dtype(code))], target, width)

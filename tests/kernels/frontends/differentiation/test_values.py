@@ -14,7 +14,7 @@ RNG = np.random.default_rng(0)
 X = RNG.uniform(0.2, 0.9, (3, 4)) * RNG.choice([-1, 1], (3, 4))
 WITH_ZEROS = np.array([[0.0, 2, 3, 0.5], [1.5, 0, 2, 0], [2, 3, 0.5, 0], [0, 0, 0, 2], [1, 2, 3, 4]])
 ROWS = np.array([0, 2, 2, -1, 1])
-UFUNCS = sorted(({*DERIVATIVES} | STEPS) - {"where", "clip", "copy", "astype", "ldexp"})
+UFUNCS = sorted(({*DERIVATIVES} | STEPS) - {"where", "clip", "copy", "astype", "ldexp", "erf"})
 
 
 def weighed(result):

@@ -1,0 +1,233 @@
+"""Runs a model's nodes in order. What is known folds, and the rest is recorded."""
+
+from __future__ import annotations
+
+import math
+from collections import ChainMap, Counter
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import onnx
+
+from ...errors import Error, ModelError
+from ...graph.kinds import SOURCES, VIEWS
+from ...graph.node import Origin
+from ..tracing.recorder import NODE_LIMIT, Recorder, Value
+from ..tracing.scopes import Scope
+from ..tracing.tracer import Tracer
+from . import naming, support
+from .files import Model
+from .layouts import keeping_layout
+from .naming import plain
+from .table import MAX_ELEMENTS, OPERATORS, Array, NotKnown, Operator, Unsupported, check_size, required
+
+_MAX_NESTING = 32
+_LOST: Any = object()
+"""The result of a node that is not supported. The walk goes on, so that one message names all such nodes."""
+_FAULTS = (ValueError, TypeError, LookupError, ArithmeticError, MemoryError, Error)
+
+
+@dataclass(frozen=True)
+class _Frame:
+    """A graph, a branch or a call of a function."""
+
+    values: MutableMapping[str, Any]
+    """By name: an array, or an initializer that has not been read yet."""
+    opset: int
+    path: tuple[str, ...] = ()
+    attributes: Mapping[str, onnx.AttributeProto] | None = None
+    """Those of the function's call."""
+    depth: int = 0
+
+
+class NeedsInputs(Exception):
+    """The walk cannot go on unless these inputs of the model are known."""
+
+    def __init__(self, value: Value, place: str) -> None:
+        self.value, self.place = value, place
+
+
+class Walk:
+    def __init__(self, model: Model, recorder: Recorder) -> None:
+        self._model, self._recorder = model, recorder
+        self._functions = support.local_functions(model.proto)
+        self._scopes: dict[tuple[str, ...], Scope] = {(): Scope("", None)}
+        self._unsupported: Counter[str] = Counter()
+        self._count = 0
+        self.operations: list[tuple[str, list[Value]]] = []
+        """Each node's operator, with the kernel nodes that it made."""
+        recorder.place, recorder.call_depth = (self._scopes[()], None), 1
+
+    def run(self, inputs: Mapping[str, Array]) -> list[Array]:
+        """The model's outputs."""
+        proto = self._model.proto
+        with np.errstate(all="ignore"):
+            outputs = self._graph(proto.graph, _Frame({}, support.standard_opset(proto)), inputs)
+        if self._unsupported:
+            raise support.unsupported(self._model.label, self._unsupported)
+        self._recorder.place = self._scopes[()], None
+        return outputs
+
+    def _graph(self, graph: onnx.GraphProto, frame: _Frame, inputs: Mapping[str, Array]) -> list[Array]:
+        if graph.sparse_initializer:
+            raise support.unsupported(self._model.label, {"sparse initializers": 1})
+        frame.values.update({**{tensor.name: tensor for tensor in graph.initializer}, **inputs})
+        return self._body(graph.node, frame, [output.name for output in graph.output])
+
+    def _body(self, nodes: Iterable[onnx.NodeProto], frame: _Frame, outputs: Sequence[str]) -> list[Array]:
+        if frame.depth > _MAX_NESTING:
+            raise ModelError(
+                f"{self._model.label} nests functions or branches more than {_MAX_NESTING} deep."
+            )
+        for node in nodes:
+            self._count += 1
+            if self._count > NODE_LIMIT:
+                raise ModelError(f"{self._model.label} has more than {NODE_LIMIT:,} nodes, the limit.")
+            inputs = [self._value(frame, name) if name else None for name in node.input]
+            results = self._node(node, inputs, frame)
+            for name, result in zip(node.output, results, strict=False):
+                if name and name in frame.values:
+                    raise ModelError(f"{self._model.label} is not valid: it defines {plain(name)!r} twice.")
+                frame.values[name] = result
+        return [self._value(frame, name) for name in outputs]
+
+    def _value(self, frame: _Frame, name: str) -> Array:
+        if name not in frame.values:
+            raise ModelError(
+                f"{self._model.label} is not valid: nothing makes {plain(name)!r} before it is used."
+            )
+        if isinstance(found := frame.values[name], onnx.TensorProto):
+            try:
+                found = self._model.array(found)
+            except Unsupported as error:
+                self._unsupported[f"weights of {error}"], found = 1, _LOST
+            except (ValueError, TypeError, MemoryError) as error:
+                raise ModelError(f"{self._model.label} has a bad tensor {plain(name)!r}: {error}.") from None
+            frame.values[name] = found
+        return found
+
+    def _node(self, node: onnx.NodeProto, inputs: list[Array], frame: _Frame) -> Sequence[Array]:
+        if any(each is _LOST for each in inputs):
+            return [_LOST] * len(node.output)
+        attributes = {each.name: each for each in node.attribute if not each.ref_attr_name}
+        for each in node.attribute:
+            if each.ref_attr_name in (given := frame.attributes or {}):
+                attributes[each.name] = given[each.ref_attr_name]
+        if function := self._functions.get(support.key_of(node)):
+            return self._call(node, function, inputs, attributes, frame)
+        try:
+            support.check_node(node.op_type, frame.opset, inputs, attributes)
+            if node.op_type == "If":
+                branch = attributes["then_branch" if required(inputs[0]).item() else "else_branch"].g
+                return self._graph(
+                    branch, replace(frame, values=ChainMap({}, frame.values), depth=frame.depth + 1), {}
+                )
+            return self._operation(node, inputs, attributes, frame)
+        except Unsupported as error:
+            self._unsupported[f"{node.op_type} with {plain(str(error))}"] += 1
+            return [_LOST] * len(node.output)
+        except NotKnown as error:
+            raise NeedsInputs(error.value, _described(node)) from None
+        except ModelError:
+            raise
+        except _FAULTS as error:
+            given = ", ".join(
+                "none" if each is None else f"{each.dtype}{list(each.shape)}" for each in inputs[:8]
+            )
+            reason = plain(str(error).partition("\n")[0], 300).rstrip(". ") or type(error).__name__
+            raise ModelError(
+                f"{self._model.label} fails at {_described(node)}, whose inputs are ({given}): {reason}."
+            ) from error
+
+    def _call(
+        self,
+        node: onnx.NodeProto,
+        function: onnx.FunctionProto,
+        inputs: list[Array],
+        attributes: Mapping[str, onnx.AttributeProto],
+        frame: _Frame,
+    ) -> list[Array]:
+        inner = _Frame(
+            dict.fromkeys(function.input) | dict(zip(function.input, inputs, strict=False)),
+            support.standard_opset(function, frame.opset),
+            naming.nested(frame.path, naming.module_path(node)),
+            {**{each.name: each for each in function.attribute_proto}, **attributes},
+            frame.depth + 1,
+        )
+        return self._body(function.node, inner, function.output)
+
+    def _operation(
+        self, node: onnx.NodeProto, inputs: list[Array], attributes: Mapping[str, Any], frame: _Frame
+    ) -> list[Array]:
+        row, recorder = OPERATORS[node.op_type], self._recorder
+        options = {name: self._attribute(each) for name, each in attributes.items()}
+        options |= {
+            name: each
+            for name, each in (("opset", frame.opset), ("outputs", len(node.output)))
+            if name in row.keywords
+        }
+        arguments = [
+            required(each).tolist() if place in row.fixed and each is not None else each
+            for place, each in enumerate(inputs)
+        ]
+        origin = Origin(self._model.label, self._count, f"{node.op_type} {plain(node.name, 200)}".strip())
+        recorder.place = self._scope(naming.nested(frame.path, naming.module_path(node))), origin
+        _check_folding(row, arguments, options, recorder)
+        first = len(recorder.values)
+        returned = keeping_layout(node.op_type, row.function)(*arguments, **options)
+        results = [_settled(each) for each in (returned if type(returned) is tuple else [returned])]
+        if any(node.output[len(results) :]):
+            raise Unsupported(f"{len(node.output)} outputs")
+        made = [each for each in recorder.values[first:] if each.op not in SOURCES and each.op not in VIEWS]
+        self.operations.append((node.op_type, made))
+        return results
+
+    def _attribute(self, attribute: onnx.AttributeProto) -> Any:
+        if attribute.type == attribute.TENSOR:
+            return self._model.array(attribute.t)
+        value = onnx.helper.get_attribute_value(attribute)
+        return value.decode() if isinstance(value, bytes) else value
+
+    def _scope(self, path: tuple[str, ...]) -> Scope:
+        for depth in range(1, len(path) + 1):
+            if path[:depth] not in self._scopes:
+                self._scopes[path[:depth]] = Scope(path[depth - 1], self._scopes[path[: depth - 1]])
+        return self._scopes[path]
+
+
+def _described(node: onnx.NodeProto) -> str:
+    return f"the {node.op_type} node {plain(node.name or next(iter(node.output), ''), 200)!r}"
+
+
+def _check_folding(row: Operator, arguments: list[Any], options: dict[str, Any], recorder: Recorder) -> None:
+    """Known arrays may combine to one that is too large to make. Stand-ins tell, and take no memory."""
+    arrays = [each for each in arguments if type(each) is np.ndarray]
+    if (
+        any(type(each) is Tracer for each in arguments)
+        or math.prod(each.size for each in arrays) <= MAX_ELEMENTS
+    ):
+        return
+    blanks = [
+        Tracer.holding(recorder.add("input", (), each.shape, each.dtype), None)
+        if type(each) is np.ndarray
+        else each
+        for each in arguments
+    ]
+    try:
+        returned = row.function(*blanks, **options)
+    except NotKnown:
+        return
+    check_size((returned[0] if type(returned) is tuple else returned).shape)
+
+
+def _settled(result: Array) -> Array:
+    """A real, read-only array if it is known. Neither kind is a scalar."""
+    check_size(result.shape)
+    if type(result) is Tracer and not result.is_known:
+        result.is_scalar = False
+        return result
+    array = np.asarray(result.known if type(result) is Tracer else result)
+    array.flags.writeable = False
+    return array
