@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,9 @@ from ..graph.graph import Graph
 from ..graph.kinds import VIEWS
 from ..graph.node import DType, Node, Shape
 from .machine import ceil_div
+
+_ALIGNMENT = 128
+"""A CPU then reads the array where it lies."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,8 @@ class Packing:
         batches, panels, k, panel = self.shape
         n = constant.shape[-1]
         operand, whole = constant.reshape(batches, k, n), n // panel
-        packed = np.empty(self.shape, self.dtype)
+        raw = np.empty(math.prod(self.shape) * self.dtype.itemsize + _ALIGNMENT, np.uint8)
+        packed: NDArray[Any] = np.ndarray(self.shape, self.dtype, raw, -raw.ctypes.data % _ALIGNMENT)
         packed[:, :whole] = operand[..., : whole * panel].reshape(batches, k, whole, panel).swapaxes(1, 2)
         for vector in range(self.vectors if whole < panels else 0):
             first = min(whole * panel + vector * self.width, n - self.width)

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from ...graph.kinds import VIEWS
-from ...graph.node import Node
+from ...graph.node import DType, Node
 from ...graph.ops import ELEMENTWISE
 from ..builder import MAX_VALUES, Builder, closure
 from ..cost import too_scattered
-from ..index import Index, Var, flatten, unflatten
-from ..ir import Value
+from ..index import ZERO, Index, Var, flatten, unflatten
+from ..ir import Buffer, Value
 from ..lowering import Lowering, Point, Steps
-from ..packing import from_constant
+from ..packing import Packing, from_constant
 from ..products import carried, is_whole
 from ..roots import Check, Effect, Root
 from ..sections import Probe, Subgraph, UnschedulableError
@@ -22,6 +22,7 @@ from ..windows import is_windowed
 
 LEFT, RIGHT = 0, 1
 _TEST_SIZE, _WIDEST = 24, 16
+_DEEPEST_LAYER = 1 << 15
 
 
 def code_size(values: Sequence[Value]) -> int:
@@ -40,7 +41,8 @@ class Contraction:
         self.axes = tuple(Var(name, extent - 1) for name, extent in extents.items())
         self.batch = self.axes[0]
         self.weights = from_constant(self.graph, node.inputs[RIGHT])
-        self.is_layer = bool(self.weights) or is_windowed(self.graph, node.inputs[LEFT])
+        is_layer = bool(self.weights) or is_windowed(self.graph, node.inputs[LEFT])
+        self.is_layer = is_layer and self.k <= _DEEPEST_LAYER
         """A network has many of these in a row, so each is kept to one launch."""
         self.following = self._following()
         """The product and all that depends on it, views included."""
@@ -54,11 +56,26 @@ class Contraction:
         )
 
     def operand(self, builder: Builder, side: int, outer: Index, k: Index) -> Value:
+        if side == RIGHT and self._rearranged:
+            builder.node = self.node.name
+            return builder.load(self._rearranged, (self.batch.index, ZERO, k, outer))
         lowering = Lowering(self.graph, self.subgraph.members, builder, self.machine.strict)
         point = (*self._batch_point, *((outer, k) if side == LEFT else (k, outer)))
         value = lowering.value(self.node.inputs[side], point)
         builder.node = self.node.name
         return value
+
+    def packed(self, dtype: DType, width: int, vectors: int) -> Buffer:
+        """The weights, in panels of so many vectors."""
+        packing = Packing(self.weights, dtype, width, vectors)
+        return Buffer(self.weights[0].name, dtype, packing.shape, packing=packing)
+
+    @cached_property
+    def _rearranged(self) -> Buffer | None:
+        """Weights that do not lie in rows as they are, for a GPU. A CPU packs them in any case."""
+        if self.machine.is_cpu or all(view.op == "reshape" for view in self.weights[1:]):
+            return None
+        return self.packed(self.weights[0].dtype, self.n, 1)
 
     def effects(self, builder: Builder, row: Index, column: Index, total: Value) -> list[Effect]:
         """What to do with a finished sum."""

@@ -13,7 +13,6 @@ from ..builder import Builder
 from ..index import ZERO, Index, Var, constant, flatten
 from ..ir import Block, Buffer, If, Kernel, Loop, Nest, Prefetch, Statement, Store
 from ..machine import ceil_div, floor_power
-from ..packing import Packing
 from ..products import multiplied
 from ..scope import Scope, guarded, stored
 from .contraction import LEFT, RIGHT, Contraction, code_size
@@ -51,8 +50,7 @@ class CpuTile:
         self._left = Lines(product, self.slab, tiling.depth)
         self._panels = tiling.columns // self.panel
         if product.weights:
-            packing = Packing(product.weights, product.dtype, self.width, self.vectors)
-            self._right = Buffer(product.weights[0].name, product.dtype, packing.shape, packing=packing)
+            self._right = product.packed(product.dtype, self.width, self.vectors)
         else:
             shape = self._panels, tiling.depth + 1, self.panel
             self._right = Buffer(f"{name}/right", product.dtype, shape, "private")

@@ -37,11 +37,16 @@ class GpuTile(ABC):
     """A work-item has `sums`: lines of vectors, each of which lies along a row of the tile."""
 
     matrices = False
+    left_along_k = False
+    """Whether the left operand is staged with k as its minor index, however it lies in memory."""
     sums: list[list[Register]]
 
     def __init__(self, product: Contraction, tiling: Tiling, items: int) -> None:
         self.product, self.tasks, self.item = product, Tasks(product, tiling), Var("item", items - 1)
-        self.stages = [Stage(self.tasks, side, self.item, self.matrices) for side in (LEFT, RIGHT)]
+        self.stages = [
+            Stage(self.tasks, side, self.item, self.matrices, self.left_along_k and side == LEFT)
+            for side in (LEFT, RIGHT)
+        ]
 
     @abstractmethod
     def multiply(self, step: Index) -> Block:
@@ -52,9 +57,14 @@ class GpuTile(ABC):
         """Where in the tile one of the sums begins."""
 
     @property
+    def buffers(self) -> set[Buffer]:
+        """Those in local memory."""
+        return {stage.buffer for stage in self.stages}
+
+    @property
     def fits(self) -> bool:
-        device, buffers = self.product.machine.device, [stage.buffer for stage in self.stages]
-        taken = sum(math.prod(buffer.shape) * buffer.dtype.itemsize + 64 for buffer in buffers)
+        device = self.product.machine.device
+        taken = sum(math.prod(buffer.shape) * buffer.dtype.itemsize + 64 for buffer in self.buffers)
         return taken <= device.local_memory_bytes and self.item.high < device.max_work_group_size
 
     def kernel(self) -> Kernel:
@@ -161,14 +171,14 @@ class PlainTile(GpuTile):
         return (Loop(k, ZERO, constant(k.high + 1), 1, tuple(body), unroll=True),)
 
 
-def gpu_tiling(product: Contraction, largest: int, smallest: int, depth: int) -> Tiling:
+def gpu_tiling(product: Contraction, largest: int, smallest: int, depth: int, split: bool = True) -> Tiling:
     """The largest tiles that give every compute unit work. Smaller ones go deeper, up to 32."""
     units = product.machine.device.compute_units
     rows, columns = (_side(extent, largest, smallest) for extent in (product.m, product.n))
-    splits = splits_for_accuracy(product, _LONGEST_SUM)
+    splits = splits_for_accuracy(product, _LONGEST_SUM) if split else 1
     while (count := tile_count(product, rows, columns)) * splits < 0.9 * units:
         more = min(2 * units // count, product.k // _SHORTEST_SPLIT)
-        if rows * columns <= 64 * 64 and more > max(splits, 3):
+        if split and rows * columns <= 64 * 64 and more > max(splits, 3):
             splits = more
         elif max(rows, columns) > 32:
             rows, columns = (rows // 2, columns) if rows > columns else (rows, columns // 2)

@@ -20,6 +20,7 @@ from .contraction import LEFT, RIGHT, Contraction
 from .cpu import CpuTile
 from .gpu import GpuTile, PlainTile, gpu_tiling
 from .rewriting import as_sums, from_parts
+from .sliced import SlicedTile
 from .tensor import TensorTile, suits_tensor_cores
 from .tiling import tile_count
 
@@ -111,7 +112,7 @@ def prefers_tiles(graph: Graph, product: Node) -> bool:
 
 
 def _code(product: Contraction) -> CpuTile | GpuTile | None:
-    is_row = product.m == 1 and not (product.weights and product.machine.is_cpu)
+    is_row = product.m == 1 and not (product.weights and product.is_layer)
     if is_row or 1 in (product.n, product.k) or product.m * product.n <= _FEW_ELEMENTS:
         return None
     if product.machine.is_cpu:
@@ -121,8 +122,10 @@ def _code(product: Contraction) -> CpuTile | GpuTile | None:
 
 def _for_gpu(product: Contraction) -> Iterator[GpuTile]:
     """The fastest first."""
-    if suits_tensor_cores(product):
+    if product.m > 1 and suits_tensor_cores(product):
         depth = 64 // product.graph[product.node.inputs[0]].dtype.itemsize
         yield TensorTile.of(product, gpu_tiling(product, 128, 32, depth))
+    if product.is_layer:
+        yield from SlicedTile.choices(product)
     for largest in (128, 64, 32, 16):
-        yield PlainTile.of(product, gpu_tiling(product, largest, 16, 8))
+        yield PlainTile.of(product, gpu_tiling(product, largest, 16, 8, split=not product.is_layer))

@@ -32,12 +32,12 @@ class Selecting(Builder):
 class Stage:
     """Past the end of k it holds zeros. Past the end of the outer index it repeats what came before."""
 
-    def __init__(self, tasks: Tasks, side: int, item: Var, for_matrices: bool) -> None:
+    def __init__(self, tasks: Tasks, side: int, item: Var, for_matrices: bool, k_is_minor: bool) -> None:
         self.tasks, self.side, self.item = tasks, side, item
         product, tiling = tasks.product, tasks.tiling
         self.size = tiling.rows if side == LEFT else tiling.columns
         self._along_k = product.lies_along_k(side)
-        self.k_is_minor = for_matrices and self._along_k
+        self.k_is_minor = k_is_minor or (for_matrices and self._along_k)
         dtype = product.graph[product.node.inputs[side]].dtype if for_matrices else product.dtype
         self._rounds = for_matrices and dtype.itemsize == 4
 
