@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from ..errors import DeviceError, OutOfRangeError
 from .kinds import HOST, REDUCTIONS, SCANS
+from .loops import Loop, levels
 from .node import DType, Node
 from .ops import ELEMENTWISE
 
@@ -27,8 +29,19 @@ _ABOUT_THE_FORMAT = frozenset({"nextafter", "spacing"})
 
 
 def host_values(graph: Graph, values: Sequence[Any]) -> dict[str, Any]:
-    """The value of every `parameter`, `literal` and `scalar` node, given one value per input."""
-    return graph.signature.scalars(values)
+    """The value of every host node, given one value per input. Those in a loop change with its steps."""
+    known = graph.signature.scalars(values)
+    if graph.loops:
+        graph.host_loops.run(known)
+    return known
+
+
+def step_totals(graph: Graph, values: Sequence[Any]) -> Counter[str]:
+    """How often the body of each loop runs in one call, by the loop's name."""
+    totals: Counter[str] = Counter()
+    if graph.loops:
+        graph.host_loops.run(graph.signature.scalars(values), totals=totals)
+    return totals
 
 
 def evaluate(
@@ -44,20 +57,41 @@ def evaluate(
     With `widen`, all of NumPy's float arithmetic is done in float64, and its float results have that dtype.
     `launch` runs users' kernels, and `empty` nodes are filled with `blank`.
     """
+
+    def compute(node: Node, operands: Sequence[Any]) -> Any:
+        if node.op in OF_LAUNCHES:
+            return evaluate_launch(node, operands, launch, blank)
+        return evaluate_node(node, operands, widen=widen)
+
+    return walk(graph, values, compute)
+
+
+def walk(
+    graph: Graph, values: Sequence[Any], compute: Callable[[Node, Sequence[Any]], Any]
+) -> dict[str, Any]:
+    """As `evaluate`, with a function that gives a node's value from those of its inputs."""
     known = {**dict(zip(graph.inputs, values, strict=True)), **graph.constants, **host_values(graph, values)}
     wanted = {*graph.outputs, *(final for _, final in graph.writes)}
     last_reader = {name: node.name for node in graph.nodes for name in node.inputs}
-    for node in graph.nodes:
-        if node.name in known or node.op in HOST:
-            continue
-        operands = [known[name] for name in node.inputs]
-        if node.op in OF_LAUNCHES:
-            known[node.name] = evaluate_launch(node, operands, launch, blank)
-        else:
-            known[node.name] = evaluate_node(node, operands, widen=widen)
-        for name in set(node.inputs) - wanted:
-            if last_reader[name] == node.name:
-                del known[name]
+    loop_of, items = graph.loop_of, levels(graph.nodes, graph.loops)
+
+    def run(loop: Loop | None) -> None:
+        for item in items[loop.name if loop else None]:
+            if isinstance(item, Loop):
+                state = [known[carry.first] for carry in item.arrays]
+                for _ in graph.host_loops.steps(item, known):
+                    known.update(zip((carry.current for carry in item.arrays), state, strict=True))
+                    run(item)
+                    state = [known[carry.next] for carry in item.arrays]
+                known.update(zip((carry.final for carry in item.arrays), state, strict=True))
+            elif item.op not in HOST and item.op not in ("input", "constant"):
+                known[item.name] = compute(item, [known[name] for name in item.inputs])
+                for name in set(item.inputs) - wanted:
+                    is_dead = last_reader[name] == item.name and loop_of.get(name) is loop
+                    if is_dead and graph[name].op not in HOST:
+                        del known[name]
+
+    run(None)
     return {name: known[name] for name in wanted}
 
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
 from .device import DeviceSpec
 from .kinds import SOURCES, VIEWS
+from .loops import HostLoops, Loop, with_loop_edges
 from .node import Node
 
 if TYPE_CHECKING:
@@ -42,6 +44,8 @@ class Graph:
     """The written inputs whose final contents nobody needs, unless a plan says otherwise."""
     device: DeviceSpec | None = None
     """Where it was recorded."""
+    loops: tuple[Loop, ...] = ()
+    """One for each `fk.repeat`, outer ones first."""
 
     def __getitem__(self, name: str) -> Node:
         return self.nodes[self.position[name]]
@@ -124,12 +128,32 @@ class Graph:
             for reader in self.readers[old]:
                 if reader != self.maker[result]:
                     found[reader][self.maker[result]] = None
-        return {name: tuple(later) for name, later in found.items()}
+        for loop in self.loops:
+            ends = [self.storage[end] for carry in loop.arrays for end in (carry.first, carry.next)]
+            makers = [self.maker[end] for end in ends if end in self.maker]
+            body = dict.fromkeys(name for name in loop.nodes if name in found)
+            after = dict.fromkeys(reader for carry in loop.arrays for reader in self.readers[carry.final])
+            for maker in makers:
+                found[maker].update(after if maker in body else dict.fromkeys(islice(body, 1)))
+        return {name: tuple(later) for name, later in with_loop_edges(found, self.loops).items()}
+
+    @cached_property
+    def loop_of(self) -> Mapping[str, Loop]:
+        """For each node in a loop, the innermost one."""
+        return {name: loop for loop in self.loops for name in loop.nodes}
+
+    @cached_property
+    def host_loops(self) -> HostLoops:
+        """What the host computes for the loops."""
+        static = getattr(self.signature, "host_nodes", ())
+        return HostLoops(self.nodes, self.loops, frozenset(node.name for node in static))
 
     @cached_property
     def results(self) -> frozenset[str]:
-        """The nodes whose values leave the graph, as outputs or as writes to arguments."""
-        return frozenset(self.storage[name] for name in (*self.outputs, *dict(self.writes).values()))
+        """The nodes whose values leave the graph, as outputs or as writes to arguments; and those that
+        enter a loop's state. They are stored, whoever reads them."""
+        state = (end for loop in self.loops for carry in loop.arrays for end in (carry.first, carry.next))
+        return frozenset(self.storage[name] for name in (*self.outputs, *dict(self.writes).values(), *state))
 
     def __repr__(self) -> str:
         return f"<Graph {self.name}: inputs={len(self.inputs)}, kernels={len(self.kernels)}>"

@@ -1,7 +1,8 @@
 """The classes of operation that are not elementwise; `node` says what each one means."""
 
-HOST = frozenset({"parameter", "literal", "scalar"})
-SOURCES = HOST | {"input", "constant", "empty"}
+OF_LOOPS = frozenset({"carried", "final", "carried_scalar", "final_scalar"})
+HOST = frozenset({"parameter", "literal", "scalar", "carried_scalar", "final_scalar"})
+SOURCES = HOST | OF_LOOPS | {"input", "constant", "empty"}
 VIEWS = frozenset({"reshape", "transpose", "slice", "broadcast", "window"})
 MOVEMENTS = frozenset({"update", "concatenate", "pad", "roll", "gather"})
 REDUCTIONS = frozenset(

@@ -47,6 +47,12 @@ Contractions, scans and scatters
                               `np.add.at(base, (i0, i1, ...), values)` on a copy of base. The indices are as
                               for `gather`, and `values` has the shape that it would give.
 
+Loops; `Graph.loops` says which nodes are their bodies. These compute nothing, and are read like sources
+    carried(first)                  an array of the state at the start of a step
+    final(next, carried, count)     that array after the last step; `next` is what a step leaves
+    carried_scalar, final_scalar    the same for a scalar on the host
+    A `scalar` that depends on a loop may have {like}, a value of the type that it must have.
+
 Users' kernels
     launch(*operands) {call, segment, problem}
                               runs a `Call`, and has no value of its own. An operand is a host node, or

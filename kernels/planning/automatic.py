@@ -238,5 +238,6 @@ def _direct(graph: Graph, first: Group, second: Group) -> bool:
     """Whether both groups are elementwise over one shape, and the second reads the first through no view."""
     nodes = [graph[name] for name in (*first.nodes, *second.nodes)]
     alike = all(node.op in ELEMENTWISE and node.shape == nodes[0].shape for node in nodes)
+    alike = alike and graph.loop_of.get(first.nodes[0]) is graph.loop_of.get(second.nodes[0])
     reads = (read for node in nodes for read in node.inputs if graph.storage[read] in first.nodes)
     return alike and first.device == second.device and all(graph.storage[read] == read for read in reads)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from itertools import groupby
 
 from ..errors import Refusal
 from ..graph.graph import Graph
@@ -29,7 +30,8 @@ def join_chains(graph: Graph, groups: Sequence[Group], judge: Judge) -> list[Gro
         return list(groups)
     cutter = _Cutter(GroupGraph(graph, groups))
     joined: list[Group] = []
-    pending = [set(range(len(groups)))]
+    stretches = groupby(range(len(groups)), lambda place: graph.loop_of.get(groups[place].nodes[0]))
+    pending = [set(places) for _, places in stretches][::-1]
     while pending:
         piece = pending.pop()
         parts = [groups[place] for place in sorted(piece)]
@@ -102,6 +104,7 @@ class _Cutter:
             if first == last and refusal.rule == "chain":  # It starts another chain.
                 attempts.append((products - self._after(named, piece), {first}))
             if first in self._after(products, piece):
+                attempts.append(self._around_gathers(first, last, piece))
                 attempts.append(({first} | (products - self._after(late, piece)), late))
             attempts.append(({first}, late | products))
         for early, late in attempts:
@@ -109,6 +112,22 @@ class _Cutter:
                 return part
         order, third = sorted(piece), max(len(piece) // 3, 1)
         return earlier_part(self.links, piece, order[:third], order[-third:])
+
+    def _around_gathers(self, first: int, last: int, piece: set[int]) -> tuple[set[int], set[int]]:
+        """Where a gather between two groups takes other rows, as an element does its neighbours': all that is
+        gathered after as many products, and what lies deeper. Both are empty if there is no such gather."""
+        products, before, depths = self._products(piece), self.links.before, dict[int, int]()
+        for place in sorted(piece):
+            depths[place] = (place in products) + max((depths[p] for p in before[place] & piece), default=0)
+        gathers = self._holding(piece, lambda node: node.op == "gather")
+        between = gathers & self._after([first], piece) & within([last], before, piece)
+        if not between:
+            return set(), set()
+        depth = max(depths[place] for place in between)
+        gathers = {place for place in gathers if depths[place] == depth}
+        bases = {p for place in gathers for p in before[place] & piece if depths[p] == depth}
+        late = gathers | {place for place in products if depths[place] > depth}
+        return (bases | products) - self._after(late, piece), late
 
     def recomputed(self, piece: set[int]) -> set[int]:
         """What a chain would compute again and again: whatever feeds it and is shared by many rows, such as a

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
@@ -59,6 +60,11 @@ def _nearest(
     groups: GroupGraph, places: Collection[int], options: Options, choices: Choices
 ) -> tuple[str, ...]:
     """The selection with its gaps filled, or else the longest legal run from its start or its end."""
+    loops = {place: groups.graph.loop_of.get(groups.groups[place].nodes[0]) for place in places}
+    commonest = Counter(loops.values()).most_common(1)[0][0]
+    places = [place for place in places if loops[place] is commonest]
+    if len(places) == 1 < len(loops):
+        return ()
     filled = sorted({*places, *groups.between(places)})
     best: Sequence[int] = () if _refusals(groups, filled, options, choices) else filled
     for order in () if best else (filled, filled[::-1]):

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections import OrderedDict
-from collections.abc import Iterable
+from collections import Counter, OrderedDict
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 from weakref import WeakValueDictionary
@@ -16,6 +16,7 @@ from ..schedules.machine import Machine
 from ..schedules.source.choices import Choices
 from ..schedules.source.liveness import Liveness
 from ..schedules.source.schedule import SourceSchedule
+from .names import listing
 
 _MAX_SCHEDULES = 4096
 _MAX_LIVENESSES = 8
@@ -25,6 +26,17 @@ _Key = tuple[tuple[str, ...], Machine, Choices]
 
 def holds_launch(graph: Graph, nodes: Iterable[str]) -> bool:
     return any(graph[name].op == "launch" for name in nodes)
+
+
+def loop_refusals(graph: Graph, nodes: Sequence[str]) -> tuple[Refusal, ...]:
+    """A kernel runs once or at every step, and not both."""
+    counts = Counter(map(graph.loop_of.get, nodes)) if graph.loops else ()
+    if len(counts) < 2:
+        return ()
+    loop = next(loop for loop in reversed(graph.loops) if loop in counts)
+    strays = tuple(name for name in nodes if graph.loop_of.get(name) is not loop)
+    reason = f"The selection has nodes that run at every step of {loop.name}, but also {listing(strays)}."
+    return (Refusal("loop", strays, reason, "Fuse what is inside the loop apart from what is outside it."),)
 
 
 class Scheduler:
@@ -40,7 +52,10 @@ class Scheduler:
     def schedule(
         self, nodes: tuple[str, ...], machine: Machine, choices: Choices
     ) -> Schedule | SourceSchedule:
-        """Raises UnschedulableError for array nodes, and FusionError for a group with a launch."""
+        """Raises UnschedulableError for array nodes, and FusionError for a group with a launch or across
+        the border of a loop."""
+        if refusals := loop_refusals(self.graph, nodes):
+            raise FusionError(refusals)
         if holds_launch(self.graph, nodes):
             return self.source_schedule(nodes, machine, choices)
         return Schedule(self.graph, nodes, machine)

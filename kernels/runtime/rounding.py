@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import OutOfRangeError
-from ..graph.evaluate import OF_LAUNCHES, Launcher, evaluate, evaluate_launch, evaluate_node, host_values
+from ..graph.evaluate import OF_LAUNCHES, Launcher, evaluate, evaluate_launch, evaluate_node, walk
 from ..graph.graph import Graph
 from ..graph.kinds import ACCUMULATIONS, HOST, REDUCTIONS, SCANS
 from ..graph.node import Node
@@ -83,22 +83,14 @@ class Rounding:
                 yield self._trial(_Noise(seed, sign))
 
     def _trial(self, noise: _Noise) -> dict[str, Any]:
-        graph = self._graph
-        known = dict(zip(graph.inputs, self._values, strict=True))
-        known |= {**graph.constants, **host_values(graph, self._values)}
-        last_reader = {name: node.name for node in graph.nodes for name in node.inputs}
-        for node in (node for node in graph.nodes if node.name not in known and node.op not in HOST):
-            operands = [known[name] for name in node.inputs]
+        def compute(node: Node, operands: Sequence[Any]) -> Any:
             if node.name in self.rounded:
                 operands = [noise.added(np.asarray(each, np.float64), _TF32 / 2) for each in operands]
             if node.op in OF_LAUNCHES:
-                known[node.name] = evaluate_launch(node, operands, self._launch)
-            else:
-                known[node.name] = _disturbed(graph, node, operands, noise)
-            for name in {name for name in node.inputs if name not in self.exact}:
-                if last_reader[name] == node.name:
-                    del known[name]
-        return known
+                return evaluate_launch(node, operands, self._launch)
+            return _disturbed(self._graph, node, operands, noise)
+
+        return walk(self._graph, self._values, compute)
 
 
 def finite_distance(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:

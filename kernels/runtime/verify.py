@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ..graph.evaluate import evaluate
 from ..graph.graph import Graph
 from ..graph.kinds import ACCUMULATIONS, HOST
+from ..graph.node import Node
 from .rounding import Rounding, finite_distance
 
 TOLERANCES = {2: 4e-3, 4: 1e-5, 8: 1e-12}
@@ -117,20 +118,22 @@ def _scale(values: NDArray[Any]) -> NDArray[Any]:
 
 def _follows_a_float_sum(graph: Graph, name: str) -> bool:
     """Whether a product, a scan or a scatter of floats leads to a node. Their terms come in any order."""
-    needed = {graph.storage[name]}
-    for kernel in reversed(graph.kernels):
-        if not needed.isdisjoint(graph.made[kernel]):
-            if graph[kernel].op in ACCUMULATIONS and graph[kernel].dtype.kind == "f":
-                return True
-            needed.update(graph.operands[kernel])
-    return False
+    return any(node.op in ACCUMULATIONS and node.dtype.kind == "f" for node in _leading_to(graph, name))
 
 
 def _coarsest_float(graph: Graph, name: str, rounded: Collection[str]) -> int:
     """The bytes of the narrowest float that is computed on the way to a node: no result is better."""
-    needed, sizes = {graph.storage[name]}, [graph[name].dtype.itemsize]
-    for kernel in reversed(graph.kernels):
-        if made := [graph[value].dtype for value in graph.made[kernel] if value in needed]:
-            needed.update(graph.operands[kernel])
-            sizes += [2 if kernel in rounded else dtype.itemsize for dtype in made if dtype.kind == "f"]
-    return min(sizes)
+    floats = (node for node in _leading_to(graph, name) if node.dtype.kind == "f")
+    sizes = (2 if node.name in rounded else node.dtype.itemsize for node in floats)
+    return min([graph[name].dtype.itemsize, *sizes])
+
+
+def _leading_to(graph: Graph, name: str) -> list[Node]:
+    """The values that kernels make on the way to a node, in any step of a loop."""
+    nexts = {carry.current: (carry.next,) for loop in graph.loops for carry in loop.arrays}
+    reached, seen = [name], {name}
+    for each in reached:
+        earlier = {*graph[each].inputs, *nexts.get(each, ())} - seen
+        seen |= earlier
+        reached += earlier
+    return [graph[each] for each in reached if each in graph.maker]

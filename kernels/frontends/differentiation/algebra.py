@@ -53,6 +53,7 @@ class Algebra:
     def offer(self, value: Value) -> None:
         """Let the backward pass share a value of the forward pass."""
         is_special = value in self._marks or value in self._recorder.masks
+        is_special = is_special or bool(value.body and value.body.end)  # It was of one step of a loop.
         if value.op not in SOURCES and value.op not in ("launch", "result") and not is_special:
             key = identity(value.op, value.inputs, value.shape, value.dtype, value.attrs)
             self._made.setdefault(key, value)

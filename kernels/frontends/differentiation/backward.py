@@ -70,6 +70,9 @@ class Backward:
             return ()
         if mark is Mark.GIVEN:
             return (*value.inputs, *self._tape.calls[value].operands)
+        if value.op == "final":  # Over the steps, any item of the state may reach any other.
+            body = value.inputs[1].body
+            return [each for final in body.finals.values() for each in final.inputs] if body else ()
         return (*value.inputs, *self._tape.recorder.launch_reads.get(value, ()))
 
     def _stays_wide(self, value: Value, varying: list[Value]) -> bool:
@@ -147,6 +150,12 @@ class Backward:
 
 def _no_derivative(node: Value) -> Error:
     stop = "or pass its arguments through fk.stop_gradient."
+    if node.op == "final":
+        return refusal(
+            "The loss depends on the result of fk.repeat, which keeps no steps to go back through.",
+            f"Use a Python loop, which unrolls; or give it a derivative with fk.with_derivative, {stop}",
+            node.origin,
+        )
     if node.op == "result":
         return refusal(
             f"The loss depends on the hand-written kernel {node.inputs[0].stem}, which has no derivative.",

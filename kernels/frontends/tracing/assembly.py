@@ -11,15 +11,17 @@ from ...graph.node import Origin
 from ...graph.sharing import share_elements, significant_strides
 from ...graph.signature import Memory, Signature, Structure
 from .inputs import Inputs
+from .loops import bodies_together, live_in_loops, loops_of
 from .naming import named_nodes
 from .outputs import Outputs
-from .ownership import drop_copies, live_values
-from .recorder import Recorder, Value, ancestors, refusal
+from .ownership import drop_copies
+from .recorder import Recorder, Value, ancestors, refusal, require_outside_steps
 
 
 def assemble(name: str, recorder: Recorder, inputs: Inputs, outputs: Outputs) -> Graph:
     paths = {leaf.value: leaf.path for leaf in inputs.leaves if leaf.value is not None}
     live = _live(recorder, inputs, outputs, [*paths, *recorder.guards])
+    live = bodies_together(live) if recorder.bodies else live
     nodes = named_nodes(live, paths)
     names = tuple(nodes[value].name for value in paths)
     guards = None
@@ -32,7 +34,7 @@ def assemble(name: str, recorder: Recorder, inputs: Inputs, outputs: Outputs) ->
     signature = Signature(
         names,
         tuple(outputs.labels),
-        tuple(node for node in nodes.values() if node.op in HOST),
+        tuple(node for value, node in nodes.items() if node.op in HOST and not value.from_arrays),
         guards,
         _memory(recorder, inputs, outputs),
         Structure(inputs.arguments(), outputs.tree),
@@ -46,12 +48,14 @@ def assemble(name: str, recorder: Recorder, inputs: Inputs, outputs: Outputs) ->
         {nodes[value].name: value.example for value in live if value.op == "constant"},
         inputs.examples(),
         signature,
+        loops=loops_of(recorder, nodes),
     )
 
 
 def _live(recorder: Recorder, inputs: Inputs, outputs: Outputs, kept: list[Value]) -> list[Value]:
     leaving = [*outputs.values, *outputs.writes.values()]
-    live = live_values([*kept, *leaving], recorder.values)
+    require_outside_steps(leaving)
+    live = live_in_loops([*kept, *leaving], recorder)
     if not any(value.op == "launch" for value in live):
         return live
     finals = {
@@ -60,7 +64,7 @@ def _live(recorder: Recorder, inputs: Inputs, outputs: Outputs, kept: list[Value
         if (argument := inputs.leaves[place].value) and not inputs.storages[place].aliases
     }
     drop_copies(live, leaving, finals)
-    return live_values([*kept, *leaving], recorder.values)
+    return live_in_loops([*kept, *leaving], recorder)
 
 
 def _memory(recorder: Recorder, inputs: Inputs, outputs: Outputs) -> Memory:

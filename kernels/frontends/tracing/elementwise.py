@@ -110,6 +110,8 @@ def _widened_for_comparison(operands: list[Any], loop: list[DType]) -> tuple[lis
             if not limits.min <= operand <= limits.max:
                 beyond = np.inf if operand > 0 else -np.inf
                 return [beyond if each is operand else each for each in operands], [np.dtype(np.float32)] * 2
+        elif not operand.is_knowable:  # It changes with the steps of a loop.
+            return operands, loop if loop[place] == np.uint64 else [_INT64] * 2
         elif not (operand >= limits.min) & (operand <= limits.max):
             operands = [operand.concrete() if each is operand else each for each in operands]
             return _widened_for_comparison(operands, loop)
@@ -120,6 +122,7 @@ def _power(operands: list[Any], loop: tuple[DType, ...], dtype: DType) -> Value:
     base, exponent = operands
     if dtype.kind == "i":
         fixed = exponent.known if isinstance(exponent, Tracer) else exponent
+        fixed = None if isinstance(fixed, HostScalar) and not fixed.is_knowable else fixed
         if fixed is not None and (fixed < 0 if isinstance(fixed, HostScalar) else np.any(fixed < 0)):
             raise ValueError("Integers to negative integer powers are not allowed.")
     if not isinstance(exponent, StandIn) and exponent in _POWERS:

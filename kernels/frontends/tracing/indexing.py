@@ -25,7 +25,7 @@ def _getitem(a: Any, index: Any) -> Any:
     subscript = parse(index, array.shape, run_time_integers=not array.is_known)
     picks_element = subscript.gives_scalar and not subscript.window.axes
     is_known = array.is_known and all(
-        each.is_known or isinstance(each, HostScalar) for each in stand_ins([index])
+        each.is_known or (isinstance(each, HostScalar) and each.is_knowable) for each in stand_ins([index])
     )
     if is_known and (subscript.arrays or picks_element or array.storage.closed_over):
         return known.run(operator.getitem, (a, index), {})

@@ -112,7 +112,7 @@ def _argument(
     kind = prototype.parameters[place].type
     if isinstance(kind, Scalar) and isinstance(item, HostScalar | Tracer) and not item.is_known:
         value = item.read()
-        if value.op in ("parameter", "scalar"):
+        if value.op in HOST and value.op != "literal":
             example = prototype.scalar(place, value.example, kind.dtype)
             if kind.dtype.kind != "f" and isinstance(value.example, np.integer):  # Or it would wrap round.
                 value = values.host_call("operator.index", [value])

@@ -60,7 +60,9 @@ class _Owners:
 
     def is_free(self, old: Value, result: Value) -> bool:
         """Whether a value is made, and read for the last time, before the launch that makes `result`."""
-        return old not in self._leaving and self._last_read.get(old, old.number) < result.inputs[0].number
+        launch = result.inputs[0]
+        is_last = self._last_read.get(old, old.number) < launch.number
+        return old not in self._leaving and is_last and old.body is launch.body
 
     def give(self, operand: Value, result: Value) -> None:
         launch, slot, old = result.inputs[0], result.attrs["operand"], behind_reshapes(operand)

@@ -6,7 +6,7 @@ import math
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from ...errors import Error, TraceError
 from ...graph.host import Guard
+from ...graph.kinds import HOST, OF_LOOPS, VIEWS
 from ...graph.node import DType, Origin, Shape
 from .frames import current_origin
 from .scopes import Scope, Scopes
@@ -27,6 +28,18 @@ DTYPES = frozenset(
     np.dtype(name)
     for name in ("bool", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "float16", "float32", "float64")
 )
+
+
+@dataclass(eq=False)
+class Body:
+    """The step of one `repeat`."""
+
+    parent: Body | None
+    start: int
+    end: int = 0
+    """Its values lie between these places of the record. It has no end while it is being traced."""
+    finals: dict[Value, Value] = field(default_factory=dict)
+    """For each item of the state, what it is after the loop."""
 
 
 @dataclass(eq=False, slots=True)
@@ -47,9 +60,11 @@ class Value:
     number: int
     """Its place in the record."""
     from_arrays: bool
-    """Whether it depends on the contents of an array argument, or on a hand-written kernel."""
+    """Whether it depends on the contents of an array argument, on a hand-written kernel or on a loop."""
     example: Any = None
-    """The value, for a host scalar or a constant."""
+    """The value, for a host scalar or a constant. If it depends on a loop, only its type counts."""
+    body: Body | None = None
+    """The innermost loop in which it is made again at every step."""
 
     @property
     def ndim(self) -> int:
@@ -64,10 +79,12 @@ class Value:
 
 
 class Recorder:
-    def __init__(self, scopes: Scopes, package: str) -> None:
+    def __init__(self, scopes: Scopes, package: str, *, owns_constants: bool = False) -> None:
         self.scopes = scopes
         self.package = package
         """The top-level package of the traced function."""
+        self.owns_constants = owns_constants
+        """Whether the known arrays never change, so that a constant needs no copy."""
         self.values: list[Value] = []
         self.guards: dict[Value, Guard] = {}
         self.constants: dict[int, tuple[NDArray[Any], Value]] = {}
@@ -83,6 +100,9 @@ class Recorder:
         self.masks: dict[Value, tuple[Value, ...]] = {}
         """Where NumPy would have computed an elementwise value. Elsewhere it is unused, and may be NaN."""
         self.refusal: TraceError | None = None
+        self.bodies: list[Body] = []
+        self.body: Body | None = None
+        """The one that is being traced."""
         self.call = 0
         self.call_depth = 0
         self.place: tuple[Scope, Origin | None] | None = None
@@ -121,8 +141,31 @@ class Recorder:
             from_arrays,
             example,
         )
+        if self.bodies:
+            self._locate_in_loops(value)
         self.values.append(value)
         return value
+
+    def _locate_in_loops(self, value: Value) -> None:
+        value.from_arrays |= value.op in OF_LOOPS
+        if value.from_arrays and value.op == "scalar":
+            value.example = type(value.example)(1)  # No step need have this value, so it must raise nothing.
+        if not value.op.startswith("final"):
+            require_outside_steps(value.inputs)
+        if value.op not in OF_LOOPS and (value.op in HOST or value.op in VIEWS or value.op == "constant"):
+            bodies = (each.body for each in value.inputs if each.body)
+            value.body = max(bodies, key=lambda body: body.start, default=None)
+        else:
+            value.body = self.body
+
+    @contextmanager
+    def repeating(self) -> Iterator[Body]:
+        body = self.body = Body(self.body, len(self.values))
+        self.bodies.append(body)
+        try:
+            yield body
+        finally:
+            self.body, body.end = body.parent, len(self.values)
 
     def restrict(self, made: Iterable[Value], mask: Value) -> None:
         """Note that these values count only where a mask holds."""
@@ -133,6 +176,15 @@ class Recorder:
 
     def pin(self, value: Value, *, only_type: bool = False, origin: Origin | None = None) -> Any:
         """The example of a host value, which from now on every call must give too."""
+        if value.from_arrays and not only_type:
+            raise refusal(
+                "Python needs the value of a scalar that changes with the steps of a repeat, for a branch, a "
+                "range, a slice or a function of `math`.",
+                "Use NumPy on it (np.sin, np.where, x[i]), or keep it out of the state if it never changes.",
+            )
+        if value.from_arrays:
+            value.attrs = {**value.attrs, "like": value.example}
+            return value.example
         guard = self.guards.get(value)
         if guard is None or (guard.only_type and not only_type):
             self.guards[value] = Guard(value.example, only_type, origin or current_origin())
@@ -237,10 +289,18 @@ def escaped() -> Error:
     )
 
 
+def require_outside_steps(read: Iterable[Value]) -> None:
+    if any(value.body and value.body.end for value in read):
+        raise refusal(
+            "A value that a step of a repeat made is used after the loop.",
+            "Make it a part of the state, and return it from the step.",
+        )
+
+
 def too_many_nodes() -> Error:
     return refusal(
         f"The graph would have more than {NODE_LIMIT:,} nodes, because Python loops unroll.",
-        "Use operations on whole arrays, or trace one step and call it in a loop.",
+        "Use operations on whole arrays, or fk.repeat, which traces one step.",
     )
 
 

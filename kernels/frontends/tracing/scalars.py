@@ -87,7 +87,7 @@ class HostScalar(StandIn):
 
     @property
     def is_knowable(self) -> bool:
-        return True
+        return not self._value.from_arrays
 
     def read(self) -> Value:
         if self._recorder is not active():
@@ -133,6 +133,8 @@ class HostScalar(StandIn):
         return self
 
     def __repr__(self) -> str:
+        if not self.is_knowable:
+            return f"<traced {type(self.example).__name__}>"
         return repr(self.concrete() if self._recorder is active() else self.example)
 
     __add__, __radd__, __iadd__ = _both("add", np.add)

@@ -24,6 +24,8 @@ class Storage:
 
     def __init__(self, contents: Value | NDArray[Any], *, layout_sources: int = 0) -> None:
         self.recorder = active()
+        self.body = self.recorder.body if self.recorder else None
+        """The step of a `repeat` that made it."""
         self.shape: Shape = contents.shape
         self.dtype: DType = contents.dtype
         self._value = contents if isinstance(contents, Value) else None
@@ -108,6 +110,11 @@ class Storage:
 
     def cast_doubt(self) -> None:
         """After a write, the storages that may be the same memory can no longer be read."""
+        if (recorder := active()) and recorder.body and recorder.body is not self.body:
+            raise refusal(
+                "The step of a repeat writes to an array that is not a part of its state.",
+                "Put that array in the state and return it, or make it inside the step.",
+            )
         pending, self.maybe_shared = self.maybe_shared, []
         while pending and self.doubt_on_write:
             other = pending.pop()

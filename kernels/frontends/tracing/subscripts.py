@@ -85,7 +85,7 @@ def _item(item: Any, keep_host_scalar: bool) -> Any:
         return item
     if isinstance(item, slice):
         return concrete(item)
-    if isinstance(item, HostScalar) and not keep_host_scalar:
+    if isinstance(item, HostScalar) and item.is_knowable and not keep_host_scalar:
         item = item.concrete()
     if type(item) is int or issubclass(type(item), np.integer):
         return operator.index(item)

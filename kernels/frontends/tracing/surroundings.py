@@ -232,6 +232,19 @@ def prepared(roots: Iterable[Any], package: str) -> Iterator[list[str]]:
                 _release(_search(roots, package) if places else ())
 
 
+@contextmanager
+def stored_by(function: Any, package: str) -> Iterator[list[str]]:
+    """Afterwards the list names the numbers and arrays around a function that it replaced by traced ones."""
+    with _exchanges.lock:
+        before = [(place, place.get()) for place in _search([function], package)]
+    changed: list[str] = []
+    yield changed
+    for place, old in before:
+        is_state = _numeric_items(old) or issubclass(type(old), StandIn) or _holds_traced(old)
+        if is_state and (new := place.get()) is not old and _holds_traced(new):
+            changed.append("a nonlocal variable" if type(place.holder) is CellType else f"`{place.key}`")
+
+
 def _numeric_items(item: Any) -> list[Any]:
     items = item if issubclass(type(item), tuple) else (item,)
     return [each for each in items if issubclass(type(each), np.ndarray | np.generic | int | float)]

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...graph import host
+from ...graph.aligned import aligned_copy
 from ...graph.evaluate import evaluate_node
-from ...graph.kinds import HOST
+from ...graph.kinds import HOST, OF_LOOPS
 from ...graph.node import DType, Node, Shape
 from ...graph.signature import repeats_elements
 from .recorder import Value, ancestors, current
@@ -45,7 +46,11 @@ def constant(array: NDArray[Any]) -> Value:
         return literal(array[()])
     recorder = current()
     _, known = recorder.constants.get(id(array), (None, None))
-    contents = np.array(compact(array), order="C")
+    if recorder.owns_constants and known is not None:
+        return spread(known, array.shape)
+    if recorder.owns_constants and compact(array).size == 1:
+        return spread(literal(array.flat[0]), array.shape)
+    contents = (np.ascontiguousarray if recorder.owns_constants else aligned_copy)(compact(array))
     if known is None or known.dtype != array.dtype or not same_contents(known.example, contents):
         contents.flags.writeable = False
         known = recorder.add("constant", (), contents.shape, contents.dtype, example=contents)
@@ -182,7 +187,7 @@ def equivalent(first: Value, second: Value) -> bool:
         elif one.op == "literal":
             alike = host.same_scalar(one.example, other.example)
         else:
-            alike = one.op not in ("input", "parameter", "launch") and one.attrs == other.attrs
+            alike = one.op not in ("input", "parameter", "launch", *OF_LOOPS) and one.attrs == other.attrs
         if not alike:
             return False
         pending.extend(zip(one.inputs, other.inputs, strict=True))
