@@ -11,6 +11,7 @@ from ..graph.graph import Graph
 from ..graph.kinds import REDUCTIONS, SCANS
 from . import cost
 from .arguments import ARGUMENT_BYTES, batches, read_by
+from .attention import Attention, attention_products
 from .builder import MAX_VALUES, TooLargeError
 from .chain import Chain
 from .core import Core, in_users_names
@@ -130,7 +131,7 @@ def _core(subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check]) -> C
     if ops["matmul"] == 1:
         return _one_product(subgraph, stored, owed)
     if ops["matmul"]:
-        return Chain(subgraph, stored, owed)
+        return _several_products(subgraph, stored, owed)
     filled = {subgraph.graph[name].op for name in subgraph.members if subgraph.graph[name].size}
     if "scatter_add" in filled:
         return Scatters(subgraph, stored, owed)
@@ -150,6 +151,19 @@ def _one_product(subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check
         with suppress(UnschedulableError):
             return Chain(subgraph, stored, owed)
     return tile
+
+
+def _several_products(subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check]) -> Core:
+    """A chain holds whole rows of scores, and so can do more with them where they are short."""
+    if not (products := attention_products(subgraph.graph, subgraph.members)):
+        return Chain(subgraph, stored, owed)
+    try:
+        return Attention(subgraph, products, stored, owed)
+    except UnschedulableError as refusal:
+        try:
+            return Chain(subgraph, stored, owed)
+        except UnschedulableError:
+            raise refusal from None
 
 
 def stored_nodes(graph: Graph, nodes: Iterable[str]) -> tuple[str, ...]:
