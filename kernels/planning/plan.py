@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from ..graph.device import DeviceSpec
 from ..graph.graph import Graph
 from ..schedules.source.choices import Choices
 from . import files, ruling
+from .alike import recurrences
 from .described import unsupported
 from .donation import Donate
 from .groups import Group, GroupGraph, merged, operations
@@ -123,6 +125,22 @@ class Plan:
         if refusals := selection_refusals(self._links, places, self._options, self._choices):
             raise FusionError(refusals)
         return self._replacing(places, [merged(self._graph, [self._groups[place] for place in places])])
+
+    def alike(self, *nodes: str | Iterable[str]) -> tuple[tuple[str, ...], ...]:
+        """For each other place where `fuse_alike` would fuse something, those nodes. Nothing is scheduled."""
+        return tuple(sum(place, ()) for place in recurrences(self._links, self._places(nodes)))
+
+    def fuse_alike(self, *nodes: str | Iterable[str], partial: bool = False) -> Plan:
+        """Repeat the fusions that hold these nodes wherever the structure of their groups recurs. With
+        `partial`, one that is refused is left out, instead of raising."""
+        places, plan = self._places(nodes), self
+        names = [name for place in places for name in self._groups[place].nodes]
+        if len(operations(self._graph, names, self._device)) <= len(places):
+            raise PlanError(f"There is no fusion to repeat among {listing(names)}. Fuse them first.")
+        for group in (group for place in recurrences(self._links, places) for group in place):
+            with suppress(*[FusionError] * partial):
+                plan = plan.fuse(group)
+        return plan
 
     def split(self, *nodes: str | Iterable[str]) -> Plan:
         """Dissolve the groups that hold these nodes into their operations."""
