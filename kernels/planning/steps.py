@@ -21,7 +21,7 @@ from ..schedules.packing import Packing
 from ..schedules.roots import checks
 from ..schedules.sections import UnschedulableError
 from ..schedules.source.schedule import SourceSchedule
-from ..schedules.tile import Tile
+from ..schedules.tile import Siblings, Tile
 from .groups import Group
 from .legality import device_refusals, group_refusals
 from .plan import Plan
@@ -208,7 +208,7 @@ class Steps:
     def rounded(self) -> tuple[str, ...]:
         """The products that the option `precision` makes less exact."""
         cores = (step.schedule.core for step in self.steps if isinstance(step, Run))
-        return tuple(name for core in cores if isinstance(core, Tile) for name in core.rounded)
+        return tuple(name for core in cores if isinstance(core, Tile | Siblings) for name in core.rounded)
 
     def _run(self, turn: int, group: Group) -> None:
         graph, device = self.graph, group.device

@@ -44,6 +44,15 @@ class Core(Protocol):
     def kernels(self) -> Sequence[Kernel]: ...
 
 
+def following(graph: Graph, members: Collection[str], start: Collection[str]) -> dict[str, Node]:
+    """These members and those that depend on them, in the graph's order."""
+    found: dict[str, Node] = {}
+    for name in sorted(members, key=graph.position.__getitem__):
+        if name in start or not found.keys().isdisjoint(graph.operands[name]):
+            found[name] = graph[name]
+    return found
+
+
 def rewritten(graph: Graph, replaced: Mapping[str, Sequence[Node]]) -> Graph:
     """A graph in which some nodes give way to others, the last of which takes the name."""
     if not replaced:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 
 from ..graph.graph import Graph
 from ..graph.kinds import REDUCTIONS, SCANS
@@ -24,7 +24,9 @@ from .rows import schedule_rows
 from .scan import scan_core
 from .scatter import Scatters
 from .sections import MapSection, Section, Subgraph, UnschedulableError, sections
-from .tile import Tile
+from .tile import Siblings, Tile, are_siblings
+
+_NARROW_WEIGHTS = 128 * 128
 
 
 class Schedule:
@@ -154,16 +156,22 @@ def _one_product(subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check
 
 
 def _several_products(subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check]) -> Core:
-    """A chain holds whole rows of scores, and so can do more with them where they are short."""
-    if not (products := attention_products(subgraph.graph, subgraph.members)):
-        return Chain(subgraph, stored, owed)
-    try:
-        return Attention(subgraph, products, stored, owed)
-    except UnschedulableError as refusal:
+    """The first core that holds them. The likeliest gives the refusal."""
+    graph, members = subgraph.graph, subgraph.members
+    cores: list[Callable[[], Core]] = [partial(Chain, subgraph, stored, owed)]
+    if products := attention_products(graph, members):
+        cores.insert(0, partial(Attention, subgraph, products, stored, owed))
+    elif are_siblings(graph, members):
+        nodes = (graph[name] for name in members if graph[name].op == "matmul")
+        are_narrow = all(graph[node.inputs[1]].size <= _NARROW_WEIGHTS for node in nodes)
+        cores.insert(are_narrow, partial(Siblings, subgraph, stored, owed))
+    refusals = []
+    for core in cores:
         try:
-            return Chain(subgraph, stored, owed)
-        except UnschedulableError:
-            raise refusal from None
+            return core()
+        except UnschedulableError as refusal:
+            refusals.append(refusal)
+    raise refusals[0]
 
 
 def stored_nodes(graph: Graph, nodes: Iterable[str]) -> tuple[str, ...]:

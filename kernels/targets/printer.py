@@ -36,6 +36,7 @@ class Printer:
                         f"const {self.index.ctype} group = {group}{f' - {first}' if first else ''};"
                     )
                 self._block(nest.body)
+            self.values.next_nest()
             first = end
 
     def _block(self, block: ir.Block) -> None:

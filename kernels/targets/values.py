@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -24,11 +25,15 @@ class ValuePrinter:
         self.buffers: dict[Buffer, str] = {}
         self.written: set[Buffer] = set()
         self.on_chip: dict[Buffer, str] = {}
+        self._spare: list[Buffer] = []
+        """Arrays on the chip that only earlier nests use. A work-group runs one nest, so they are free."""
+        self._standing_for: dict[Buffer, Buffer] = {}
         self.touched: set[str] = set()
         self.scalars: dict[str, tuple[str, DType]] = {}
 
     def pointer(self, buffer: Buffer, write: bool = False) -> str:
         if buffer.is_on_chip:
+            buffer = self._array_for(buffer)
             return self.on_chip.setdefault(buffer, self.text.name(buffer, buffer.name, buffer.role))
         self.touched.add(buffer.name)
         if write and buffer.name in self.in_place:
@@ -39,6 +44,19 @@ class ValuePrinter:
         if write:
             self.written.add(buffer)
         return self.buffers[buffer]
+
+    def next_nest(self) -> None:
+        self._spare, self._standing_for = list(self.on_chip), {}
+
+    def _array_for(self, buffer: Buffer) -> Buffer:
+        if buffer not in self._standing_for:
+            kind = buffer.role, buffer.dtype, buffer.shape
+            array = next((one for one in self._spare if (one.role, one.dtype, one.shape) == kind), buffer)
+            if array in self._standing_for.values():
+                array = replace(buffer, name=f"{buffer.name}/{len(self.on_chip)}")
+            self._spare = [one for one in self._spare if one != array]
+            self._standing_for[buffer] = array
+        return self._standing_for[buffer]
 
     def register(self, register: Register) -> str:
         return self.text.name(register, register.node, "kept" if register.length else "acc")

@@ -16,6 +16,7 @@ from ...graph.kinds import REDUCTIONS
 from ...graph.node import Node
 from ...graph.ops import ELEMENTWISE
 from ..builder import MAX_VALUES, Builder, closure
+from ..core import following
 from ..index import Index, Var, unflatten
 from ..ir import Value
 from ..lowering import Lowering, Point, Steps
@@ -23,15 +24,6 @@ from ..products import is_whole
 from ..roots import Check, Effect, Root
 from ..sections import Subgraph, UnschedulableError
 from .points import are_same, landing, shows_all, views_behind
-
-
-def following(graph: Graph, members: Collection[str], start: Collection[str]) -> dict[str, Node]:
-    """These members and those that depend on them, in the graph's order."""
-    found: dict[str, Node] = {}
-    for name in sorted(members, key=graph.position.__getitem__):
-        if name in start or not found.keys().isdisjoint(graph.operands[name]):
-            found[name] = graph[name]
-    return found
 
 
 def attention_products(graph: Graph, members: Collection[str]) -> tuple[Node, Node] | None:

@@ -1,5 +1,6 @@
 """The `tile` schedule: one matrix product, with what feeds it and what follows it element by element."""
 
 from .schedule import Tile, prefers_tiles
+from .siblings import Siblings, are_siblings
 
-__all__ = ["Tile", "prefers_tiles"]
+__all__ = ["Siblings", "Tile", "are_siblings", "prefers_tiles"]
