@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import groupby
 
 from ..errors import FusionError, Refusal
@@ -14,12 +14,15 @@ from ..schedules.group import Schedule
 from ..schedules.sections import UnschedulableError
 from ..schedules.source.schedule import SourceSchedule
 from .chains import join_chains
+from .contents import Contents
 from .estimates import estimate_apart, estimate_s
 from .groups import Group, GroupGraph, merged
 from .legality import device_refusals
 from .placement import auto_place
 from .plan import Plan
+from .remembered import remembered
 from .scheduling import holds_launch
+from .transformers import join_attention, join_siblings
 
 _MAX_NODES = 256
 """Build time grows with a kernel's length, and past this there is little left to save."""
@@ -39,13 +42,19 @@ def auto_plan(
     plan = start if isinstance(start, Plan) else Plan(start)
     if devices is not None:
         return auto_place(plan, devices, auto_plan, from_host)
+    return plan._with_groups(remembered(plan, _searched))
+
+
+def _searched(plan: Plan) -> list[Group]:
     search = _Search(plan)
-    groups = join_chains(plan.graph, search.join_launches(plan.groups), search.judge)
+    groups = join_attention(plan.graph, search.join_launches(plan.groups), search.judge)
+    groups = join_chains(plan.graph, groups, search.judge)
     groups = search.join_elementwise(groups)
     for side_by_side in (False, True):
+        groups = join_siblings(plan.graph, groups, search.estimate_s) if side_by_side else groups
         while len(fewer := search.sweep(groups, side_by_side)) < len(groups):
             groups = fewer
-    return plan._with_groups(groups)
+    return groups
 
 
 def is_ruinous(plan: Plan, nodes: Sequence[str]) -> bool:
@@ -63,6 +72,9 @@ class _Search:
         self._scheduler, self._choices = plan._scheduler, plan._choices
         self._estimates: dict[Group, float] = {}
         self._operations: dict[Group, int] = {}
+        self._contents = Contents(self.graph)
+        self._first: dict[Hashable, Group] = {}
+        """Of the groups that are equal but for their names, the one that was scheduled."""
 
     def _schedule(self, group: Group) -> Schedule | SourceSchedule | None:
         try:
@@ -76,9 +88,12 @@ class _Search:
     def estimate_s(self, group: Group) -> float:
         """From nominal rates, which are good enough to rank groupings. Infinite for an illegal group."""
         if group not in self._estimates:
-            schedule = self._schedule(group)
-            self._estimates[group] = estimate_s(schedule) if schedule else math.inf
-            self._operations[group] = schedule.operations if schedule else 0
+            first = self._first.setdefault((self._contents.of(group.nodes), group.device), group)
+            if first is group:
+                schedule = self._schedule(group)
+                self._estimates[group] = estimate_s(schedule) if schedule else math.inf
+                self._operations[group] = schedule.operations if schedule else 0
+            self._estimates[group], self._operations[group] = self._estimates[first], self._operations[first]
         return self._estimates[group]
 
     def judge(self, group: Group) -> Refusal | bool:

@@ -6,7 +6,6 @@ import contextlib
 import hashlib
 import json
 import math
-import os
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -14,11 +13,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-import platformdirs
 import pyopencl as cl
 
 from ..errors import DeviceError
 from ..graph.device import DeviceSpec
+from ..planning.remembered import cache_folder
 from .builds import build_program
 from .devices import find_device, queue_of
 from .memory import allocate
@@ -58,8 +57,7 @@ def kept(kind: type[T], device: DeviceSpec, method: str, measure: Callable[[], T
     # The CPU may be listed several times, and is the same hardware each time.
     hardware = replace(device, id="cpu") if device.kind == "cpu" else device
     key = hashlib.sha256((repr(hardware) + method).encode()).hexdigest()[:16]
-    folder = os.environ.get("FUSION_EXPLORER_CACHE") or platformdirs.user_cache_dir("fusion-explorer")
-    path = Path(folder) / f"{kind.__name__.lower()}-{key}.json"
+    path = cache_folder() / f"{kind.__name__.lower()}-{key}.json"
     with contextlib.suppress(OSError, ValueError, TypeError):
         if not refresh and time.time() - path.stat().st_mtime < _KEPT_S:
             return kind(**json.loads(path.read_text()))
