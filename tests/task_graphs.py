@@ -1,4 +1,4 @@
-"""Random plans on several queues and devices, and a judge of their task graphs that shares no code with them."""
+"""Random plans on several queues and devices, and an independent judge of their task graphs."""
 
 import re
 from collections import defaultdict

@@ -169,6 +169,30 @@ class Arguments:
         return list(bound.arguments.values())
 
 
+@dataclass(frozen=True)
+class NamedArguments(Arguments):
+    """The inputs of a model: arrays, whose names need not be identifiers. Each form is one leaf."""
+
+    names: tuple[str, ...]
+
+    def leaves(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+        rest = self.names[len(args) :]
+        if len(args) + len(kwargs) != len(self.names) or not all(name in kwargs for name in rest):
+            given = [*self.names[: len(args)], *["one more"] * (len(args) > len(self.names)), *kwargs]
+            raise ArgumentError(f"The model takes {list(self.names)}, and was given {given}.")
+        found = []
+        for name, form, given in zip(self.names, self.forms, [*args, *map(kwargs.get, rest)], strict=True):
+            value = np.asarray(given) if isinstance(given, np.generic) else given
+            if not form.fits(value):
+                raise ArgumentError(
+                    f"The input {name!r} is {_summary(value)}, but the model was imported for {form}. "
+                    "Pass that, or call fk.from_onnx with examples like these."
+                )
+            if type(form) is not Fixed:
+                found.append(value)
+        return found
+
+
 def _collect(form: Any, value: Any, path: str, found: list[Any]) -> None:
     if type(form) is not trees.Branch:
         if not form.fits(value):
@@ -180,4 +204,8 @@ def _collect(form: Any, value: Any, path: str, found: list[Any]) -> None:
     if parts is None or parts[0] != form.keys:
         raise mismatch(path, value, _container(form.kind, form.keys).rstrip(","))
     for key, child, item in zip(form.keys, form.children, parts[1], strict=True):
-        _collect(child, item, f"{path}.{key}", found)
+        is_plain = type(child) is ArraySlot and type(item) in _array_types
+        if is_plain and item.shape == child.shape and item.dtype == child.dtype:
+            found.append(item)
+        else:
+            _collect(child, item, f"{path}.{key}", found)

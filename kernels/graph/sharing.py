@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 _USE_HOST_PTR = 8
 """OpenCL's flag for a buffer that lies over the host's memory."""
 
+_IDENTITY = "_fusion_kernels_identity"
 _MAX_WORK = 100_000
 """How hard NumPy tries to prove that two interleaved arrays are disjoint."""
 
@@ -79,13 +80,25 @@ def have_distinct_owners(values: Sequence[Any] | Mapping[int, Any], places: Coll
             owners.add(id(owner))
             continue
         buffer = array.base_data
-        try:
-            if buffer.flags & _USE_HOST_PTR or buffer.associated_memobject is not None:
-                return False
-        except AttributeError:  # shared virtual memory, or an empty array
+        if (identity := getattr(buffer, _IDENTITY, None) or _identity(buffer)) is None:
             return False
-        owners.add(buffer.int_ptr)
+        owners.add(identity)
     return len(owners) == len(places)
+
+
+def _identity(buffer: Any) -> int | None:
+    """Of a buffer that owns its memory. Asking the driver takes longer than all else that a call does for an
+    array, so the answer is kept on the buffer."""
+    try:
+        is_pooled = type(buffer).__name__ == "PooledBuffer"
+        if not is_pooled and (buffer.flags & _USE_HOST_PTR or buffer.associated_memobject is not None):
+            return None
+        identity: int = buffer.int_ptr
+    except AttributeError:  # shared virtual memory, or an empty array
+        return None
+    if not is_pooled and hasattr(buffer, "__dict__"):
+        setattr(buffer, _IDENTITY, identity)
+    return identity
 
 
 def _location(array: Any) -> tuple[int, int]:

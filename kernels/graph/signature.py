@@ -124,7 +124,8 @@ class Signature:
 
         def fill(leaf: Output | ReturnedArgument | Known) -> Any:
             if isinstance(leaf, Output):
-                return _as_scalar(values[leaf.place], leaf.scalar_type)
+                value = values[leaf.place]
+                return value if leaf.scalar_type is None else _as_scalar(value, leaf.scalar_type)
             if isinstance(leaf, Known):
                 return leaf.value.copy(order="K") if isinstance(leaf.value, np.ndarray) else leaf.value
             if not leaves:
@@ -208,8 +209,8 @@ def repeats_elements(array: Any) -> bool:
     )
 
 
-def _as_scalar(value: Any, scalar_type: type | None) -> Any:
-    if scalar_type is None or type(value) is scalar_type:
+def _as_scalar(value: Any, scalar_type: type) -> Any:
+    if type(value) is scalar_type:
         return value
     if isinstance(value, np.ndarray):
         value = value[()]

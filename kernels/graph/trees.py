@@ -40,6 +40,8 @@ def join(kind: Any, keys: tuple[Any, ...], items: Sequence[Any]) -> Any:
     """The inverse of `split`. It calls no constructor of the user's, which would do its work twice."""
     if kind is list:
         return list(items)
+    if kind is dict:
+        return dict(zip(keys, items, strict=True))
     if issubclass(kind, tuple):
         return tuple.__new__(kind, items)
     container = kind.__new__(kind)
@@ -65,7 +67,8 @@ def build(tree: Any, leaf: Callable[[Any], Any]) -> Any:
     """New containers in the form of `tree`, filled by `leaf`."""
     if type(tree) is not Branch:
         return leaf(tree)
-    return join(tree.kind, tree.keys, [build(child, leaf) for child in tree.children])
+    items = [build(child, leaf) if type(child) is Branch else leaf(child) for child in tree.children]
+    return join(tree.kind, tree.keys, items)
 
 
 def extend(path: str, key: Any) -> str:

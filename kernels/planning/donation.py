@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from ..errors import ArgumentError
 from ..graph import trees
+from ..graph.arguments import NamedArguments
 from ..graph.graph import Graph
 from ..graph.recorded import RecordedSignature
 from ..graph.signature import ReturnedArgument, Signature
@@ -56,10 +57,11 @@ def _note(leaf: object, returned: set[int]) -> None:
 
 def _at(signature: Signature, position: int) -> str | None:
     """The name of a positional argument."""
-    arguments, names = signature._structure.arguments, []
-    for (name, parameter), form in zip(arguments.parameters.parameters.items(), arguments.forms, strict=True):
+    arguments = signature._structure.arguments
+    names = list(arguments.names) if isinstance(arguments, NamedArguments) else []
+    for at, (name, parameter) in enumerate(arguments.parameters.parameters.items()):
         if parameter.kind is inspect.Parameter.VAR_POSITIONAL:
-            names += [f"{name}.{key}" for key in form.keys]
+            names += [f"{name}.{key}" for key in arguments.forms[at].keys]
         elif parameter.kind in (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD):
             names.append(name)
     return names[position] if -len(names) <= position < len(names) else None

@@ -5,6 +5,8 @@ from __future__ import annotations
 import threading
 import weakref
 from collections import OrderedDict
+from contextlib import suppress
+from types import FunctionType
 from typing import Any
 
 import pyopencl as cl
@@ -24,6 +26,7 @@ _MAX_CONTEXTS = 16
 _Held = OrderedDict[tuple[cl.Context, cl.Device], dict[tuple[str, object], Any]]
 _held: weakref.WeakKeyDictionary[Scheduler, _Held] = weakref.WeakKeyDictionary()
 """A scheduler lives for just as long as some plan of its graph does."""
+_leaving: list[tuple[cl.CommandQueue, NDArray[Any]]] = []
 _lock = threading.RLock()
 
 
@@ -53,4 +56,10 @@ def _placed(plan: Plan, slot: Slot, queue: cl.CommandQueue, contents: NDArray[An
 
 
 def _outlive(queue: cl.CommandQueue, contents: NDArray[Any]) -> None:
-    queue.finish()
+    """The collector may call this in the midst of `capture` or `fusing`, which intercept the wait and must
+    not be entered twice. The array is then left for the next time."""
+    _leaving.append((queue, contents))
+    with suppress(IndexError):
+        while not isinstance(cl.CommandQueue.finish, FunctionType):
+            last = _leaving.pop()
+            last[0].finish()

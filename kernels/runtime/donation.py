@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import pyopencl as cl
 from pyopencl.array import Array
+from pyopencl.tools import PooledBuffer
 
 from ..errors import ArgumentError
 from ..graph.node import Node
@@ -40,7 +41,7 @@ class Spent(Array):
 
 
 class Donated(Argument):
-    """A device array that starts a plain buffer gives that up. For anything else, the call uses a copy."""
+    """A device array that fills a plain buffer gives that up. For anything else, the call uses a copy."""
 
     def __init__(self, node: Node, slot: Slot, queues: Queues, use: Use) -> None:
         super().__init__(node, slot, queues, use)
@@ -55,7 +56,9 @@ class Donated(Argument):
         memory = super().enter(value, afterwards)
         if memory is None or not isinstance(value, Array):
             return memory
-        if memory.flags & _RESTRICTED or (value.offset and memory.associated_memobject is not None):
+        spare = self.slot.nbytes // 8 if isinstance(memory, PooledBuffer) else 0  # Pools round sizes up.
+        is_part = memory.size > self.slot.nbytes + spare or (value.offset and memory.associated_memobject)
+        if is_part or memory.flags & _RESTRICTED:
             own = self._take()
             copy(self.queue, own, memory, self.slot).wait()
             return own

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
 import pyopencl as cl
 
+from ..graph.device import DeviceSpec
 from ..planning.tasks import Lane, Task
 from ..planning.timeline import Span
 from .calls import Buffers
@@ -43,21 +46,20 @@ class Profiler:
         replay.run(self._buffers, self._scalars, self._dispatcher)
         for queue in self._dispatcher.queues:
             queue.finish()
-        # No command was queued before the host asked for it. The least shift that respects this is off by
-        # the time of the quickest call, and lets nothing start before what the host waited for has ended.
-        origins: dict[Lane, int] = {}
-        shifts: dict[Lane, float] = {}
-        spans: list[list[tuple[Lane, float, float]]] = []
+        # Each device has a clock of its own. No command starts before the host asks for it, and the least
+        # shift that respects this is off by the quickest start. Nothing then precedes what it waited for.
+        origins: dict[DeviceSpec, int] = {}
+        shifts: dict[DeviceSpec, float] = defaultdict(lambda: -math.inf)
+        sides: list[list[tuple[DeviceSpec, float, float]]] = []
         for task, step in zip(replay.tasks.tasks, replay.queued, strict=True):
-            spans.append([])
+            sides.append([])
             for side, (device, _) in enumerate(task.lanes):
                 asked_s, event = self._seen[step, side]
-                clock, start, end = (device, 0), event.profile.start, event.profile.end
-                origin = origins.setdefault(clock, start)  # Nanoseconds since 1970 do not fit a float.
-                queued_s = 1e-9 * (min(event.profile.queued or start, start) - origin)
-                shifts[clock] = max(asked_s - queued_s, shifts.get(clock, -float("inf")))
-                spans[-1].append((clock, 1e-9 * (start - origin), 1e-9 * (end - origin)))
-        return [(own[0][1] + shifts[own[0][0]], own[-1][2] + shifts[own[-1][0]]) for own in spans]
+                origin = origins.setdefault(device, event.profile.start)  # A float cannot hold the count.
+                start_s, end_s = (1e-9 * (at - origin) for at in (event.profile.start, event.profile.end))
+                shifts[device] = max(shifts[device], asked_s - start_s)
+                sides[-1].append((device, start_s, end_s))
+        return [(own[0][1] + shifts[own[0][0]], own[-1][2] + shifts[own[-1][0]]) for own in sides]
 
     def apart(self) -> list[float]:
         """One run with one task at a time. Kernels are timed by the device's clock; copies, which may involve

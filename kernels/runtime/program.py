@@ -62,9 +62,8 @@ class Program:
         self._outputs: list[tuple[str, Output | None]] = []
         for name in graph.outputs:
             slot = steps.outputs.get(name)
-            self._outputs.append((name, slot and Output(graph[name], slot, queues, replay.owners[slot])))
-        has_parameters = len(self._arguments) < len(graph.inputs)
-        self._fixed_scalars = None if has_parameters else host_values(graph, graph.examples)
+            output = slot and Output(graph[name], slot, queues, replay.owners[slot])
+            self._outputs.append((replay.scalars.first.get(name, name), output))
         self._lock = threading.RLock()
         in_place = self._is_captured and not queues.stand_in and all(p.is_home for _, p in self._arguments)
         self._commands = self._replay.commands() if in_place else None
@@ -172,9 +171,7 @@ class Program:
     def _enqueue(self, values: Sequence[Any]) -> tuple[list[Any], cl.Event | None]:
         """`_run`, and an event that follows the work if the program has a caller's queue, in whose context it
         then is. No reference to a value is kept."""
-        scalars = self._fixed_scalars
-        if scalars is None:
-            scalars = host_values(self._graph, values)
+        scalars = self._replay.scalars(values)
         if self._donated:
             require_unshared(self._graph.inputs, values, self._arrays, self._donated)
         buffers: Buffers = {}

@@ -22,6 +22,7 @@ from .launches import KernelStep, call_step, kernel_steps
 from .memory import allocate_slot
 from .moves import MoveStep
 from .queues import Queues
+from .scalars import Scalars
 
 Step: TypeAlias = KernelStep | CallStep | MoveStep
 
@@ -32,7 +33,7 @@ class Replay:
     ) -> None:
         """`adapt` may exchange the steps of users' kernels for others."""
         started = time.perf_counter()
-        self.tasks, self.queues = tasks, queues
+        self.tasks, self.queues, self.scalars = tasks, queues, Scalars(tasks.steps.graph)
         made = self._make_steps(adapt)
         by_turn = sorted(made, key=lambda place: tasks.tasks[place].turn)
         self.steps = [made[place] for place in by_turn]
@@ -113,7 +114,7 @@ class Replay:
         """Flat lists of all that a call has to set."""
         self._guests = [(slot, owner) for slot, owner in self.owners.items() if slot is not owner]
         self._arrays: list[tuple[Any, int, Slot]] = []
-        self._scalars: dict[tuple[str, Callable[[Any], Any]], list[tuple[Any, int]]] = {}
+        values: dict[tuple[str, Callable[[Any], Any], bool], list[tuple[Any, int]]] = {}
         self._moved: list[tuple[list[Any], int, Slot]] = []
         self._divided = [step for step in self.steps if isinstance(step, CallStep) and step.parts]
         for step in self.steps:
@@ -124,7 +125,13 @@ class Replay:
                 continue
             self._arrays += [(step.kernel, at, slot) for at, slot in step.wholes]
             for at, node, convert in step.scalars:
-                self._scalars.setdefault((node, convert), []).append((step.kernel, at))
+                key = self.scalars.first[node], convert, isinstance(step, KernelStep)
+                values.setdefault(key, []).append((step.kernel, at))
+        # A user's kernel can also get its arguments from a `DirectRun`, so what it has is not remembered.
+        self._values = [
+            (node, convert, takers, [None] if is_ours and takers[1:] else None)
+            for (node, convert, is_ours), takers in values.items()
+        ]
 
     def bind(self, buffers: Buffers, scalars: Mapping[str, Any]) -> None:
         """Give the steps the memory of the arguments and of the outputs that own theirs, and the scalars."""
@@ -132,10 +139,16 @@ class Replay:
             buffers[slot] = buffers[owner]
         for kernel, at, slot in self._arrays:
             kernel.set_arg(at, buffers[slot])
-        for (node, convert), takers in self._scalars.items():
+        for node, convert, takers, last in self._values:
             value = convert(scalars[node])
+            if last:
+                if (value := value.tobytes()) == last[0]:
+                    continue
+                last[0] = None
             for kernel, at in takers:
                 kernel._set_arg_buf(at, value)  # `set_arg` takes 10 us to find out that it is a scalar.
+            if last:
+                last[0] = value
         for step in self._divided:
             step.set_parts(buffers)
         for memories, side, slot in self._moved:

@@ -31,7 +31,10 @@ def plan():
 @pytest.mark.parametrize("donate", ["state", 0, -2, ["state.position", "state.velocity"]])
 def test_results_take_the_memory_of_donated_arrays(donate):
     fast, force, expected = fk.jit(step, donate=donate), fk.to_device(normal(1000, seed=2)), start()
-    state = {name: fk.to_device(array) for name, array in start().items()}
+    state = {
+        "position": fk.to_device(normal(1000)),
+        "velocity": fk.jit(np.copy)(fk.to_device(start()["velocity"])),
+    }
     buffers = {name: array.data.int_ptr for name, array in state.items()}
     for _ in range(3):
         state, expected = fast(state, force), step(expected, force.get())
@@ -79,15 +82,18 @@ def test_a_view_or_a_read_only_buffer_is_copied(plan):
     queue, whole, y = users_queue(), normal(512), normal(256, seed=1)
     program = plan.compile(queue=queue, donate="x")
     flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
-    fixed = cl_array.Array(queue, 512, np.float32, data=cl.Buffer(queue.context, flags, hostbuf=whole))
+    fixed = cl_array.Array(queue, 256, np.float32, data=cl.Buffer(queue.context, flags, hostbuf=whole[:256]))
     plain = cl_array.to_device(queue, whole)
     for array, part in (
+        (plain, np.s_[:256]),
         (plain, np.s_[256:]),
         (plain, np.s_[::2]),
         (plain, np.s_[1:257]),
         (fixed, np.s_[:256]),
     ):
-        assert_same((program(array[part], y).get(), array.get()), (smooth(whole[part], y), whole))
+        assert_same(
+            (program(array[part], y).get(), array.get()), (smooth(whole[part], y), whole[: array.size])
+        )
 
 
 def test_arguments_that_are_changed_or_returned_stay_the_callers():

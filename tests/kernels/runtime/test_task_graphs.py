@@ -197,3 +197,20 @@ def test_constants_are_shared_not_copied_on_a_cpu_and_freed():
     gc.collect()
     assert constant() is None
     assert_same(result.get(), (ints() + weights) * 3)
+
+
+def test_scalars_that_repeat_are_computed_once_and_set_when_they_change():
+    def function(x, a, b):
+        for _ in range(3):
+            x = x * (a / 2) * (a / -2) * (b / 2) * (0.0 * a) * (-0.0 * a)
+            x = np.copysign(np.float32(1), x) * a
+        return x, a / 2, b / 2
+
+    x = np.ones(8, np.float32)
+    program = fk.Plan(fk.trace(function, x, 2.0, 3.0)).compile()
+    assert len(program._replay.scalars([x, 2.0, 3.0])) < sum(
+        n.op == "scalar" for n in program.plan.graph.nodes
+    )
+    for scalars in ((2.0, 3.0), (2.0, 3.0), (-5.0, 3.0), (2.0, -3.0), (2.0, 3.0)):
+        assert_matches_numpy(program, function, x, *scalars)
+        program.measure(x, 7.0, 7.0, budget_s=0)
