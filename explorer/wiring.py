@@ -43,16 +43,24 @@ def wire(graph: fk.Graph) -> Wiring:
         or (node.op in ("input", "constant") and len(graph.readers[node.name]) > (node.name in overwritten))
     )
     drawn = set(boxes)
+    shown = _behind_loops(graph)
     links = [
         Link(source, name, read)
         for name in graph.kernels
         for read in graph.operands[name]
-        if (source := graph.maker.get(read, read)) in drawn
+        if (source := graph.maker.get(made := shown.get(read, read), made)) in drawn
     ]
     marked = tuple(value for value in graph.overwritten if buffer_of(graph, value))
     if len(kernels) > _MOST_WITH_EVERY_MARKER:
         marked = tuple(value for value in marked if not _is_passed_on(graph, value, overwritten))
     return Wiring(boxes, (*links, *_orderings(graph, links)), marked)
+
+
+def _behind_loops(graph: fk.Graph) -> dict[str, str]:
+    """A loop is drawn as one step: it reads the initial state, and what follows reads what it leaves."""
+    carries = [carry for loop in graph.loops for carry in loop.arrays]
+    firsts = {carry.current: carry.first for carry in carries}
+    return firsts | {carry.final: firsts.get(carry.next, graph.storage[carry.next]) for carry in carries}
 
 
 def _is_passed_on(graph: fk.Graph, value: str, overwritten: set[str]) -> bool:

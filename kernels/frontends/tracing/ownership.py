@@ -40,12 +40,15 @@ def drop_copies(live: Sequence[Value], leaving: Iterable[Value], finals: Mapping
             continue
         old = behind_reshapes(own.inputs[0])
         if old.op not in VIEWS and owners.is_free(old, result):
-            if old.op == "input":
+            if old.op in ("input", "carried"):
                 on_inputs[old].append(result)
             elif old.op not in SOURCES:
                 owners.give(own.inputs[0], result)
     for argument, final in finals.items():
         owners.lead_to(argument, behind_reshapes(final), on_inputs[argument])
+    for new, carried, _ in (value.inputs for value in live if value.op == "final"):
+        if (first := _first_result(behind_reshapes(new))) in on_inputs[carried]:
+            owners.give(_operand(first).inputs[0], first)
 
 
 class _Owners:
@@ -54,7 +57,8 @@ class _Owners:
         self._last_read: dict[Value, int] = {}
         for value in live:
             if value.op not in VIEWS:
-                self._last_read.update(dict.fromkeys(map(_behind_views, value.inputs), value.number))
+                read = value.inputs[:1] if value.op == "final" else value.inputs
+                self._last_read.update(dict.fromkeys(map(_behind_views, read), value.number))
         self._next: dict[Value, Value] = {}
         """The result that overwrites each value."""
 
@@ -74,9 +78,7 @@ class _Owners:
 
         `takers` are the results that start from a copy of it, after which it is not read.
         """
-        first = final
-        while first.op == "result" and (earlier := behind_reshapes(_operand(first))).op == "result":
-            first = earlier
+        first = _first_result(final)
         if first in takers:
             self.give(_operand(first).inputs[0], first)
         elif first.op == "result" and _operand(first).op == "empty":
@@ -90,6 +92,13 @@ class _Owners:
                     return
             if self.is_free(argument, first):
                 self.give(argument, first)
+
+
+def _first_result(value: Value) -> Value:
+    """Of those that take each other's memory, up to this one."""
+    while value.op == "result" and (earlier := behind_reshapes(_operand(value))).op == "result":
+        value = earlier
+    return value
 
 
 def _operand(result: Value) -> Value:
