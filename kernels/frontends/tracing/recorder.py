@@ -87,8 +87,8 @@ class Recorder:
         """Whether the known arrays never change, so that a constant needs no copy."""
         self.values: list[Value] = []
         self.guards: dict[Value, Guard] = {}
-        self.constants: dict[int, tuple[NDArray[Any], Value]] = {}
-        """By the id of the array that it was copied from, which is kept so that the id stays its own."""
+        self.constants: dict[tuple[object, ...], tuple[NDArray[Any], Value]] = {}
+        """By where the array that it was copied from lies. That is kept, so that no other comes to lie there."""
         self.closed_over: dict[int, NDArray[Any]] = {}
         """The arrays from outside the function that it has read."""
         self.layout_choices: list[tuple[int, Storage, int]] = []

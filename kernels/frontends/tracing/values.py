@@ -45,16 +45,17 @@ def constant(array: NDArray[Any]) -> Value:
     if array.ndim == 0:
         return literal(array[()])
     recorder = current()
-    _, known = recorder.constants.get(id(array), (None, None))
+    place = array.__array_interface__["data"][0], array.shape, array.strides, array.dtype
+    _, known = recorder.constants.get(place, (None, None))
     if recorder.owns_constants and known is not None:
         return spread(known, array.shape)
     if recorder.owns_constants and compact(array).size == 1:
         return spread(literal(array.flat[0]), array.shape)
     contents = (np.ascontiguousarray if recorder.owns_constants else aligned_copy)(compact(array))
-    if known is None or known.dtype != array.dtype or not same_contents(known.example, contents):
+    if known is None or not same_contents(known.example, contents):
         contents.flags.writeable = False
         known = recorder.add("constant", (), contents.shape, contents.dtype, example=contents)
-        recorder.constants[id(array)] = array, known
+        recorder.constants[place] = array, known
     return spread(known, array.shape)
 
 
