@@ -15,6 +15,7 @@ from ..graph.node import Node, Shape
 from .builder import BOOL, INT64, Builder
 from .index import ZERO, Index, Loaded, Var, constant, flatten, unflatten
 from .ir import Buffer, Value
+from .ranges import value_range
 from .reductions import reduce_row, reduce_terms
 from .windows import is_small_window
 
@@ -78,7 +79,7 @@ class Lowering:
         reads = [
             self.value(name, _broadcast(point[:rank], self.graph[name].shape)) for name in node.inputs[2:]
         ]
-        indices = (_as_index(self.builder, read, n) for read, n in zip(reads, node.shape, strict=False))
+        indices = (_as_index(self, read, n) for read, n in zip(reads, node.shape, strict=False))
         return (*indices, *point[rank:])
 
     def _steps(self, node: Node, point: Point) -> Steps:
@@ -299,13 +300,17 @@ def _gather(lowering: Lowering, node: Node, point: Point) -> Steps:
     indices = []
     for name, extent in zip(node.inputs[1:], base.shape, strict=False):
         read = yield name, _broadcast(point[:rank], lowering.graph[name].shape)
-        indices.append(_as_index(lowering.builder, read, extent))
+        indices.append(_as_index(lowering, read, extent))
     return (yield base.name, (*indices, *point[rank:]))
 
 
-def _as_index(builder: Builder, read: Value, extent: int) -> Index:
+def _as_index(lowering: Lowering, read: Value, extent: int) -> Index:
     """A separate check reports an index that is out of range. Here it only must not be followed."""
-    last = max(extent - 1, 0)
+    builder, last = lowering.builder, max(extent - 1, 0)
+    if read.op == "load" and read.detail.role == "node" and read.detail.name in lowering.graph.constants:
+        known = value_range(lowering.graph, read.detail.name)
+        if known.low >= 0 and known.high <= last:
+            return Loaded(read, last).index
     dtype = read.dtype if read.dtype.itemsize == 4 and extent < 2**31 else INT64
     index, zero = builder.cast(read, dtype), builder.literal(0, dtype)
     if read.dtype.kind == "i":

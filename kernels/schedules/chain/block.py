@@ -53,23 +53,6 @@ class RowBlock:
             Loop(self.number, self.group.index, constant(self.number.high + 1), self.group.high + 1, body),
         )
 
-    def streams(self) -> dict[Buffer, int]:
-        """The arrays that are read or written row after row, and the elements in a row of each."""
-        structure, found = self.structure, {}
-        for phase, probe in structure.phases.items():
-            for load in (v for v in probe.values if v.op == "load" and not v.detail.is_on_chip):
-                stride = load.index.stride(structure.row) if load.index else None
-                if stride and stride * structure.count == math.prod(load.detail.shape):
-                    found[load.detail] = stride
-            if (
-                self.machine.is_cpu
-                and isinstance(phase, Emit)
-                and not (phase.root.check or phase.rows.transposed)
-            ):
-                node = phase.root.node  # A CPU reads a line before it writes to it.
-                found[Buffer(node.name, node.dtype, node.shape)] = ceil_div(phase.rows.width, phase.rows.span)
-        return found
-
     def lines_of(self, buffer: Buffer, stride: int) -> int:
         return ceil_div(self.rows * stride * buffer.dtype.itemsize, _LINE_BYTES)
 
@@ -125,3 +108,21 @@ class RowBlock:
     def _address(self, held: Held, line: Index, column: Index) -> Index:
         copies, rows, pitch = self.arrays[held].shape
         return flatten([self.group.index if copies > 1 else ZERO, line, column], (copies, rows, pitch))
+
+
+def streams(structure: Structure) -> dict[Buffer, int]:
+    """The arrays that are read or written row after row, and the elements in a row of each."""
+    found = {}
+    for phase, probe in structure.phases.items():
+        for load in (v for v in probe.values if v.op == "load" and not v.detail.is_on_chip):
+            stride = load.index.stride(structure.row) if load.index else None
+            if stride and stride * structure.count == math.prod(load.detail.shape):
+                found[load.detail] = stride
+        if (
+            structure.subgraph.machine.is_cpu
+            and isinstance(phase, Emit)
+            and not (phase.root.check or phase.rows.transposed)
+        ):
+            node = phase.root.node  # A CPU reads a line before it writes to it.
+            found[Buffer(node.name, node.dtype, node.shape)] = ceil_div(phase.rows.width, phase.rows.span)
+    return found

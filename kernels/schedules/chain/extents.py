@@ -13,7 +13,9 @@ from .structure import Structure
 _MOST_BUNDLED, _SPANS_TRIED = 256, 2
 
 
-def find_structure(subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check]) -> Structure:
+def find_structure(
+    subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check], lean: bool = False
+) -> Structure:
     """The rows are one of the first contraction's three extents. The likeliest gives the refusal."""
     graph = subgraph.graph
     first = graph[
@@ -24,7 +26,7 @@ def find_structure(subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Che
     likely = (k, m, n) if k > 16 * max(m, n, 256) else (n, m, k) if n > 16 * m else (m, n, k)
     for count in dict.fromkeys(likely):
         try:
-            found.append(_bundled(subgraph, max(count, 1), stored, owed))
+            found.append(_bundled(subgraph, max(count, 1), stored, owed, lean))
         except UnschedulableError as error:
             errors.append(error)
         if found and (not found[-1].totals or found[-1].count >= n):
@@ -34,12 +36,14 @@ def find_structure(subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Che
     return min(found, key=lambda structure: bool(structure.totals))
 
 
-def _bundled(subgraph: Subgraph, count: int, stored: Sequence[str], owed: Sequence[Check]) -> Structure:
+def _bundled(
+    subgraph: Subgraph, count: int, stored: Sequence[str], owed: Sequence[Check], lean: bool
+) -> Structure:
     """In the smallest bundles that will do. The attempt that gets furthest gives the refusal."""
     errors = []
     for span in (1, *_spans(subgraph, count)[:_SPANS_TRIED]):
         try:
-            return Structure(subgraph, count, span, stored, owed)
+            return Structure(subgraph, count, span, stored, owed, lean)
         except UnschedulableError as error:
             errors.append(error)
     raise max(errors, key=lambda error: subgraph.graph.position[error.nodes[-1]])

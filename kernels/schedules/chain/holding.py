@@ -9,7 +9,7 @@ from ...graph.graph import Graph
 from ...graph.kinds import REDUCTIONS
 from ...graph.node import Node, Shape
 from ..builder import Builder
-from ..index import Index, Var, flatten
+from ..index import Index, flatten
 from ..ir import Value
 from ..lowering import Lowering, Point, Steps
 from ..products import is_whole
@@ -43,7 +43,7 @@ class RowLowering(Lowering):
         builder: Builder,
         strict: bool,
         held: Mapping[str, Held],
-        row: Var,
+        row: Index,
         fetch: Fetch,
         lanes_in_rows: bool = False,
         bundle: Bundle | None = None,
@@ -53,7 +53,7 @@ class RowLowering(Lowering):
         self._making: Node | None = None
 
     def at(self, node: Node, rows: Rows, column: Index) -> Value:
-        return self.value(node.name, rows.point(node.shape, self.row.index, column))
+        return self.value(node.name, rows.point(node.shape, self.row, column))
 
     def of_phase(self, phase: Fill | Emit | Total | Scatter, column: Index) -> tuple[Value, Index | None]:
         """What a phase computes at a column, and for one that writes to global memory, the address."""
@@ -62,7 +62,7 @@ class RowLowering(Lowering):
                 self._making = result.node if result.node.op in REDUCTIONS else None
                 return self.at(result.node, result.rows, column), None
             case Emit(root, rows):
-                effect = root.lower(self, rows.point(root.shape, self.row.index, column))
+                effect = root.lower(self, rows.point(root.shape, self.row, column))
                 return effect.value, effect.address
             case Total():
                 value = self.at(phase.source, phase.rows, column)
@@ -70,7 +70,7 @@ class RowLowering(Lowering):
                     value = self.builder.cast(value, phase.node.dtype)
                 return value, column
         values = self.graph[phase.node.inputs[1]]
-        point = phase.rows.point(values.shape, self.row.index, column)
+        point = phase.rows.point(values.shape, self.row, column)
         target = self.scattered(phase.node, point)
         return self.value(values.name, point), flatten(target, phase.node.shape).clamp(0, phase.node.size - 1)
 
@@ -100,11 +100,11 @@ class RowLowering(Lowering):
 
     def _column(self, rows: Rows, flat: Index) -> Index | None:
         if rows.transposed:
-            column, rest = (flat - self.row.index).divide(rows.count)
+            column, rest = (flat - self.row).divide(rows.count)
             if rest.low or rest.high:
                 return None
         else:
-            column = flat - self.row.index * rows.width
+            column = flat - self.row * rows.width
         # An index that was loaded may depend on the row, and still stay within it.
         return column if column.low >= 0 and column.high < rows.width else None
 

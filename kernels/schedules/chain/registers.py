@@ -12,7 +12,7 @@ from ..ir import Barrier, Bind, Block, Buffer, Kernel, Loop, Nest, Statement, St
 from ..machine import Machine, ceil_div
 from ..products import carried
 from ..scope import below, guarded
-from .block import RowBlock
+from .block import RowBlock, streams
 from .finishing import partials
 from .phases import Outer, Phase, Product, Scatter, Total
 from .pointwise import pointwise, total
@@ -98,8 +98,8 @@ class PlainChain:
             case Product():
                 products = [each for each in self.structure.phases if isinstance(each, Product)]
                 is_long = self.machine.is_cpu and block.number.high >= self.groups
-                streams = list(block.streams().items()) if is_long else []
-                ahead = dict(streams[products.index(phase) :: len(products)])
+                rowwise = list(streams(block.structure).items()) if is_long else []
+                ahead = dict(rowwise[products.index(phase) :: len(products)])
                 body = product(
                     block, phase, packed.get(phase), ahead, is_long and len(products) <= _MOST_UNROLLED
                 )

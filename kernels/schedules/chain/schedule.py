@@ -11,11 +11,15 @@ from ..cost import operations, useful_flops
 from ..ir import Kernel
 from ..roots import Check
 from ..sections import Subgraph
+from .elements import ElementChain
+from .elements_cpu import CpuElements
+from .elements_gpu import GpuElements
 from .extents import find_structure
 from .finishing import remainder
 from .phases import Emit, Outer, Product
 from .registers import PlainChain
 from .structure import Structure
+from .sweeps import can_sweep, has_odd_products_abreast
 from .tensor import TensorChain
 from .tensor_layout import TensorLayout, suits_tensor_cores
 
@@ -23,8 +27,11 @@ from .tensor_layout import TensorLayout, suits_tensor_cores
 class Chain:
     def __init__(self, subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check]) -> None:
         subgraph = replace(subgraph, machine=subgraph.machine.for_rows_of(0))
-        self.structure = structure = find_structure(subgraph, stored, owed)
-        self._code = _code(structure)
+        elements = _elements(subgraph, stored, owed)
+        self.structure = structure = (
+            elements.structure if elements else find_structure(subgraph, stored, owed)
+        )
+        self._code = elements or _code(structure)
         self.uses_tensor_cores = isinstance(self._code, TensorChain)
         rest = remainder(structure, self._code.partials)
         longest = max((buffer.shape[0] for buffer in self._code.partials.values()), default=0)
@@ -50,6 +57,8 @@ class Chain:
 
     @cached_property
     def operations(self) -> int:
+        if isinstance(self._code, ElementChain):
+            return self._code.operations
         total = 0
         for phase, probe in self.structure.phases.items():
             if isinstance(phase, Product | Outer):
@@ -65,6 +74,16 @@ class Chain:
         structure = self.structure
         sums = {name for name in structure.totals if structure.graph[name].op == "matmul"}
         return (*earlier, replace(main, flops=useful_flops(structure.graph, structure.local | sums)))
+
+
+def _elements(subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check]) -> ElementChain | None:
+    if not has_odd_products_abreast(subgraph):
+        return None
+    structure = find_structure(subgraph, stored, owed, lean=True)
+    if not can_sweep(structure):
+        return None
+    elements = CpuElements(structure) if subgraph.machine.is_cpu else GpuElements(structure)
+    return elements if elements.fits else None
 
 
 def _code(structure: Structure) -> TensorChain | PlainChain:

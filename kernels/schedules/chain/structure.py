@@ -47,15 +47,22 @@ class Structure:
     the rows. Any other is computed wherever it is needed. The rows come in bundles of `span`."""
 
     def __init__(
-        self, subgraph: Subgraph, count: int, span: int, stored: Sequence[str], owed: Sequence[Check]
+        self,
+        subgraph: Subgraph,
+        count: int,
+        span: int,
+        stored: Sequence[str],
+        owed: Sequence[Check],
+        lean: bool = False,
     ) -> None:
+        """`lean`: hold only what cannot be computed where it is needed."""
         self.subgraph, self.graph, self.count, self.span = subgraph, subgraph.graph, count, span
         self.row, self.bundle = Var("row", count - 1), Var("bundle", count // span - 1)
         self.phases: dict[Phase, Probe] = {}
         self.local: set[str] = set()
         self.totals: set[str] = set()
         self._held: dict[str, Held] = {}
-        self._stored = set(stored)
+        self._stored, self._lean = set(stored), lean
         for node in (
             self.graph[name] for name in sorted(subgraph.members, key=self.graph.position.__getitem__)
         ):
@@ -74,7 +81,9 @@ class Structure:
         number = row.index if row == self.bundle else row.index // self.span
         bundle = Bundle(number, self.span) if self.span > 1 else None
         held = {held.node.name: held for held in reads}
-        return RowLowering(self.graph, members, builder, strict, held, row, fetch, lanes_in_rows, bundle)
+        return RowLowering(
+            self.graph, members, builder, strict, held, row.index, fetch, lanes_in_rows, bundle
+        )
 
     def _add(self, node: Node) -> None:
         operands = set(self.graph.operands[node.name])
@@ -229,7 +238,7 @@ class Structure:
 
     def _hold_if_dear(self, node: Node) -> None:
         readers = sum(reader in self.subgraph.members for reader in self.graph.readers[node.name])
-        if readers + (node.name in self._stored) > 1:
+        if readers + (node.name in self._stored) > 1 and not self._lean:
             for rows in self._views(node):
                 try:
                     probe = self._probe(Fill(Held(node, rows)))

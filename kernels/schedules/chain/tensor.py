@@ -22,7 +22,7 @@ from ..ir import (
 from ..reductions import identity
 from ..roots import Effect
 from ..scope import Scope, below, guarded, stored
-from .block import RowBlock
+from .block import RowBlock, streams
 from .fragments import Fragments, Line
 from .phases import Emit, Fill, Held, Outer, Phase, Product, Scatter, Total
 from .pointwise import pointwise, total
@@ -47,7 +47,7 @@ class TensorChain:
         code, builder, done = _Code(layout, fragments), fragments.builder, set()
         running = min(layout.groups, 4 * machine.device.compute_units)
         body: list[Statement] = []
-        for buffer, stride in block.streams().items() if running <= block.number.high else ():
+        for buffer, stride in streams(block.structure).items() if running <= block.number.high else ():
             line = Var("line", block.lines_of(buffer, stride) - 1)
             body += block.each([line], [block.fetch_ahead(buffer, stride, running, line.index)])
         body += fragments.bind_rows()
