@@ -21,7 +21,7 @@ from .legality import device_refusals
 from .placement import auto_place
 from .plan import Plan
 from .remembered import remembered
-from .scheduling import holds_launch
+from .scheduling import holds_launch, loop_refusals
 from .transformers import join_attention, join_siblings
 
 _MAX_NODES = 256
@@ -98,6 +98,8 @@ class _Search:
 
     def judge(self, group: Group) -> Refusal | bool:
         """Why a group of array nodes is illegal, or else whether it plainly pays."""
+        if refusals := loop_refusals(self.graph, group.nodes):
+            return refusals[0]
         machine = self.options.machine(group.device)
         try:
             schedule = Schedule(self.graph, group.nodes, machine)

@@ -7,8 +7,8 @@ import re
 from .entries import Entry
 
 _NUMBER = re.compile(r"\+?((?:\d+(?:_\d+)*\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*(\D.*)?", re.ASCII | re.DOTALL)
-_PREFIXES = {"": 1, **{prefix: 1000**power for power, prefix in enumerate("kmgtpe", 1)}}
-_BINARY = {f"{prefix}i": 1024**power for power, prefix in enumerate("kmgtpe", 1)}
+_PREFIXES: dict[str, int] = {"": 1, **{prefix: 1000**power for power, prefix in enumerate("kmgtpe", 1)}}
+_BINARY: dict[str, int] = {f"{prefix}i": 1024**power for power, prefix in enumerate("kmgtpe", 1)}
 _SECONDS = {"s": 1, "ms": 1e-3, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ns": 1e-9, "ps": 1e-12}
 _LEAST_BARE_RATE = 1e5
 """Who writes `bandwidth: 900` does not mean bytes."""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Callable
+from typing import Any
 
 import yaml
 
@@ -40,6 +42,8 @@ def read(content: str | bytes, source: str) -> Entry:
 
 
 class _Reader(yaml.BaseLoader):
+    get_event: Callable[[], Any]
+
     def __init__(self, text: str, source: str) -> None:
         super().__init__(text)
         self._source, self._count = source, 0

@@ -8,6 +8,7 @@ import threading
 from collections import Counter
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import pyopencl as cl
 
@@ -77,7 +78,7 @@ def _sub_devices(parent: DeviceSpec) -> dict[DeviceSpec, cl.Device]:
     """Two, each with half of the compute units; none if the driver cannot make them."""
     with _lock:
         if parent.id not in _halves:
-            equally = [cl.device_partition_property.EQUALLY, parent.compute_units // 2]
+            equally: list[Any] = [cl.device_partition_property.EQUALLY, parent.compute_units // 2]
             try:
                 handles = _handles()[parent].create_sub_devices(equally) if equally[1] else []
             except cl.Error:
