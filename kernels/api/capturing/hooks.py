@@ -59,9 +59,7 @@ def _launching(hook: Hook) -> Callable[..., Any]:
             place = place_of(frame)
             if type(held := holders[-1].hold(queue, step, given, built, place, wait_for)) is not Unmodelled:
                 return held
-        run = partial(
-            hook.native, queue, kernel, size, local, offset, wait_for, g_times_l, allow_empty_ndrange
-        )
+        run = partial(hook.call, queue, kernel, size, local, offset, wait_for, g_times_l, allow_empty_ndrange)
         if not (holders or thread.recorders):
             return pass_on("", queue, commands.memories_of(kernel), wait_for, run)
         if frame is None:
@@ -98,7 +96,7 @@ def _named(names: str, handle: Handler) -> Wrap:
                 args = (*args[:at], events, *args[at + 1 :])
             if not isinstance(events, list | None):
                 return hook.native(*args, **kwargs)
-            run = partial(hook.native, *args, **kwargs)
+            run = partial(hook.call, *args, **kwargs)
             if len(args) > len(order) or not kwargs.keys() <= set(order[len(args) :]):
                 return submit(given.get("queue"), _UNHEARD_OF, events, run, caller(sys._getframe(1)))
             return handle(given, run)

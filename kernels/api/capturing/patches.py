@@ -29,6 +29,10 @@ class Hook:
         self.wrapper: Any = update_wrapper(wrap(self), native, updated=())
         del self.wrapper.__wrapped__
 
+    def call(self, *args: Any, **kwargs: Any) -> Any:
+        """To be kept instead of `native`: a stray reference to that makes every block search the heap."""
+        return self.native(*args, **kwargs)
+
 
 Wrap = Callable[[Hook], Callable[..., Any]]
 Target = tuple[Any, str, Wrap]
@@ -161,6 +165,7 @@ class Patches:
         return None
 
     def _replace_everywhere(self) -> None:
+        gc.unfreeze()  # The search would pass over frozen objects, and their launches would be lost.
         holders = gc.get_referrers(*(hook.native for hook in self._watched.values()))
         indirect = [holder for holder in holders if type(holder) is tuple or self._rebound(holder)]
         for holder in holders + (gc.get_referrers(*indirect) if indirect else []):
