@@ -3,12 +3,14 @@
 
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
-.PHONY: help app test lint format bench peers env browser clean
+.PHONY: help app test test-all lint format bench peers env browser clean
 
 ENV := .env
 BIN := $(ENV)/bin
 STAGE := build/lint
 WORKERS ?= 2
+# The tests start dozens of processes, and without bytecode each compiles the sources again.
+PYTEST = env -u PYTHONDONTWRITEBYTECODE $(BIN)/python -m pytest -n $(WORKERS) --dist worksteal
 
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))) .tools/micromamba)
 MICROMAMBA_URL ?= https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-linux-$(subst x86_64,64,$(shell uname -m))
@@ -18,6 +20,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 help:
 	@echo "make app      serve the explorer"
 	@echo "make test     run the tests, those in a browser included"
+	@echo "make test-all also run the wide sweeps"
 	@echo "make lint     check style, types and the layers of imports"
 	@echo "make format   reformat the code"
 	@echo "make bench    time the gallery beside the peers that are installed"
@@ -29,7 +32,10 @@ app: env
 	$(BIN)/fusion-explorer serve $(ARGS)
 
 test: env browser
-	$(BIN)/python -m pytest -n $(WORKERS) $(ARGS)
+	$(PYTEST) $(ARGS)
+
+test-all: env browser
+	$(PYTEST) -m "" $(ARGS)
 
 # The folders take their package names only when installed, so types and imports are checked in the wheel.
 lint: env

@@ -1,4 +1,17 @@
+import gc
 import os
+
+import pytest
 
 # Two real PoCL devices, so that placement and transfers are tested on any machine.
 os.environ.setdefault("POCL_DEVICES", "cpu cpu")
+# OpenBLAS's idle threads spin, on the cores that the other test process needs.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def small_heap():
+    """Otherwise the tests that make many objects spend their time walking Panel's and pytest's."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)

@@ -50,6 +50,15 @@ def _built():
     return context, cl.CommandQueue(context), cl.Program(context, SOURCE).build("-D BIAS=1")
 
 
+_parts = []
+
+
+def sub_buffer(buffer, start, nbytes):
+    """A sub-buffer that is never released. PoCL 7.1 may use one after freeing it, and then aborts."""
+    _parts.append(buffer.get_sub_region(start, nbytes))
+    return _parts[-1]
+
+
 def numbers(seed):
     """Small whole numbers, so that every result is exact."""
     return np.random.default_rng(seed).integers(-8, 8, N).astype(np.float32)

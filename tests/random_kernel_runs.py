@@ -10,6 +10,7 @@ import traceback
 
 import numpy as np
 import pyopencl as cl
+from host_code import sub_buffer
 from kernel_legality import judge, true_assertions
 from kernel_statements import HELPERS, source
 from random_kernels import random_sequence
@@ -46,9 +47,7 @@ class Host:
 
     def view(self, view):
         whole = self.buffers[view.buffer]
-        return (
-            whole if 4 * view.length == whole.size else whole.get_sub_region(4 * view.start, 4 * view.length)
-        )
+        return whole if 4 * view.length == whole.size else sub_buffer(whole, 4 * view.start, 4 * view.length)
 
     def reset(self):
         for name, data in self.initial.items():

@@ -2,8 +2,10 @@
 
 import copy
 import dataclasses
+import os
 
 import numpy as np
+import pytest
 
 import fusion_kernels as fk
 
@@ -52,3 +54,18 @@ def check_fused(function, *args, target=None, tolerance=2e-5):
     program = fused(function, *args, target=target)
     assert_matches_numpy(program, function, *args, tolerance=tolerance)
     return program
+
+
+def thorough(*cases):
+    """Cases of a parametrisation that only `make test-all` runs. A tuple is one case's several values."""
+    return [
+        pytest.param(*(case if isinstance(case, tuple) else [case]), marks=pytest.mark.thorough)
+        for case in cases
+    ]
+
+
+def seeds(usual, most):
+    """`make test` runs the usual number and `make test-all` the most. FUSION_EXPLORER_SEEDS=a:b sets both."""
+    if chosen := os.environ.get("FUSION_EXPLORER_SEEDS"):
+        return range(*map(int, chosen.split(":")))
+    return [*range(usual), *thorough(*range(usual, most))]

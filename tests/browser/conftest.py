@@ -21,3 +21,18 @@ def open_app(browser):
     for tab in tabs:
         tab.close()
     assert [problem for tab in tabs for problem in tab.problems] == []
+
+
+@pytest.fixture(scope="module")
+def module_tab(browser, url):
+    tab = App(browser, url)
+    yield tab
+    tab.close()
+
+
+@pytest.fixture
+def shared_app(module_tab):
+    """One tab for a module's tests, since opening one takes seconds. It is on the module's `url`."""
+    yield module_tab
+    problems, module_tab.problems[:] = module_tab.problems[:], []
+    assert problems == []

@@ -124,6 +124,21 @@ class App:
             expect(self.timing.locator("small")).to_have_text(re.compile(rf"^{kernels} kernels?,"))
         expect(self.status).to_contain_text(re.compile("Matches (NumPy|the unfused run)"))
 
+    def start_over(self, kernels):
+        """Back to the first plan and the first view, with nothing selected."""
+        expect(self.timing).to_be_visible()
+        while self.button("Undo").is_enabled():  # One too many does nothing.
+            self.button("Undo").dispatch_event("click")
+            self.page.wait_for_timeout(100)
+        self.button("Kernels").click()
+        self.page.locator(".bk-tool-icon-reset").click()
+        self.evaluate("""void ((plot, tools = plot.model.toolbar.tools) => {
+            tools.find((tool) => tool.type == "LassoSelectTool").active = true
+            source(plot, "nodes").selected.indices = []
+        })(figure("graph"))""")
+        expect(self.page.locator("tr.selected")).to_have_count(0)
+        self.settle(kernels)
+
     def open_workload(self, title):
         """Switch to a workload other than the one on screen."""
         old = self.evaluate("figure('graph').model.id")

@@ -40,9 +40,13 @@ def run(folder, *arguments):
     return done.stdout
 
 
-def test_lasso_fuse_download_and_reuse(open_app, url, tmp_path):
-    app = open_app(url)
-    app.settle()
+@pytest.fixture
+def app(shared_app):
+    shared_app.start_over(kernels=None)
+    return shared_app
+
+
+def test_lasso_fuse_download_and_reuse(app, tmp_path):
     places = app.nodes()
     gelu = {name for name in places if name.startswith("gelu/")}
     unfused_points, unfused_time = app.roofline("now"), app.timing.inner_text()
@@ -82,9 +86,7 @@ def test_lasso_fuse_download_and_reuse(open_app, url, tmp_path):
     assert "matches NumPy: True" in run(tmp_path, "-c", copied)
 
 
-def test_fits_the_window_and_switches_workload(open_app, url):
-    app = open_app(url)
-    app.settle()
+def test_fits_the_window_and_switches_workload(app):
     app.button("Auto").click()
     app.settle(kernels=1)
 

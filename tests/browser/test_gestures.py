@@ -30,10 +30,20 @@ def url(tmp_path_factory):
 
 
 @pytest.fixture
-def app(open_app, url):
-    opened = open_app(url)
-    opened.settle(kernels=4)
-    return opened
+def app(shared_app):
+    shared_app.start_over(kernels=4)
+    return shared_app
+
+
+def test_a_lasso_can_start_at_the_very_edge(app):
+    box = app.evaluate("figure('graph').canvas_view.el.getBoundingClientRect().toJSON()")
+    left, top, right, bottom = box["left"] + 3, box["top"] + 3, box["right"] - 60, box["bottom"] - 3
+    app.page.mouse.move(left, top)
+    app.page.mouse.down()
+    for corner in ((right, top), (right, bottom), (left, bottom), (left, top)):
+        app.page.mouse.move(*corner, steps=2)
+    app.page.mouse.up()
+    expect(app.verdict).to_contain_text("These 4 nodes can fuse")
 
 
 def test_refusal_nearest_split_undo_redo(app):
@@ -66,7 +76,8 @@ def test_box_selection_placement_and_zoom(app):
     places = app.nodes()
     app.page.mouse.move(*places[ADD])
     app.page.mouse.wheel(0, 120)
-    app.page.wait_for_timeout(500)
+    app.until("(({start, reset_start}) => start != reset_start)(figure('graph').model.y_range)")
+    app.until("figure('graph').has_finished()")
     zoomed = app.nodes()
     assert zoomed != places
     sizes = """figure("graph").model.renderers.filter((each) => each.name == "labels").flatMap((each) =>
@@ -129,14 +140,3 @@ def test_a_page_says_when_its_server_has_gone(browser, tmp_path):
         expect(app.verdict).to_contain_text("nothing to fuse")
     expect(app.page.get_by_role("alert")).to_contain_text("connection to the server is lost")
     app.close()
-
-
-def test_a_lasso_can_start_at_the_very_edge(app):
-    box = app.evaluate("figure('graph').canvas_view.el.getBoundingClientRect().toJSON()")
-    left, top, right, bottom = box["left"] + 3, box["top"] + 3, box["right"] - 60, box["bottom"] - 3
-    app.page.mouse.move(left, top)
-    app.page.mouse.down()
-    for corner in ((right, top), (right, bottom), (left, bottom), (left, top)):
-        app.page.mouse.move(*corner, steps=2)
-    app.page.mouse.up()
-    expect(app.verdict).to_contain_text("These 4 nodes can fuse")

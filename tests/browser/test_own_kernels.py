@@ -17,10 +17,9 @@ def url(tmp_path_factory):
 
 
 @pytest.fixture
-def app(open_app, url):
-    opened = open_app(url)
-    opened.settle(kernels=3)
-    return opened
+def app(shared_app):
+    shared_app.start_over(kernels=3)
+    return shared_app
 
 
 def test_lasso_then_the_switch_by_mouse_and_by_keyboard(app):

@@ -15,19 +15,9 @@ def chain(x, offset=1.0):
     return np.sqrt(np.exp(x) + offset)
 
 
-@pytest.fixture(scope="module", autouse=True)
-def one_worker():
-    """An open explorer keeps the worker, and its builds, from test to test."""
-    keeper = Explorer(chain, X)
-    yield
-    keeper.close()
-
-
 @pytest.fixture
 def ui():
-    explorer = Explorer(chain, X, offset=2.0)
-    yield explorer
-    explorer.close()
+    return Explorer(chain, X, offset=2.0)
 
 
 def sizes(plan):
@@ -135,21 +125,18 @@ def test_script_rebuilds_the_plan(ui, capsys):
 
 def test_the_precision_switch_follows_the_history():
     ui = Explorer(np.matmul, X.reshape(64, 64), X.reshape(64, 64))
-    try:
-        switch = PrecisionSwitch(ui.session).__panel__()
-        assert switch.visible == ui.plan.device.has_tensor_cores
-        ui.set_precision("tf32")
-        assert switch.visible and switch.value == ["tf32"]
-        assert 'with_options(precision="tf32")' in ui.script
-        assert ui.wait().check.ok
-        switch.value = []
-        assert ui.plan.options.precision == "exact"
-        ui.undo()
-        assert switch.value == ["tf32"]
-        with pytest.raises(fk.PlanError, match="'exact' or 'tf32'"):
-            ui.set_precision("bf16")
-    finally:
-        ui.close()
+    switch = PrecisionSwitch(ui.session).__panel__()
+    assert switch.visible == ui.plan.device.has_tensor_cores
+    ui.set_precision("tf32")
+    assert switch.visible and switch.value == ["tf32"]
+    assert 'with_options(precision="tf32")' in ui.script
+    assert ui.wait().check.ok
+    switch.value = []
+    assert ui.plan.options.precision == "exact"
+    ui.undo()
+    assert switch.value == ["tf32"]
+    with pytest.raises(fk.PlanError, match="'exact' or 'tf32'"):
+        ui.set_precision("bf16")
 
 
 def test_script_for_inputs_without_names():

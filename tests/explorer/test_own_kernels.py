@@ -28,16 +28,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def explore(folder):
-    """They stay open to the end, and so share one worker."""
-    opened = []
-
-    def explorer(*arguments):
-        opened.append(Explorer(load(str(folder / "chain.py"), *arguments)))
-        return opened[-1]
-
-    yield explorer
-    for each in opened:
-        each.close()
+    return lambda *arguments: Explorer(load(str(folder / "chain.py"), *arguments))
 
 
 def test_a_switch_is_a_step_and_moves_the_buffer(explore):

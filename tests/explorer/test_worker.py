@@ -40,6 +40,7 @@ def session():
 
 def test_crashed_and_hung_workers_are_replaced(session, monkeypatch):
     worker = shared_worker()
+    monkeypatch.setattr(worker, "_kept_warm", False)
     crashed = worker.pid
     os.kill(crashed, signal.SIGKILL)
     session.fuse("*")

@@ -8,6 +8,7 @@ import pytest
 from kernel_legality import has_race, judge, true_assertions
 from kernel_statements import Access, GlobalBarrier, Let, Step, View, trace
 from random_kernel_runs import outcomes
+from running import thorough
 
 OCLGRIND = ["oclgrind", "--data-races", "--uniform-writes"]
 
@@ -88,16 +89,18 @@ def seeds(default):
     return range(*map(int, os.environ.get("FUSION_EXPLORER_SEEDS", default).split(":")))
 
 
-def test_random_sequences_are_refused_or_equal_to_the_unfused_run():
-    results = list(outcomes(seeds("0:12")))
+@pytest.mark.parametrize("default", ["0:4", *thorough("4:12")])
+def test_random_sequences_are_refused_or_equal_to_the_unfused_run(default):
+    results = list(outcomes(seeds(default)))
     assert {result["seed"]: result["faults"] for result in results if result["faults"]} == {}
     assert any(result["verdict"] == "fused" for result in results)
 
 
 @needs_oclgrind
-def test_most_legal_sequences_fuse_and_all_are_clean_under_oclgrind():
+@pytest.mark.parametrize("default", ["40:80", *thorough("0:80")])
+def test_most_legal_sequences_fuse_and_all_are_clean_under_oclgrind(default):
     """Oclgrind builds so much faster than PoCL that it can run enough sequences for a rate."""
-    results = list(outcomes(seeds("0:80"), OCLGRIND))
+    results = list(outcomes(seeds(default), OCLGRIND))
     print(Counter((result["rule"], result["verdict"]) for result in results))
     reports = {result["seed"]: [*result["faults"], *filter(None, [result["printed"]])] for result in results}
     assert {seed: report for seed, report in reports.items() if report} == {}

@@ -1,18 +1,14 @@
 import dataclasses
-import os
 import random
 
 import numpy as np
 import pytest
 from random_programs import copies, random_network, random_program
-from running import TARGETS, assert_matches_numpy
+from running import TARGETS, assert_matches_numpy, seeds
 
 import fusion_kernels as fk
 from fusion_kernels.schedules import geometry, machine, rows
 from fusion_kernels.schedules.scan import schedule as scans
-
-SEEDS = range(*map(int, os.environ.get("FUSION_EXPLORER_SEEDS", "0:40").split(":")))
-NETWORK_SEEDS = SEEDS if "FUSION_EXPLORER_SEEDS" in os.environ else range(12)
 
 
 def random_plan(plan, rng):
@@ -46,7 +42,7 @@ def tune_as_if_large(monkeypatch, rng):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", seeds(10, 40))
 def test_random_graphs_under_random_plans_match_numpy(seed, target, monkeypatch):
     function, args = random_program(seed)
     rng = random.Random(f"{seed} {target}")
@@ -83,7 +79,7 @@ def large_groups(plan, rng):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("seed", NETWORK_SEEDS)
+@pytest.mark.parametrize("seed", seeds(3, 12))
 def test_random_networks_and_their_gradients_under_random_plans(seed, target, monkeypatch):
     function, args = random_network(seed)
     print(function.source)

@@ -1,6 +1,5 @@
 """Hand-written kernels and array operations in one launch."""
 
-import os
 import pickle
 import random
 
@@ -8,12 +7,11 @@ import numpy as np
 import pyopencl as cl
 import pytest
 from mixed_kernels import assert_owns_its_memory, k
-from running import TARGETS, assert_matches_numpy, assert_same, check_fused, normal
+from running import TARGETS, assert_matches_numpy, assert_same, check_fused, normal, seeds
 
 import fusion_kernels as fk
 
 N = 256
-SEEDS = range(*map(int, os.environ.get("FUSION_EXPLORER_SEEDS", "0:8").split(":")))
 
 
 def sandwich(x, a):
@@ -240,7 +238,7 @@ def random_plan(plan, rng):
     return plan.place(rng.choice(kernels), rng.choice(fk.devices())) if rng.random() < 0.3 else plan
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", seeds(2, 8))
 def test_random_functions_under_random_plans_match_plain_python(seed):
     function, rng = random_function(seed), random.Random(seed)
     args = np.rint(normal(32, seed=seed) * 3), np.rint(normal(32, seed=seed + 1) * 3)

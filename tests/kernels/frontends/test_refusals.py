@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 import pytest
+from running import thorough
 
 from fusion_kernels.errors import Error, OutOfRangeError, TraceError
-from fusion_kernels.frontends.tracing import NODE_LIMIT, trace
+from fusion_kernels.frontends.tracing import NODE_LIMIT, recorder, trace
 
 X = np.arange(6.0).reshape(2, 3)
 INDEX = np.array([1, 0])
@@ -127,12 +128,15 @@ def test_a_loop_over_a_long_array_is_refused_at_once():
         trace(lambda x: sum(x), np.zeros(NODE_LIMIT + 1))
 
 
-def test_an_endless_loop_meets_the_node_limit():
+@pytest.mark.parametrize("limit", [2000, *thorough(NODE_LIMIT)])
+def test_an_endless_loop_meets_the_node_limit(limit, monkeypatch):
+    monkeypatch.setattr(recorder, "NODE_LIMIT", limit)
+
     def f(x):
         while True:
             x = x * 2 + 1
 
-    with pytest.raises(TraceError, match="200,000 nodes"):
+    with pytest.raises(TraceError, match=f"{limit:,} nodes"):
         trace(f, X)
 
 

@@ -21,6 +21,7 @@ from captured_programs import (
     scale_and_shift,
     users_queue,
 )
+from host_code import sub_buffer
 from numpy.testing import assert_array_equal
 from running import assert_matches_numpy
 
@@ -129,7 +130,7 @@ def test_a_temporary_that_the_next_run_reads_is_kept_on_any_device():
 
 def test_sub_buffers_follow_whatever_is_bound():
     whole = buffer(numbers())
-    first, second = whole.get_sub_region(1024, 2048), whole.get_sub_region(2048, 2048)
+    first, second = sub_buffer(whole, 1024, 2048), sub_buffer(whole, 2048, 2048)
     with fk.capture() as recording:
         kernels()["bump"](users_queue(), (N,), None, whole)
         for part in (first, second):
@@ -137,7 +138,7 @@ def test_sub_buffers_follow_whatever_is_bound():
     added = contents(whole) - numbers()
     program = fk.Plan(recording.graph()).compile()
     large = cl_array.zeros(users_queue(), 3 * N + 1, np.int32)
-    program(whole=large.data.get_sub_region(0, 4 * N))
+    program(whole=sub_buffer(large.data, 0, 4 * N))
     program(whole=large[N : 2 * N])
     program(whole=large[2 * N + 1 :])
     assert_array_equal(large.get(), np.concatenate([added, added, [0], added]))

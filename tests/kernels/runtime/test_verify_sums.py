@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from running import TARGETS, normal
+from running import TARGETS, normal, thorough
 
 import fusion_kernels as fk
 from fusion_kernels.runtime.verify import verify
@@ -80,7 +80,7 @@ def test_twelve_layers_in_float16_and_a_choice_by_them():
     )
 
 
-@pytest.mark.parametrize(("dtype", "rows"), [(np.float32, 8000), (np.float16, 500)])
+@pytest.mark.parametrize(("dtype", "rows"), [(np.float16, 500), *thorough((np.float32, 8000))])
 def test_gradients_that_lack_a_row(dtype, rows):
     args = normal(rows, 8, dtype=dtype), normal(rows, 2), layers(8, 32, 32, 2)
     assert passes_for(slopes, slopes, *args)

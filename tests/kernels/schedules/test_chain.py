@@ -1,10 +1,10 @@
 """The chain schedule, for both styles of code, against NumPy."""
 
-import os
 from itertools import pairwise
 
 import numpy as np
 import pytest
+from running import seeds, thorough
 
 import fusion_kernels as fk
 
@@ -47,11 +47,13 @@ def fused(target, function, *args, most=1):
     [
         (1000, (3, 64, 64, 3), np.float32),
         (1, (20, 17, 33, 10), np.float32),
-        (64, (64, 64, 64), np.float32),
-        (131, (300, 128, 16, 1), np.float32),
         (203, (5, 32, 24, 70), np.float64),
         (333, (3, 64, 48, 16, 4), np.float16),
-        (512, (32, 128, 128, 32), np.float16),
+        *thorough(
+            (64, (64, 64, 64), np.float32),
+            (131, (300, 128, 16, 1), np.float32),
+            (512, (32, 128, 128, 32), np.float16),
+        ),
     ],
 )
 def test_any_batch_and_widths(target, rows, widths, dtype):
@@ -61,7 +63,7 @@ def test_any_batch_and_widths(target, rows, widths, dtype):
     assert flops <= sum(launch.flops for launch in program.launches) < 3 * flops
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("dtype", [np.float16, *thorough(np.float32)])
 def test_skips_encodings_and_row_reductions(target, dtype):
     def network(x, weights, last):
         angles = (x[:, :, None] * 2.0 ** np.arange(4, dtype=dtype)).reshape(len(x), -1)
@@ -106,11 +108,11 @@ def step(x, y, weights, dtype):
 @pytest.mark.parametrize(
     ("rows", "widths", "dtype"),
     [
-        (64, (64, 64, 64), np.float32),
         (1001, (3, 32, 32, 1), np.float32),
-        (700, (5, *[64] * 5, 3), np.float32),
-        (9, (7, 10, 3), np.float32),
         (777, (3, 64, 32, 3), np.float16),
+        *thorough(
+            (64, (64, 64, 64), np.float32), (700, (5, *[64] * 5, 3), np.float32), (9, (7, 10, 3), np.float32)
+        ),
     ],
 )
 def test_a_training_step_is_a_few_launches(target, rows, widths, dtype):
@@ -118,7 +120,7 @@ def test_a_training_step_is_a_few_launches(target, rows, widths, dtype):
     fused(target, step, *args, most=3)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("dtype", [np.float32, *thorough(np.float16)])
 def test_a_table_is_gathered_and_trained_in_the_chain(target, dtype):
     def train(table, cells, shares, w, v):
         def loss(table, w):
@@ -228,6 +230,6 @@ def random_network(seed):
     return function, layers(*widths), normal(rows, widths[0], dtype=np.float16)
 
 
-@pytest.mark.parametrize("seed", range(*map(int, os.environ.get("FUSION_EXPLORER_SEEDS", "0:3").split(":"))))
+@pytest.mark.parametrize("seed", seeds(1, 3))
 def test_random_float16_networks(target, seed):
     fused(target, *random_network(seed), most=3)

@@ -1,5 +1,5 @@
 import pytest
-from running import TARGETS, assert_matches_numpy, check_fused, normal
+from running import TARGETS, assert_matches_numpy, check_fused, normal, thorough
 
 import fusion_kernels as fk
 
@@ -22,7 +22,7 @@ def test_a_boundary_condition_does_not_copy_the_field(fuse, target):
     assert stores < u.nbytes / 20
 
 
-@pytest.mark.parametrize("shape", [(1003,), (37, 50), (64, 64)])
+@pytest.mark.parametrize("shape", [(37, 50), *thorough(((1003,),), ((64, 64),))])
 def test_elementwise_updates_need_no_copy_back(shape, target):
     def function(a, b):
         a += b
@@ -42,7 +42,9 @@ def test_rows_are_normalised_in_place(axis, target):
     assert check_fused(function, normal(37, 50), target=target).transfers == ()
 
 
-@pytest.mark.parametrize(("shape", "axis"), [((37, 50), 0), ((37, 500), 1), ((70001, 3), 0), ((2, 70001), 1)])
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((37, 50), 0), ((70001, 3), 0), *thorough(((37, 500), 1), ((2, 70001), 1))]
+)
 def test_a_sum_is_added_in_place(shape, axis, target):
     def function(x, mean, weights):
         mean += 0.5 * (x.sum(axis) - mean)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from running import TARGETS, assert_matches_numpy, check_fused, fused, normal
+from running import TARGETS, assert_matches_numpy, check_fused, fused, normal, thorough
 
 import fusion_kernels as fk
 from fusion_kernels.planning.steps import Steps
@@ -48,16 +48,19 @@ CASES = {
     "side by side": (lambda a, b, c: (a + 1, b * 2, c - 1, b / 3), [(1000,), (17, 3), ()]),
     "many work-items": (lambda a, b: np.diff(a) * b, [(3, 400_003), (3, 1)]),
 }
+RARER = ("short last axis", "transpose", "concatenate rows", "stack last", "wide pads", "blur", "colour blur")
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [*(case for case in CASES if case not in RARER), *thorough(*RARER)])
 def test_one_kernel_matches_numpy(case, target):
     function, shapes = CASES[case]
     args = [normal(*shape, seed=seed) for seed, shape in enumerate(shapes)]
     assert len(check_fused(function, *args, target=target).launches) == 1
 
 
-@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "int32", "uint64", "float16", "float64"])
+@pytest.mark.parametrize(
+    "dtype", ["bool", "uint64", "float16", *thorough("int8", "uint16", "int32", "float64")]
+)
 def test_every_storage_type_moves_through_vectors_and_lanes(dtype, target):
     a = (normal(12, 68) * 3).round().clip(0).astype(dtype)
     check_fused(lambda a: (a[:, 1:-3] * a[:, 4:], np.pad(a.T, 1)), a, target=target)
@@ -75,7 +78,9 @@ def test_gathers_wrap_negative_indices(target):
     )
 
 
-@pytest.mark.parametrize("bad", [np.int64(9), np.int64(-10), np.int64(2**40), np.uint64(2**64 - 1)])
+@pytest.mark.parametrize(
+    "bad", [np.int64(-10), np.uint64(2**64 - 1), *thorough(np.int64(9), np.int64(2**40))]
+)
 def test_an_index_out_of_range_raises_even_if_its_element_is_unused(bad, target):
     def function(total, table, index):
         total += table[index][:4]

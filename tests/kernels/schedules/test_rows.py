@@ -2,7 +2,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from running import TARGETS, check_fused, fused, normal
+from running import TARGETS, check_fused, fused, normal, thorough
 
 from fusion_kernels.planning.options import Options
 from fusion_kernels.schedules.machine import Machine
@@ -23,13 +23,12 @@ def everything(x, axis):
 @pytest.mark.parametrize(
     ("shape", "axis"),
     [
-        ((33, 1024), 1),
         ((5, 77), 1),
         ((300, 3), 1),
         ((3, 5000), 1),
         ((70, 37), 0),
-        ((40, 64), 0),
         ((6, 20, 32), 1),
+        *thorough(((33, 1024), 1), ((40, 64), 0)),
     ],
 )
 def test_softmax_is_one_kernel(shape, axis, target):
@@ -65,25 +64,23 @@ def test_group_norm_is_one_kernel(target):
     [
         ((9, 130), 1),
         ((130, 19), 0),
-        ((4, 5, 33), 1),
         ((1, 1), 0),
         ((200_003,), 0),
-        ((70_001, 20), 0),
-        ((2, 70_001), 1),
+        *thorough(((4, 5, 33), 1), ((70_001, 20), 0), ((2, 70_001), 1)),
     ],
 )
 def test_all_reductions_side_by_side(shape, axis, target):
     check_fused(everything, normal(*shape, dtype=np.float64), axis, target=target, tolerance=1e-11)
 
 
-@pytest.mark.parametrize("axes", [(0, 2), (0, 1), (1, 2), None])
+@pytest.mark.parametrize("axes", [(0, 2), None, *thorough(((0, 1),), ((1, 2),))])
 def test_several_axes(axes, target):
     check_fused(
         lambda x: (x - x.mean(axes, keepdims=True), x.var(axes, ddof=1)), normal(6, 7, 48), target=target
     )
 
 
-@pytest.mark.parametrize("dtype", ["bool", "int8", "uint32", "int64", "float16"])
+@pytest.mark.parametrize("dtype", ["bool", "float16", *thorough("int8", "uint32", "int64")])
 def test_other_dtypes(dtype, target):
     x = np.abs(normal(20, 70) * 2).round().astype(dtype)
     check_fused(lambda x: (x.sum(1), x.max(1), x.argmin(1), x.mean(1), x[:, :3].prod(1)), x, target=target)
@@ -101,7 +98,7 @@ def test_empty_rows_give_the_identity(target):
     check_fused(lambda x: (x.sum(1), x.prod(1), (x > 0).all(1), x.sum(0)), normal(5, 0), target=target)
 
 
-@pytest.mark.parametrize("kind", ["constant", "uniform"])
+@pytest.mark.parametrize("kind", ["constant", *thorough("uniform")])
 def test_long_sums_are_as_accurate_as_numpys(kind, target):
     size = 20_000_003
     x = (
@@ -142,7 +139,7 @@ def schedule_for(monkeypatch, **limits):
     monkeypatch.setattr(Options, "machine", machine)
 
 
-@pytest.mark.parametrize("columns", [25, 61])
+@pytest.mark.parametrize("columns", [25, *thorough(61)])
 def test_one_core_takes_no_more_rows_at_a_time_than_there_are(columns, target, monkeypatch):
     schedule_for(monkeypatch, compute_units=1)
     x = normal(20_000, columns)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from running import TARGETS, assert_matches_numpy, check_fused, fused, normal
+from running import TARGETS, assert_matches_numpy, check_fused, fused, normal, thorough
 
 import fusion_kernels as fk
 
@@ -67,7 +67,7 @@ def render(density, colours, steps):
     return (weights[..., None] * colours).sum(axis=1) + (1 - weights.sum(axis=1, keepdims=True))
 
 
-@pytest.mark.parametrize("samples", [32, 45])
+@pytest.mark.parametrize("samples", [45, *thorough(32)])
 def test_volume_rendering_and_its_gradient_are_one_kernel(target, samples):
     args = normal(70, samples), normal(70, samples, 3), np.abs(normal(70, samples, seed=1))
     args[0][3, 5] = 1e4  # Nothing shines through, and the product has a zero.
@@ -81,7 +81,9 @@ def test_volume_rendering_and_its_gradient_are_one_kernel(target, samples):
     assert program.verify().ok
 
 
-@pytest.mark.parametrize(("shape", "axis"), [((19, 40), 1), ((40, 19), 0), ((3, 21, 10), 1), ((33, 5), 1)])
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((19, 40), 1), ((40, 19), 0), *thorough(((3, 21, 10), 1), ((33, 5), 1))]
+)
 def test_reductions_before_and_after(target, shape, axis):
     def sample(x):
         e = np.exp(x - x.max(axis, keepdims=True))

@@ -4,6 +4,7 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array as cl_array
 import pytest
+from host_code import sub_buffer
 
 import fusion_kernels as fk
 
@@ -372,8 +373,8 @@ def test_one_buffer_passed_twice_is_recognised(hosts):
 @pytest.mark.parametrize(("start", "is_legal"), [(0, True), (256, False), (512, True)])
 def test_sub_buffers_depend_on_each_other_where_they_overlap(hosts, start, is_legal):
     def steps(k):
-        k.bump(N, 64, k["a"].get_sub_region(0, 4 * N))
-        k.bump(N, 64, k["a"].get_sub_region(4 * start, 4 * N))
+        k.bump(N, 64, sub_buffer(k["a"], 0, 4 * N))
+        k.bump(N, 64, sub_buffer(k["a"], 4 * start, 4 * N))
 
     if is_legal:
         assert away(fused(hosts(), steps)) == []

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from running import thorough
 
 import fusion_kernels as fk
 from fusion_kernels.workloads import GALLERY
@@ -15,7 +16,7 @@ def arrays_after(function, arguments):
 
 
 @each_workload
-@pytest.mark.parametrize("make_plan", [fk.Plan, fk.auto_plan], ids=["unfused", "automatic"])
+@pytest.mark.parametrize("make_plan", [*thorough(fk.Plan), fk.auto_plan], ids=["unfused", "automatic"])
 def test_matches_numpy(workload, make_plan):
     program = make_plan(fk.trace(workload.function, *workload.arguments("small"))).compile()
     actual = arrays_after(program, workload.arguments("small"))

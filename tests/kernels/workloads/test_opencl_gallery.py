@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
+from running import thorough
 
 import fusion_kernels as fk
 from fusion_kernels.workloads import GALLERY, OPENCL_GALLERY
@@ -68,6 +69,9 @@ def test_the_program_matches_numpy(workload):
     assert_right(workload, host, host.enqueue)
 
 
+@pytest.mark.parametrize(
+    "workload", ["image_pipeline", "conjugate_gradient", *thorough("cnn")], indirect=True
+)
 def test_the_automatic_plan_has_fewer_launches_and_matches_numpy(workload):
     host = workload.host_code("small")
     with fk.capture() as recording:
@@ -79,6 +83,9 @@ def test_the_automatic_plan_has_fewer_launches_and_matches_numpy(workload):
     assert_right(workload, host, program)
 
 
+@pytest.mark.parametrize(
+    "workload", ["image_pipeline", *thorough("conjugate_gradient", "cnn")], indirect=True
+)
 def test_a_fusing_region_matches_numpy(workload):
     host = workload.host_code("small")
 
@@ -106,6 +113,7 @@ def test_conjugate_gradients_converge():
     np.testing.assert_allclose(laplacian.ravel(), b, atol=1e-3)
 
 
+@pytest.mark.thorough
 def test_the_network_takes_a_batch():
     workload = OPENCL_GALLERY["cnn"]
     arguments = workload.make_arguments(np.random.default_rng(1), (3, 3, 32, 32))

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from running import thorough
 
 import fusion_kernels as fk
 from fusion_kernels.workloads import (
@@ -36,14 +37,14 @@ def test_a_fused_step_is_right_and_takes_few_launches(name):
     check = run.program.verify(*arguments)
     assert check.ok, check.failures
     assert run.launches == LAUNCHES[name]
+    assert run.losses[-5:].mean() < 0.75 * run.losses[0]
     assert sum(transfer.moved_bytes for transfer in run.program.transfers) <= 4  # The step count.
 
 
-@each_study
+@pytest.mark.parametrize("name", [*list(STUDIES)[:1], *thorough(*list(STUDIES)[1:])])
 def test_fused_and_unfused_training_descend_alike(name):
     fused, unfused = trained(name), trained(name, fused=False)
     assert unfused.launches > 20 * fused.launches
-    assert fused.losses[-5:].mean() < 0.75 * fused.losses[0]
     np.testing.assert_allclose(fused.losses, unfused.losses, rtol=0.02)
     assert fused.quality == pytest.approx(unfused.quality, rel=0.02)
 

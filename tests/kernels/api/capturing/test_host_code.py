@@ -5,7 +5,7 @@ import pyopencl as cl
 import pyopencl.array as cl_array
 import pyopencl.cltypes
 import pytest
-from host_code import FLAGS, Host, N, numbers
+from host_code import FLAGS, Host, N, numbers, sub_buffer
 
 import fusion_kernels as fk
 
@@ -34,7 +34,7 @@ def structs_vectors_and_null(h):
 
 
 def sub_buffers(h):
-    low, middle = h.tmp.get_sub_region(0, 512), h.tmp.get_sub_region(256, 512)
+    low, middle = sub_buffer(h.tmp, 0, 512), sub_buffer(h.tmp, 256, 512)
     h.scale(h.a, low, size=128)
     h.scale(middle, h.out, 3, size=128)
     cl.enqueue_copy(h.queue, middle, h.b, byte_count=64, dst_offset=4)

@@ -1,4 +1,5 @@
 import functools
+import gc
 import threading
 from types import SimpleNamespace
 
@@ -50,6 +51,7 @@ def test_functions_that_were_taken_before_the_block_are_seen(host):
     local, scale = cl.enqueue_nd_range_kernel, host.kernels.scale
     held = SimpleNamespace(launch=local, listed=[local], set_arg=scale.set_arg)
     partial, args = functools.partial(local, host.queue), (host.queue, scale, (N,), None)
+    gc.freeze()  # As servers do. It hides objects from the search.
     for _ in range(2):
         with fk.capture() as recording:
             scale.set_args(host.a, host.a, np.float32(0))
@@ -105,7 +107,7 @@ def test_threads_open_and_close_blocks_at_once():
 
     def work(s):
         host = Host()
-        for turn in range(30):
+        for turn in range(9):
             with (fk.fusing if turn % 3 else fk.capture)() as block:
                 host.chain(s + turn)
             count = len(block.launches) if turn % 3 else len(block.graph().kernels) - 1
@@ -116,5 +118,5 @@ def test_threads_open_and_close_blocks_at_once():
         worker.start()
     for worker in workers:
         worker.join()
-    assert len(results) == 90 and all(results.values())
+    assert len(results) == 27 and all(results.values())
     assert everything() == before

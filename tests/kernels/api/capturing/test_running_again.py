@@ -8,7 +8,7 @@ from contextlib import nullcontext
 import numpy as np
 import pyopencl as cl
 import pytest
-from host_code import FLAGS, N, numbers
+from host_code import FLAGS, N, numbers, sub_buffer
 from pyopencl.tools import ImmediateAllocator, MemoryPool
 
 import fusion_kernels as fk
@@ -41,7 +41,7 @@ def two_objects_for_one_kernel(h, block, turn):
 
 def sub_buffers_and_transfers(h, block, turn):
     whole = [h.a, h.a, h.a, h.b, h.a][turn]
-    first, second = h.a.get_sub_region(0, 2 * N), whole.get_sub_region(2 * N, 2 * N)
+    first, second = sub_buffer(h.a, 0, 2 * N), sub_buffer(whole, 2 * N, 2 * N)
     with block():
         h.scale(first, second, turn, size=N // 2)
         cl.enqueue_fill_buffer(h.queue, h.tmp, np.float32(turn), 0, 16)

@@ -3,6 +3,7 @@
 import numpy as np
 import pyopencl as cl
 import pytest
+from running import thorough
 
 import fusion_kernels as fk
 
@@ -115,7 +116,7 @@ PAIRS = {
 }
 
 
-@pytest.mark.parametrize(("at", "place"), [("I", "private"), ("M", "recomputed")])
+@pytest.mark.parametrize(("at", "place"), [("I", "private"), *thorough(("M", "recomputed"))])
 @pytest.mark.parametrize("name", PAIRS)
 def test_temporaries_of_any_type_leave_global_memory(name, at, place):
     launch = Host("\n".join(PAIRS[name]).replace("AT", at)).fused(
