@@ -15,6 +15,7 @@ from ..schedules.sections import UnschedulableError
 from ..schedules.source.schedule import SourceSchedule
 from .chains import join_chains
 from .contents import Contents
+from .convolutions import join_paddings
 from .estimates import estimate_apart, estimate_s
 from .groups import Group, GroupGraph, merged
 from .legality import device_refusals
@@ -48,7 +49,7 @@ def auto_plan(
 def _searched(plan: Plan) -> list[Group]:
     search = _Search(plan)
     groups = join_attention(plan.graph, search.join_launches(plan.groups), search.judge)
-    groups = join_chains(plan.graph, groups, search.judge)
+    groups = join_chains(plan.graph, join_paddings(plan.graph, groups, search.estimate_s), search.judge)
     groups = search.join_elementwise(groups)
     for side_by_side in (False, True):
         groups = join_siblings(plan.graph, groups, search.estimate_s) if side_by_side else groups

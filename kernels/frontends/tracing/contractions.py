@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from ...graph.node import DType, Shape
 from . import values
 from .operands import as_tracer, deliver, destination, in_c_order_if_all_are
-from .products import Term, contract, matmul
+from .products import Term, contract, matmul, window_sources
 from .recorder import Value, require_supported
 from .shaping import as_shape, expand_dims, flattened
 from .stand_in import call, concrete, rule
@@ -147,6 +147,9 @@ def _vecdot(
 
 def _over_axes(a: Tracer, b: Tracer, first: Shape, second: Shape) -> Value:
     dtype = np.result_type(a.dtype, b.dtype)
+    if sources := window_sources(a.read()):
+        order = sorted(range(len(first)), key=lambda place: sources[first[place]])
+        first, second = (tuple(axes[place] for place in order) for axes in (first, second))
     rows = tuple(axis for axis in range(a.ndim) if axis not in first)
     columns = tuple(axis for axis in range(b.ndim) if axis not in second)
     left, right = values.transpose(a.read(), (*rows, *first)), values.transpose(b.read(), (*second, *columns))

@@ -58,6 +58,19 @@ def matmul(a: Value, b: Value, dtype: DType) -> Value:
     return current().add("matmul", [a, b], (*a.shape[:-1], b.shape[-1]), dtype)
 
 
+def window_sources(value: Value) -> tuple[int, ...]:
+    """For a view of sliding windows, the axis of the array that each of its axes moves along; else nothing.
+    A sum that takes its axes in that order reads neighbouring elements."""
+    axes = tuple(range(value.ndim))
+    while value.op in ("transpose", "slice"):
+        axes = tuple(value.attrs["axes"][axis] for axis in axes) if value.op == "transpose" else axes
+        value = value.inputs[0]
+    if value.op != "window":
+        return ()
+    sources = (*range(value.inputs[0].ndim), *value.attrs["axes"])
+    return tuple(sources[axis] for axis in axes)
+
+
 def contract(terms: Sequence[Term], wanted: Labels, dtype: DType) -> Value:
     """The product of the terms, summed over every label that is not wanted. An extent of 1 broadcasts."""
     terms = [_diagonal(term) for term in terms]
@@ -117,7 +130,8 @@ def _product(a: Term, b: Term, kept: Labels, dtype: DType) -> Term:
     batch = tuple(label for label in kept if label in a.labels and label in b.labels)
     rows = tuple(label for label in kept if label not in b.labels)
     columns = tuple(label for label in kept if label not in a.labels)
-    if not inner or dtype.kind != "f" or not (rows or columns):
+    is_stencil = not (columns if window_sources(a.value) else rows if window_sources(b.value) else True)
+    if not inner or dtype.kind != "f" or not (rows or columns) or is_stencil:
         wide = _SINGLE if inner and dtype == _HALF else dtype
         labels = (*kept, *inner)
         product = values.elementwise("multiply", [a.over(labels), b.over(labels)], (wide, wide), wide)
@@ -127,6 +141,8 @@ def _product(a: Term, b: Term, kept: Labels, dtype: DType) -> Term:
     if (max(b.count(columns), _FEW_ROWS), first in columns) > (max(a.count(rows), _FEW_ROWS), first in rows):
         a, b, rows, columns = b, a, columns, rows
         inner = tuple(label for label in a.labels if label in inner)
+    if sources := window_sources(a.value):
+        inner = tuple(sorted(inner, key=lambda label: sources[a.labels.index(label)]))
     extents = a.extents | b.extents
     leading = tuple(extents[label] for label in batch)
     left = values.reshaped(a.ordered((*batch, *rows, *inner)), (*leading, a.count(rows), a.count(inner)))

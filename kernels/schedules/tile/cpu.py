@@ -9,14 +9,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..builder import Builder
+from ..builder import Builder, closure
 from ..index import ZERO, Index, Var, constant, flatten
-from ..ir import Block, Buffer, If, Kernel, Loop, Nest, Prefetch, Statement, Store
+from ..ir import Block, Buffer, If, Kernel, Loop, Prefetch, Statement, Store, Value
 from ..machine import ceil_div, floor_power
 from ..products import multiplied
 from ..scope import Scope, guarded, stored
 from .contraction import LEFT, RIGHT, Contraction, code_size
-from .lines import Lines, over, run_length, whole
+from .lines import Lines, is_far, over, run_length, whole
 from .tiling import Tasks, Tiling, splits_for_accuracy, tile_count
 
 _DEPTH, _DEEPEST = 256, 640
@@ -25,6 +25,7 @@ _BLOCK_BYTES = 192 << 10
 _SUMS_BYTES = 200 << 10
 _MOST_ROWS = 576
 _SLAB = 48
+_FEW_ROWS, _STREAMS = 18, 8
 _LONGEST_SUM = 64 * _DEPTH
 _TASK_TERMS = 1 << 19
 """Less is not worth another core."""
@@ -38,7 +39,13 @@ class CpuTile:
         self.width = self.width if product.weights else product.operand_width(RIGHT, False, self.width)
         # A CPU with 64-byte vectors has 32 registers, and others have 16.
         self.vectors = _even(ceil_div(product.n, self.width), 4 if machine.device.vector_bytes >= 64 else 2)
-        self.height = _height(product.m, 6 if self.vectors > 1 else 12)
+        if self.vectors == 2 and ceil_div(product.n, self.width) in (3, 9):
+            self.vectors = 3
+        self.height = _height(
+            product.m, 6 if machine.device.vector_bytes >= 64 and self.vectors > 1 else 12 // self.vectors
+        )
+        self._streams = _is_streamed(product)
+        """Whether the right operand is read where it lies, a few of its rows at a time."""
         self.panel = self.vectors * self.width
         self.slab = self.height
         """The lines that are packed at a time. Across k, only many use up a cache line."""
@@ -66,6 +73,11 @@ class CpuTile:
         columns = _even(
             product.n, max(_BLOCK_BYTES // (depth * size * self.panel), 1) * self.panel, self.panel
         )
+        if self._streams:
+            depth = _STREAMS
+            columns = _even(
+                product.n, _SUMS_BYTES // (4 * product.m * size * self.panel) * self.panel, self.panel
+            )
         most_rows = _MOST_ROWS
         if product.weights and depth < product.k:
             most_rows = min(_SUMS_BYTES // (columns * size), most_rows)
@@ -102,14 +114,7 @@ class CpuTile:
         first, top = tasks.first_k(step.index), tasks.corner[0] + slab.index * self.slab
         slabs = (*self._left.pack(top, first), self._multiply(step, slab))
         steps = (*self._pack_right(first), over(slab, tasks.corner[0], product.m, self.slab, slabs))
-        task = Var("task", tasks.count - 1)
-        body = (*tasks.bind(task.index), whole(step, steps))
-
-        run = ceil_div(tasks.count, 16 * product.machine.device.compute_units)
-        group = Var("group", ceil_div(tasks.count, run) - 1)
-        start = group.index * run
-        work = Loop(task, start, (start + run).clamp(0, tasks.count), 1, body)
-        return Kernel((Nest(group, (work,)),), product.machine.item)
+        return tasks.on_cpu((whole(step, steps),))
 
     def _column(self, offset: Index) -> Index:
         """The first column of the vector at an offset in the tile."""
@@ -121,18 +126,27 @@ class CpuTile:
         panel += self.tasks.corner[1] // self.panel
         return flatten((self.product.batch.index, panel, first + k, ZERO), self._right.shape)
 
+    def _right_value(self, builder: Builder, panel: Index, vector: int, k: Index) -> Value:
+        product, column = self.product, self._column(panel * self.panel + vector * self.width)
+        value = product.operand(builder, RIGHT, column + builder.lane.index, k.clamp(0, product.k - 1))
+        return builder.cast(value, product.dtype)
+
+    def _read_right(self, builder: Builder, panel: Index, vector: int, first: Index, k: Index) -> Value:
+        if self._streams:
+            return self._right_value(builder, panel, vector, first + k)
+        address = self._right_at(panel, first, k) + builder.lane.index + vector * self.width
+        return builder.make("load", (), self.product.dtype, address, self._right)
+
     def _pack_right(self, first: Index) -> Block:
         product, builder = self.product, Builder(self.width)
-        if product.weights:
+        if product.weights or self._streams:
             return ()
         panel, k = Var("panel", self._panels - 1), Var("k", self.tasks.tiling.depth - 1)
         stores, lanes = [], builder.lane if self.width > 1 else None
         for vector in range(self.vectors):
-            within = builder.lane.index + vector * self.width
-            column = self._column(panel.index * self.panel + vector * self.width) + builder.lane.index
-            value = product.operand(builder, RIGHT, column, (first + k.index).clamp(0, product.k - 1))
-            address = self._right_at(panel.index, first, k.index) + within
-            stores.append(Store(self._right, address, builder.cast(value, product.dtype), lanes))
+            value = self._right_value(builder, panel.index, vector, first + k.index)
+            address = self._right_at(panel.index, first, k.index) + builder.lane.index + vector * self.width
+            stores.append(Store(self._right, address, value, lanes))
         loops = [(k, first, product.k, 1), (panel, self.tasks.corner[1], product.n, self.panel)]
         inner, outer = loops if product.lies_along_k(RIGHT) else loops[::-1]
         return (over(*outer, [over(*inner, stored(Scope(), stores))]),)
@@ -147,15 +161,14 @@ class CpuTile:
         number = slab.index * (strip.high + 1) + strip.index
         lines = (strip.index * self.height + line for line in range(self.height))
         rows = [self._left.read(builder, top, line, first, k) for line in lines]
-        start = self._right_at(panel.index, first, k.index) + lane
         columns = [
-            builder.make("load", (), dtype, start + vector * self.width, self._right)
-            for vector in range(self.vectors)
+            self._read_right(builder, panel.index, vector, first, k.index) for vector in range(self.vectors)
         ]
         stop = (first * -1 + product.k).clamp(0, depth)
         sums, (*body, loop) = multiplied(builder, product.node.name, rows, columns, k, stop)
         assert isinstance(loop, Loop)
-        body.append(replace(loop, body=(*self._fetch(step, panel, number, k), *loop.body)))
+        ahead = *self._fetch(step, panel, number, k), *self._left.fetch(top, k)
+        body.append(replace(loop, body=(*ahead, *loop.body)))
 
         tile = (number * self._panels + panel.index) * (self.height * self.panel) if step.high else ZERO
         fresh, added, lanes = [], [], builder.lane if self.width > 1 else None
@@ -187,12 +200,12 @@ class CpuTile:
         start += (strip.clamp(0, shares - 1) * tiling.depth + k.index) * stride
         return tuple(Prefetch(self._right, start + offset) for offset in range(0, stride, 64 // size))
 
-    def _finish(self, top: Index, offset: Index, tile: Index) -> Statement:
+    def _finish(self, top: Index, first: Index, tile: Index) -> Statement:
         """Lines past the end have the sums of the last, so storing them again does no harm."""
         product, tasks = self.product, self.tasks
         builder = Builder(tasks.finish_width(self.width))
         line, vector = Var("line", self.height - 1), Var("vector", self.vectors - 1)
-        piece, offset = Var("piece", self.width // builder.width - 1), offset + vector.index * self.width
+        piece, offset = Var("piece", self.width // builder.width - 1), first + vector.index * self.width
         within = piece.index + builder.lane.index
         address = tile + line.index * self.panel + vector.index * self.width + within
         total = builder.make("load", (), product.dtype, address, self._sums)
@@ -208,19 +221,35 @@ class CpuTile:
             not piece.high and product.k <= _SHORT_SUM and code_size(product.epilogue) <= _MOST_UNROLLED
         )
         if product.n % self.panel:
-            return whole(
-                line,
-                [
-                    over(
-                        vector,
-                        tasks.corner[1] + offset - vector.index * self.width,
-                        product.n,
-                        self.width,
-                        body,
-                    )
-                ],
-            )
-        return whole(line, [whole(vector, body, is_light)], is_light)
+            vectors, is_light = over(vector, tasks.corner[1] + first, product.n, self.width, body), False
+        else:
+            vectors = whole(vector, body, is_light)
+        return whole(line, [*self._fetch_below(top + line.index, first), vectors], is_light)
+
+    def _fetch_below(self, row: Index, offset: Index) -> Block:
+        """What the next strip's epilogue reads and writes of large arrays, such as a residual."""
+        product, builder = self.product, Builder()
+        if self.tasks.parts or product.m <= self.height:
+            return ()
+        row, column = (row + self.height).clamp(0, product.m - 1), Var("column", product.n - 1)
+        effects = product.effects(builder, row, column.index, builder.literal(0, product.dtype))
+        loads = (v for v in closure(effect.value for effect in effects) if v.op == "load" and not v.needs)
+        places = [Prefetch(load.detail, load.index) for load in loads if load.index]
+        stores = (effect.statement(builder.lane) for effect in effects)
+        places += (Prefetch(one.buffer, one.index, True) for one in stores if isinstance(one, Store))
+        return tuple(
+            replace(place, index=place.index.substitute({column: self._column(offset + start)}))
+            for place in places
+            if is_far(place.buffer) and place.index.stride(column) == 1
+            for start in range(0, self.panel, 64 // place.buffer.dtype.itemsize)
+        )
+
+
+def _is_streamed(product: Contraction) -> bool:
+    """So few rows use a large right operand that packing it would take longer than the sums."""
+    is_plain = code_size(product.prologues[RIGHT]) == 1 and not product.lies_along_k(RIGHT)
+    is_large = product.n * product.dtype.itemsize >= 2048 and _DEPTH <= product.k <= _LONGEST_SUM
+    return is_plain and is_large and product.m <= _FEW_ROWS and not product.weights
 
 
 def _even(extent: int, most: int, multiple: int = 1) -> int:

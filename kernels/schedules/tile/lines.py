@@ -11,12 +11,18 @@ from collections.abc import Iterator, Sequence
 
 from ..builder import Builder, closure
 from ..index import ZERO, Derived, Index, Var, constant, flatten, unflatten
-from ..ir import Bind, Block, Buffer, If, Loop, Statement, Store, Value
+from ..ir import Bind, Block, Buffer, If, Loop, Prefetch, Statement, Store, Value
 from ..machine import ceil_div, floor_power
 from ..scope import Scope, below, stored
 from .contraction import LEFT, Contraction, code_size
 
 _MOST_UNROLLED = 160
+_AHEAD_BYTES = 2048
+
+
+def is_far(buffer: Buffer) -> bool:
+    """Whether an array is too large to be in the nearest caches."""
+    return math.prod(buffer.shape) * buffer.dtype.itemsize >= 1 << 20
 
 
 def digits(values: Sequence[Value], axis: Var) -> list[int]:
@@ -62,6 +68,20 @@ class Lines:
         start = product.operand(builder, LEFT, (top + line).clamp(0, product.m - 1), ZERO)
         assert start.index is not None
         return builder.make("load", (), product.dtype, start.index + first + k.index, start.detail)
+
+    def fetch(self, top: Index, k: Var) -> Block:
+        """Lines that are read where they lie, one after the other in a large array, are asked for ahead: the
+        processor foresees no streams that are so close together."""
+        product, load = self.product, self.product.prologues[LEFT][0]
+        if not (
+            self._is_direct and load.index and self.depth == product.k == load.index.stride(product.axes[1])
+        ):
+            return ()
+        if not is_far(load.detail):
+            return ()
+        start = load.index.substitute({product.axes[1]: top, product.axes[3]: ZERO})
+        ahead = max(self.count * self.depth, _AHEAD_BYTES // product.dtype.itemsize)
+        return (Prefetch(load.detail, start + k.index * self.count + ahead),)
 
     def pack(self, top: Index, first: Index) -> Block:
         if self._is_direct:

@@ -23,6 +23,7 @@ from .rewriting import as_sums, from_parts
 from .sliced import SlicedTile
 from .tensor import TensorTile, suits_tensor_cores
 from .tiling import tile_count
+from .vector import VectorTile
 
 _FEW_ELEMENTS = 16
 _MANY_ROWS, _NARROW = 1 << 17, 128
@@ -103,7 +104,7 @@ class Tile:
 
 
 def prefers_tiles(graph: Graph, product: Node) -> bool:
-    """Whether a chain would lose more than it saves: tiles copy windows by the run, and find weights packed."""
+    """Whether a chain would lose more than it saves: tiles copy windows in runs, and pack weights once."""
     left, right = product.inputs
     if is_windowed(graph, left) or is_windowed(graph, right):
         return True
@@ -111,10 +112,10 @@ def prefers_tiles(graph: Graph, product: Node) -> bool:
     return bool(weights) and (weights[-1].size > _NARROW * _NARROW or follows_windows(graph, left))
 
 
-def _code(product: Contraction) -> CpuTile | GpuTile | None:
+def _code(product: Contraction) -> CpuTile | VectorTile | GpuTile | None:
     is_row = product.m == 1 and not (product.weights and product.is_layer)
     if is_row or 1 in (product.n, product.k) or product.m * product.n <= _FEW_ELEMENTS:
-        return None
+        return VectorTile(product) if product.machine.is_cpu and VectorTile.suits(product) else None
     if product.machine.is_cpu:
         return CpuTile(product)
     return next((code for code in _for_gpu(product) if code.fits), None)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ..builder import Builder
 from ..index import Index, Var, flatten, unflatten
-from ..ir import Bind, Block, Value
+from ..ir import Bind, Block, Kernel, Loop, Nest, Value
 from ..machine import ceil_div
 from ..roots import Effect, Root
 from ..scope import Scope
@@ -50,6 +50,15 @@ class Tasks:
     def bind(self, task: Index) -> Block:
         indices = unflatten(task, [variable.high + 1 for variable in self._variables])
         return tuple(map(Bind, self._variables, indices))
+
+    def on_cpu(self, body: Block) -> Kernel:
+        """A kernel whose work-items each do the body for a run of tasks."""
+        machine, task = self.product.machine, Var("task", self.count - 1)
+        run = ceil_div(self.count, 16 * machine.device.compute_units)
+        group = Var("group", ceil_div(self.count, run) - 1)
+        start = group.index * run
+        work = Loop(task, start, (start + run).clamp(0, self.count), 1, (*self.bind(task.index), *body))
+        return Kernel((Nest(group, (work,)),), machine.item)
 
     def first_k(self, step: Index) -> Index:
         return (self.split.index * self.steps + step) * self.tiling.depth

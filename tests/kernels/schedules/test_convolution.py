@@ -25,11 +25,12 @@ MACHINES = {
 def machine(request, monkeypatch):
     """The code that another device would get, run on this one."""
     target, limits = MACHINES[request.param]
-    monkeypatch.setattr(
-        Options,
-        "machine",
-        lambda options, device: Machine(dataclasses.replace(device, **limits), target, options.strict),
-    )
+
+    def described(options, device):
+        least = {name: min(n, getattr(device, name)) for name, n in limits.items() if "local" in name}
+        return Machine(dataclasses.replace(device, **limits | least), target, options.strict)
+
+    monkeypatch.setattr(Options, "machine", described)
 
 
 def on(*names):
@@ -104,7 +105,8 @@ def test_pools_and_depthwise_convolutions(target):
             np.testing.assert_array_equal(ours, theirs)
 
 
-def test_weights_are_packed_once_for_all_plans():
+@on("cpu")
+def test_weights_are_packed_once_for_all_plans(machine):
     w = whole(40, 50)
     graph = fk.trace(lambda x: x @ w + 1, whole(8, 40))
     programs = fk.Plan(graph).compile(), fk.Plan(graph).fuse("*").compile()
