@@ -15,6 +15,8 @@ from ..graph.kinds import VIEWS
 from ..graph.node import DType, Node, Shape
 from .machine import ceil_div
 
+_COLUMNS = 32
+"""So many are moved at a time, which keeps a transposition in the cache."""
 _ALIGNMENT = 128
 """A CPU then reads the array where it lies."""
 
@@ -37,18 +39,23 @@ class Packing:
         return operand.size // (k * n), ceil_div(n, panel), k, panel
 
     def __call__(self, constant: NDArray[Any]) -> NDArray[Any]:
-        for view in self.nodes[1:]:
-            constant = evaluate_node(view, [constant])
         batches, panels, k, panel = self.shape
-        n = constant.shape[-1]
-        operand, whole = constant.reshape(batches, k, n), n // panel
+        views, n = list(self.nodes[1:]), self.nodes[-1].shape[-1]
+        # A last reshape that keeps the columns may have to copy. It is done for a few columns at a time.
+        while views and views[-1].op == "reshape" and self.nodes[len(views) - 1].shape[-1:] == (n,):
+            views.pop()
+        for view in views:
+            constant = evaluate_node(view, [constant])
         raw = np.empty(math.prod(self.shape) * self.dtype.itemsize + _ALIGNMENT, np.uint8)
         packed: NDArray[Any] = np.ndarray(self.shape, self.dtype, raw, -raw.ctypes.data % _ALIGNMENT)
-        packed[:, :whole] = operand[..., : whole * panel].reshape(batches, k, whole, panel).swapaxes(1, 2)
-        for vector in range(self.vectors if whole < panels else 0):
-            first = min(whole * panel + vector * self.width, n - self.width)
-            lanes = slice(vector * self.width, (vector + 1) * self.width)
-            packed[:, whole, :, lanes] = operand[..., first : first + self.width]
+        for number in range(panels):
+            size = panel if (number + 1) * panel <= n else self.width
+            for offset in range(0, panel, size):
+                first = min(number * panel + offset, n - size)
+                for start in range(0, size, _COLUMNS):
+                    stop = min(start + _COLUMNS, size)
+                    columns = constant[..., first + start : first + stop].reshape(batches, k, stop - start)
+                    packed[:, number, :, offset + start : offset + stop] = columns
         return packed
 
 

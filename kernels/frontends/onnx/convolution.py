@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from . import pooling
-from .layouts import by_element, channels_first, channels_last, lies_channels_last
+from .layouts import as_weights, by_element, channels_first, channels_last, lies_channels_last
 from .table import Array, Unsupported, cast, check_size, choice, operator, widened
 from .windows import Axis, Ints, per_axis, spatial_rank, taps, window_axes, windows
 
@@ -44,7 +44,10 @@ def _convolved(x: Array, w: Array, bias: Array, axes: list[Axis], group: int, by
         total = np.sum(np.multiply(seen, w, dtype=wide), tuple(range(-1 - rank, -1)))
         return cast(total if bias is None else total + bias, x.dtype)
 
-    seen, w = seen.reshape(*places, group, depth, *sizes), w.reshape(group, each, depth, *sizes)
+    seen, w = (
+        seen.reshape(*places, group, depth, *sizes),
+        as_weights(w, x).reshape(group, each, depth, *sizes),
+    )
     if not by_channel:
         seen, w = np.moveaxis(seen, rank + 2, -1), np.moveaxis(w, 2, -1)
     batch = (group,) if group > 1 else ()

@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from ..tracing import values
+from ..tracing.tracer import Tracer
 from . import elementwise
 from .table import Array, is_known
 
@@ -36,6 +38,11 @@ def lies_channels_last(x: Any) -> bool:
         return False
     value = x.read()
     return value.op == "transpose" and tuple(value.attrs["axes"]) == (0, x.ndim - 1, *range(1, x.ndim - 1))
+
+
+def as_weights(w: Array, x: Array) -> Array:
+    """Weights for a product with `x`, whose views are not folded: packing them moves every element anyway."""
+    return Tracer.holding(values.constant(w), range(w.ndim)) if is_known(w) and not is_known(x) else w
 
 
 def keeping_layout(op_type: str, function: Callable[..., Any]) -> Callable[..., Any]:

@@ -44,10 +44,10 @@ def _max_pool(
     planes = np.arange(math.prod(x.shape[:2])).reshape(x.shape[0], *[1] * len(axes), x.shape[1])
     index = planes * math.prod(extents)
     for number, axis in enumerate(axes):
-        own = tap // taps(axes[number + 1 :]) % axis.size * axis.dilation
+        own = tap // taps(axes[number + 1 :]) % axis.size
         # The padding wins only where all are equal to it. The first real element is then the answer.
-        first = np.where(axis.places >= 0, axis.places, axis.extent).min(1)
-        place = np.maximum(own + _along(number, axes, axis.places[:, 0]), _along(number, axes, first))
+        own = np.maximum(own, _along(number, axes, axis.taps_before(0)))
+        place = own * axis.dilation + _along(number, axes, axis.starts)
         index = index + place * math.prod(extents[:number] if is_reversed else extents[number + 1 :])
     return channels_first(largest), channels_first(index)
 
@@ -68,7 +68,7 @@ def _average_pool(
     seen, counts = windows(channels_last(x), axes), []
     for number, axis in enumerate(axes):
         low, high = (-axis.before, axis.extent + axis.after) if count_include_pad else (0, axis.extent)
-        counts.append(_along(number, axes, ((low <= axis.places) & (axis.places < high)).sum(1)))
+        counts.append(_along(number, axes, axis.taps_before(high) - axis.taps_before(low)))
     count = reduce(np.multiply, counts)
     # With ceil_mode a window may pass the padding. PyTorch and onnxruntime never count those taps, and ONNX's
     # reference does. It decides for dilated pools, which PyTorch lacks.

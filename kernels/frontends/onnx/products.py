@@ -7,6 +7,7 @@ from functools import reduce
 
 import numpy as np
 
+from .layouts import as_weights
 from .table import Array, cast, choice, element_type, indexed, is_known, operator, widened
 
 
@@ -28,7 +29,9 @@ def _gemm(
 ) -> Array:
     if b.ndim != 2:
         raise ValueError("B is not a matrix")
-    product = np.matmul(np.swapaxes(a, -1, -2) if transA and a.ndim > 1 else a, b.T if transB else b)
+    product = np.matmul(
+        np.swapaxes(a, -1, -2) if transA and a.ndim > 1 else a, as_weights(b, a).T if transB else b
+    )
     total = product if alpha == 1 else alpha * product
     if c is not None and beta != 0:
         if np.broadcast_shapes(c.shape, product.shape) != product.shape:
@@ -98,7 +101,7 @@ def _attention(
     kv_num_heads: int | None = None,
     left_window_size: int = -1,
     right_window_size: int = -1,
-    softmax_precision: int = 1,
+    softmax_precision: int = 10,
     qk_matmul_output_mode: int = 0,
 ) -> tuple[Array, ...]:
     q, k, v = (
@@ -113,8 +116,11 @@ def _attention(
     heads, queries, width = q.shape[1:]
 
     transposed = np.swapaxes(_shared_by(k, heads), -1, -2)
-    raw = np.matmul(q, transposed, dtype=np.result_type(q.dtype, np.float32))
-    raw = raw * (1 / math.sqrt(width) if scale is None else scale)
+    scale = 1 / math.sqrt(width) if scale is None else scale
+    if q.dtype == np.float16 and scale > 0:  # Scaling first keeps the scores in range.
+        raw = np.matmul(q * math.sqrt(scale), transposed * math.sqrt(scale))
+    else:
+        raw = np.matmul(q, transposed) * scale
     capped = softcap * np.tanh(raw / softcap) if softcap > 0 else raw
 
     columns, conditions = np.arange(k.shape[2], dtype=np.int32), []

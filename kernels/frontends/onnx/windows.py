@@ -31,10 +31,13 @@ class Axis:
         return (self.size - 1) * self.dilation + 1
 
     @property
-    def places(self) -> Array:
-        """Of each window's taps, in the array without padding."""
-        starts = np.arange(self.count) * self.stride - self.before
-        return starts[:, None] + np.arange(self.size) * self.dilation
+    def starts(self) -> Array:
+        """Of the windows, in the array without padding."""
+        return np.arange(self.count) * self.stride - self.before
+
+    def taps_before(self, place: int) -> Array:
+        """For each window, how many of its taps lie before a place in the array."""
+        return np.clip(-((self.starts - place) // self.dilation), 0, self.size)
 
 
 def per_axis(name: str, given: Ints, count: int, least: int) -> tuple[int, ...]:
