@@ -56,7 +56,7 @@ class Tasks:
         links: dict[tuple[DeviceSpec, ...], tuple[Lane, ...]] = {}
         further: Counter[DeviceSpec] = Counter()
         self._clocks = _Clocks()
-        tasks = []
+        tasks: list[Task] = []
         for turn, queue in order:
             job = jobs[turn]
             if job.kind == "transfer" and job.devices not in links:

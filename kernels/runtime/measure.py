@@ -155,7 +155,7 @@ def measure(
 def _peak_bytes(replay: Replay, buffers: Buffers) -> dict[str, int]:
     """As the driver gives the sizes."""
     plan = replay.tasks.steps.plan
-    totals = dict.fromkeys((group.device.id for group in plan.groups), 0)
+    totals = dict.fromkeys((device.id for device in plan.devices), 0)
     for slot, memory in (*replay.held, *buffers.items()):
         totals[slot.device.id] = totals.get(slot.device.id, 0) + memory.size
     return totals

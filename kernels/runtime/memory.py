@@ -97,7 +97,8 @@ def mapped(queue: cl.CommandQueue, buffer: Any, nbytes: int, flags: cl.map_flags
 def pinned(queue: cl.CommandQueue, nbytes: int) -> NDArray[Any]:
     """Bytes on the host that a queue's device can copy to and from at full speed, and while it computes."""
     buffer = cl.Buffer(queue.context, _FLAGS.READ_WRITE | _FLAGS.ALLOC_HOST_PTR, nbytes)
-    idle, access = cl.CommandQueue(queue.context, queue.device), cl.map_flags.READ | cl.map_flags.WRITE
+    idle = cl.CommandQueue(queue.context, queue.device)  # The given one may be busy for long.
+    access: Any = cl.map_flags.READ | cl.map_flags.WRITE
     host: NDArray[Any] = cl.enqueue_map_buffer(idle, buffer, access, 0, (nbytes,), np.dtype(np.uint8))[0]
     return host
 

@@ -6,7 +6,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import pyopencl as cl
@@ -31,14 +31,10 @@ class Profiler:
         self._replay, self._buffers, self._scalars = replay, buffers, scalars
         self._twin = cache(lambda lane: _profiling(replay.queues.of(lane[0])))
         self._seen: dict[tuple[Step, int], tuple[float, Any]] = {}
-        self._dispatcher = Dispatcher(replay.tasks.tasks, replay.queued, self._twin, self._observed)
-
-    def _observed(self, step: Step, side: int, command: Command) -> Command:
-        def note(enqueue: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-            seen = self._seen[step, side] = time.perf_counter(), enqueue(*arguments)
-            return seen[1]
-
-        return note, command
+        # Not a method: a cycle would keep the buffers until the collector runs.
+        self._dispatcher = Dispatcher(
+            replay.tasks.tasks, replay.queued, self._twin, partial(_noted, self._seen)
+        )
 
     def together(self) -> Times:
         """One run as the plan has it, on the host's clock."""
@@ -85,6 +81,18 @@ class Profiler:
         return [
             one if isinstance(one, float) else 1e-9 * (one.profile.end - one.profile.start) for one in timed
         ]
+
+
+def _noted(
+    seen: dict[tuple[Step, int], tuple[float, Any]], step: Step, side: int, command: Command
+) -> Command:
+    """The command, leaving its event and the time at which the host asked for it."""
+
+    def note(enqueue: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        seen[step, side] = time.perf_counter(), enqueue(*arguments)
+        return seen[step, side][1]
+
+    return note, command
 
 
 def _profiling(queue: cl.CommandQueue) -> cl.CommandQueue:

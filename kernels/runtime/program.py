@@ -62,7 +62,7 @@ class Program:
         self._outputs: list[tuple[str, Output | None]] = []
         for name in graph.outputs:
             slot = steps.outputs.get(name)
-            output = slot and Output(graph[name], slot, queues, replay.owners[slot])
+            output = Output(graph[name], slot, queues, replay.owners[slot]) if slot else None
             self._outputs.append((replay.scalars.first.get(name, name), output))
         self._lock = threading.RLock()
         in_place = self._is_captured and not queues.stand_in and all(p.is_home for _, p in self._arguments)

@@ -3,16 +3,20 @@
 import copy
 import gc
 import random
+import re
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pyopencl as cl
 import pyopencl.array as cl_array
 import pytest
 from captured_programs import N, buffer, contents, kernels, numbers, users_queue
+from random_kernel_runs import Host
+from random_kernels import random_sequence
 from random_programs import copies, random_network, random_program
 from running import assert_matches_numpy, assert_same, leaves
 from task_graphs import branching, scattered, some_arrays
@@ -214,3 +218,24 @@ def test_scalars_that_repeat_are_computed_once_and_set_when_they_change():
     for scalars in ((2.0, 3.0), (2.0, 3.0), (-5.0, 3.0), (2.0, -3.0), (2.0, 3.0)):
         assert_matches_numpy(program, function, x, *scalars)
         program.measure(x, 7.0, 7.0, budget_s=0)
+
+
+@pytest.mark.thorough
+def test_random_sequences_of_users_kernels_on_random_queues_and_devices():
+    for seed in range(40):
+        host = Host(random_sequence(seed), users_queue())
+        host.reset()
+        with fk.capture() as recording:
+            host.run()
+        host.run()
+        expected, graph = host.results(), recording.graph(temporaries=host.temporaries)
+        program = scattered(fk.Plan(graph), random.Random(seed)).compile()
+        host.reset()
+        program()
+        program()
+        assert_same(host.results(), expected)
+
+
+def test_the_manuals_example_runs():
+    page = (Path(__file__).parents[3] / "docs/running.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
