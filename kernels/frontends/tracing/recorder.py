@@ -88,7 +88,7 @@ class Recorder:
         self.values: list[Value] = []
         self.guards: dict[Value, Guard] = {}
         self.constants: dict[tuple[object, ...], tuple[NDArray[Any], Value]] = {}
-        """By where the array that it was copied from lies. That is kept, so that no other comes to lie there."""
+        """By the place of the array that it was copied from, which is kept so that no other takes it."""
         self.closed_over: dict[int, NDArray[Any]] = {}
         """The arrays from outside the function that it has read."""
         self.layout_choices: list[tuple[int, Storage, int]] = []
