@@ -4,6 +4,7 @@ from .api.capturing import Recording, Region, capture, fusing
 from .api.gradients import grad, value_and_grad
 from .api.jit import jit
 from .api.kernel import kernel
+from .api.repeat import repeat
 from .errors import (
     ArgumentError,
     CaptureError,
@@ -82,6 +83,7 @@ __all__ = [
     "kernel",
     "random_integers",
     "random_uniform",
+    "repeat",
     "roofs",
     "scope",
     "stop_gradient",

@@ -36,11 +36,11 @@ def host_values(graph: Graph, values: Sequence[Any]) -> dict[str, Any]:
     return known
 
 
-def step_totals(graph: Graph, values: Sequence[Any]) -> Counter[str]:
-    """How often the body of each loop runs in one call, by the loop's name."""
+def step_totals(graph: Graph, scalars: Mapping[str, Any]) -> Counter[str]:
+    """How often the body of each loop runs in one call, by the loop's name, given its `host_values`."""
     totals: Counter[str] = Counter()
     if graph.loops:
-        graph.host_loops.run(graph.signature.scalars(values), totals=totals)
+        graph.host_loops.run(dict(scalars), totals=totals)
     return totals
 
 

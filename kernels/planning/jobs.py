@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, is_dataclass, replace
 from typing import Any, Literal
 
 from ..graph.device import DeviceSpec
 from ..graph.kinds import HOST
+from ..graph.loops import Loop
 from ..schedules.builder import closure
 from ..schedules.ir import Buffer, Kernel, Value
+from .stages import Border
 from .steps import Move, Run, Slot, SourceRun, Steps
 
 
@@ -34,6 +37,8 @@ class Job:
     """Those of `slots` that it may change."""
     part: int = 0
     """Which of a `Run`'s kernels it launches."""
+    stage: int = 0
+    """How many borders of loops come before it."""
 
     @property
     def devices(self) -> tuple[DeviceSpec, ...]:
@@ -49,9 +54,11 @@ class Job:
 
 def jobs_of(steps: Steps) -> list[Job]:
     """In the order of the steps."""
-    jobs: list[Job] = []
+    jobs: list[Job | Border] = []
     for step in steps.steps:
-        if isinstance(step, Run):
+        if isinstance(step, Border):
+            jobs.append(step)
+        elif isinstance(step, Run):
             jobs += _launches(step)
         elif isinstance(step, SourceRun):
             jobs.append(_call(step))
@@ -60,7 +67,13 @@ def jobs_of(steps: Steps) -> list[Job]:
             kind: Literal["copy", "transfer"] = "copy" if source.device == destination.device else "transfer"
             slots = source, destination
             jobs.append(Job(kind, step.node, step, destination.device, slots, frozenset([destination])))
-    return _with_verdicts(jobs)
+    stage, staged = 0, []
+    for job in _with_verdicts(jobs):
+        if isinstance(job, Border):
+            stage += 1
+        else:
+            staged.append(replace(job, stage=stage) if stage else job)
+    return staged
 
 
 def _launches(run: Run) -> Iterator[Job]:
@@ -107,17 +120,28 @@ def _call(run: SourceRun) -> Job:
     return Job("launch", nodes[-1], run, run.group.device, slots, frozenset(made.intersection(slots)))
 
 
-def _with_verdicts(jobs: Sequence[Job]) -> list[Job]:
-    """A device's words are read once before each guarded job and once at the end, as early as can be."""
-    verdicts: dict[int, Job] = {}
+def _with_verdicts(jobs: Sequence[Job | Border]) -> list[Job | Border]:
+    """A device's words are read once before each guarded job and once at the end, as early as can be. Those
+    of a loop are read after it; or, if it has a guarded job, before it and in every step."""
+    verdicts: dict[int, list[Job]] = defaultdict(list)
+    starts: dict[Loop, int] = {}
+    guarded: set[Loop] = set()
+    for turn, border in enumerate(jobs):
+        if isinstance(border, Border):
+            body = jobs[starts.setdefault(border.loop, turn) : turn]
+            if any(isinstance(inner, Job) and inner.is_guarded for inner in body):
+                guarded.add(border.loop)
     unread: dict[DeviceSpec, tuple[int, dict[Slot, None]]] = {}
     for turn, job in enumerate([*jobs, None]):
-        if job is None or job.is_guarded:
+        if job is None or (job.loop in guarded if isinstance(job, Border) else job.is_guarded):
             for device, (last, own) in unread.items():
-                verdicts[last] = Job("check", "check", Verdict(tuple(own)), device, tuple(own), frozenset())
+                check = Job("check", "check", Verdict(tuple(own)), device, tuple(own), frozenset())
+                verdicts[last].append(check)
             unread.clear()
-        for word in (slot for slot in (job.slots if job else ()) if slot.kind == "status"):
+        elif isinstance(job, Border) and job.is_end:
+            unread |= {d: (turn, own) for d, (last, own) in unread.items() if last > starts[job.loop]}
+        for word in (slot for slot in (job.slots if isinstance(job, Job) else ()) if slot.kind == "status"):
             own = unread[word.device][1] if word.device in unread else {}
             own[word] = None
             unread[word.device] = turn, own
-    return [each for turn, job in enumerate(jobs) for each in (job, verdicts.get(turn)) if each]
+    return [each for turn, job in enumerate(jobs) for each in (job, *verdicts.get(turn, ()))]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -14,6 +14,7 @@ from ..graph.device import DeviceSpec
 from ..graph.graph import Graph
 from ..graph.images import ImageFormat
 from ..graph.kinds import HOST
+from ..graph.loops import Carry, Loop
 from ..schedules.group import Schedule, stored_nodes
 from ..schedules.in_place import update_chain
 from ..schedules.ir import Buffer
@@ -25,7 +26,8 @@ from ..schedules.tile import Siblings, Tile
 from .groups import Group
 from .legality import device_refusals, group_refusals
 from .plan import Plan
-from .scheduling import holds_launch
+from .scheduling import holds_launch, loop_refusals
+from .stages import Border, lines, loops_around
 
 
 @dataclass(eq=False)
@@ -34,7 +36,7 @@ class Slot:
 
     device: DeviceSpec
     nbytes: int
-    kind: Literal["argument", "donated", "constant", "output", "temporary", "status"]
+    kind: Literal["argument", "donated", "constant", "output", "temporary", "state", "status"]
     node: str
     """The first value that it holds."""
     image: ImageFormat | None = None
@@ -93,18 +95,26 @@ class Steps:
         """The memory of the `donated` inputs, which the graph does not write, is free once they are read."""
         self.plan, self.graph, self.donated = plan, plan.graph, frozenset(donated)
         graph = plan.graph
-        self.steps: list[Run | SourceRun | Move] = []
+        self.steps: list[Run | SourceRun | Move | Border] = []
         self._slots: dict[tuple[str, DeviceSpec], Slot] = {}
-        self._last_read: dict[str, dict[DeviceSpec, int]] = {node.name: {} for node in graph.nodes}
+        self._last_read: dict[str, dict[DeviceSpec, float]] = {node.name: {} for node in graph.nodes}
+        around = [loops_around(graph, group.nodes[0]) for group in plan.groups]
+        ends = {loop: turn + 0.5 for turn, loops in enumerate(around) for loop in loops}
         for turn, group in enumerate(plan.groups):
             for operand in (operand for name in group.nodes for operand in graph.operands[name]):
-                self._last_read[operand][group.device] = turn
+                # What comes from outside a loop is read again at its next step.
+                outside = around[turn][len(loops_around(graph, operand)) :] if around[turn] else ()
+                lasts = self._last_read[operand]
+                lasts[group.device] = max(ends[outside[0]] if outside else turn, lasts.get(group.device, 0))
         self._made_on = {
             value: group.device for group in plan.groups for name in group.nodes for value in graph.made[name]
         }
         self._overwritten = set(graph.overwritten.values())
         self._finals = {argument: graph.storage[final] for argument, final in graph.writes}
-        self._destined = self._destined_for_arguments()
+        self._destined = self._destined_for(self._finals)
+        self._destined_for_state = self._destined_for(
+            {line[0].current: graph.storage[line[-1].next] for loop in graph.loops for line in lines(loop)}
+        )
         self._occupants = {argument: argument for argument in self._finals}
         # No argument is changed while a check could still fail.
         turns = (turn for turn, group in enumerate(plan.groups) if checks(graph, group.nodes))
@@ -114,11 +124,17 @@ class Steps:
         for name in graph.constants:
             for device in self._last_read.get(name, ()):
                 self._slots[name, device] = Slot(device, graph[name].nbytes, "constant", name)
+        self._state: dict[str, Slot] = {}
+        self._open: list[Loop] = []
         for turn, group in enumerate(plan.groups):
+            if refusals := loop_refusals(graph, group.nodes):
+                raise FusionError(refusals)
+            self._cross_to(around[turn])
             if holds_launch(graph, group.nodes):
                 self._run_source(group)
             else:
                 self._run(turn, group)
+        self._cross_to([])
         for argument, final in self._finals.items():
             slot = self.arguments[argument]
             if self.is_returned(argument) and self._slots.get((final, slot.device)) is not slot:
@@ -138,12 +154,53 @@ class Steps:
             argument not in self.plan.temporaries or self.is_needed(argument)
         )
 
-    def _destined_for_arguments(self) -> dict[str, str]:
-        """The nodes that are best computed into an argument: its final value, and what leads to that in
-        place."""
+    def _cross_to(self, loops: list[Loop]) -> None:
+        """End the loops that the next group is not in, and begin those that it is."""
+        while self._open != loops[: len(self._open)]:
+            self._end(self._open.pop())
+        for loop in loops[len(self._open) :]:
+            self._open.append(loop)
+            self._begin(loop)
+
+    def _begin(self, loop: Loop) -> None:
+        """An array of the state lives where its new values are made."""
+        for line in lines(loop):
+            device = self._made_on[self.graph.storage[line[-1].next]]
+            for carry in line:
+                slot = given = self._slots[carry.first, self._made_on[carry.first]]
+                if given.device != device or given.kind != "temporary":
+                    slot = self._new_slot(carry.current, device)
+                    self.steps.append(Move(carry.first, given, slot))
+                slot.kind, slot.node = "state", carry.current
+                self._state[carry.current] = self._slots[carry.current, device] = slot
+                self._occupants[carry.current] = carry.current
+        self.steps.append(Border(loop))
+        for carry in loop.arrays:
+            self._send(carry.current, self._state[carry.current])
+
+    def _end(self, loop: Loop) -> None:
+        rotations = (self._rotation(line) for line in lines(loop))
+        self.steps.append(Border(loop, True, tuple(own for own in rotations if own[1:] and own[0].nbytes)))
+        for carry in loop.arrays:
+            slot = self._state[carry.current]
+            self._slots[carry.final, slot.device] = slot
+            self._send(carry.final, slot)
+
+    def _rotation(self, line: list[Carry]) -> tuple[Slot, ...]:
+        slots = [self._state[carry.current] for carry in line]
+        new = self._slots[self.graph.storage[line[-1].next], slots[0].device]
+        new.kind = "state"
+        return tuple(slots if new is slots[0] else [*slots, new])
+
+    def _destined_for(self, finals: Mapping[str, str]) -> dict[str, str]:
+        """The nodes that are best computed into an argument, or into an array of a loop's state: its final
+        value, and what leads to that in place."""
         destined: dict[str, str] = {}
-        for argument, name in self._finals.items():
+        loop_of = self.graph.loop_of
+        for argument, name in finals.items():
             while name in self._made_on and self.graph[name].shape == self.graph[argument].shape:
+                if loop_of.get(name) is not loop_of.get(argument):
+                    break
                 destined.setdefault(name, argument)
                 node = self.graph[name]
                 if node.op == "result":
@@ -228,7 +285,7 @@ class Steps:
         for name in schedule.stored:
             if name in schedule.in_place:
                 slot = self._slots[name, device] = self._slots[schedule.in_place[name], device]
-                if slot.kind == "argument":
+                if slot.kind in ("argument", "state"):
                     self._occupants[slot.node] = name
             else:
                 self._new_slot(name, device)
@@ -252,6 +309,9 @@ class Steps:
         may_write = argument and turn > self._last_check and self.arguments[argument].device == group.device
         if argument and may_write and dead(self._occupants[argument]):
             return self._occupants[argument]
+        carried = self._destined_for_state.get(name)
+        if carried and self._state[carried].device == group.device and dead(self._occupants[carried]):
+            return self._occupants[carried]
         chain, base = update_chain(self.graph, group.nodes, name)
         slot = self._slots.get((base, group.device))
         if chain and slot and slot.kind in ("temporary", "donated") and dead(base):

@@ -1,21 +1,24 @@
 """A plan as a task graph: each command with its queue and its waits, and the buffers that they use.
 
 The runtime executes exactly this, and a prediction simulates it. A task starts once these have ended: the
-one before it on its queue, those that it `waits` for, and the checks that it `needs`.
+one before it on its queue, those that it `waits` for, and the checks that it `needs`. Loops cut
+the tasks into stages, which follow each other as whole calls do, so none waits for a task of another stage.
 """
 
 from __future__ import annotations
 
-from bisect import bisect
+from bisect import bisect, bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 from ..graph.device import DeviceSpec
 from .allocations import Allocation, allocations
 from .jobs import Job, jobs_of
 from .queueing import assign
+from .stages import Border, outline
 from .steps import Slot, SourceRun, Steps
 
 Lane = tuple[DeviceSpec, int]
@@ -48,10 +51,18 @@ class Tasks:
     def __init__(self, steps: Steps) -> None:
         self.steps = steps
         jobs = jobs_of(steps)
+        self.outline = outline([step for step in steps.steps if isinstance(step, Border)])
+        edges = [bisect_left(jobs, n, key=lambda job: job.stage) for n in range(self.outline.last + 2)]
+        self.stages = tuple(range(*pair) for pair in pairwise(edges))
+        """The places of the tasks of each stage. Without loops there is one."""
         hazards, verdicts = _hazards(jobs), _verdicts(jobs)
         before = [{turn for turn, _ in own}.union(more) for own, more in zip(hazards, verdicts, strict=True)]
         queues = steps.plan.options.queues
-        order = assign(jobs, before, queues)
+        order: list[tuple[int, int]] = []
+        for stage in self.stages:
+            local = [{turn - stage.start for turn in before[place]} for place in stage]
+            assigned = assign(jobs[stage.start : stage.stop], local, queues)
+            order += ((stage.start + turn, queue) for turn, queue in assigned)
         places = {turn: place for place, (turn, _) in enumerate(order)}
         links: dict[tuple[DeviceSpec, ...], tuple[Lane, ...]] = {}
         further: Counter[DeviceSpec] = Counter()
@@ -72,6 +83,16 @@ class Tasks:
         self.tasks = tuple(tasks)
         """Each comes after all that it follows, and each queue gets its own in this order."""
 
+    def alone(self, stage: int) -> list[Task]:
+        """The tasks of a stage, with places that count from its first."""
+        places = self.stages[stage]
+
+        def shifted(others: tuple[int, ...]) -> tuple[int, ...]:
+            return tuple(other - places.start for other in others)
+
+        own = self.tasks[places.start : places.stop]
+        return [replace(task, waits=shifted(task.waits), needs=shifted(task.needs)) for task in own]
+
     @cached_property
     def uses(self) -> dict[Slot, list[int]]:
         """The places of the tasks that touch each slot."""
@@ -85,10 +106,18 @@ class Tasks:
     def allocations(self) -> tuple[Allocation, ...]:
         """All the buffers of a call. They exist at the same time, so a device's add up to its peak."""
         uses, clocks, jobs = self.uses, self._clocks, [task.job for task in self.tasks]
-        ends = {slot: clocks.latest(places, slot.device) for slot, places in uses.items()}
+        ends = {
+            slot: clocks.latest(
+                [at for at in places if jobs[at].stage == jobs[places[-1]].stage], slot.device
+            )
+            for slot, places in uses.items()
+        }
+        last_stages = {slot: self._last_stage(slot) for slot in uses}
 
         def precedes(first: Slot, second: Slot) -> bool:
             start = uses[second][0]  # All its other tasks follow this one.
+            if last_stages[first] != jobs[start].stage:
+                return last_stages[first] < jobs[start].stage
             return all(clocks.is_before(end, start, first.device) for end in ends[first])
 
         # A user's kernel may take a buffer as `__constant`, whose size a device limits.
@@ -96,13 +125,22 @@ class Tasks:
         words = [job.slots for job in jobs if job.kind == "check"]
         return tuple(allocations(uses, precedes, dict.fromkeys(self.steps.outputs.values()), exact, words))
 
+    def _last_stage(self, slot: Slot) -> float:
+        """In which a slot is needed. If a loop reads it from outside, that is past the end of the loop."""
+        first, last = (self.tasks[self.uses[slot][at]].job.stage for at in (0, -1))
+        first = 0 if slot.kind == "donated" else first
+        return next((loop.last + 0.5 for loop in self.outline.around(last) if first < loop.first), last)
+
     @cached_property
     def predecessors(self) -> tuple[tuple[int, ...], ...]:
         """For each task, the places of all that it follows directly, on its own queue or on others."""
         last: dict[Lane, int] = {}
-        found = []
+        found, starts = [], {stage.start for stage in self.stages}
+        earlier: list[int] = []
         for place, task in enumerate(self.tasks):
-            queued = (last[lane] for lane in task.lanes if lane in last)
+            if place in starts:
+                earlier, last = list(last.values()), {}
+            queued = [last[lane] for lane in task.lanes if lane in last] or earlier
             found.append(tuple(sorted({*queued, *task.waits, *task.needs})))
             last.update(dict.fromkeys(task.lanes, place))
         return tuple(found)
@@ -158,7 +196,7 @@ def _hazards(jobs: Sequence[Job]) -> list[set[tuple[int, DeviceSpec]]]:
         for memory, device, writes in touched:
             earlier = readers.pop(memory, []) if writes else []
             earlier += [writers[memory]] if memory in writers else []
-            found[-1].update((other, device) for other in earlier)
+            found[-1].update((other, device) for other in earlier if jobs[other].stage == job.stage)
             if writes:
                 writers[memory] = turn
             else:
@@ -169,4 +207,5 @@ def _hazards(jobs: Sequence[Job]) -> list[set[tuple[int, DeviceSpec]]]:
 def _verdicts(jobs: Sequence[Job]) -> list[list[int]]:
     """For each job, the checks that guard it."""
     checks = [turn for turn, job in enumerate(jobs) if job.kind == "check"]
-    return [checks[: bisect(checks, turn)] if job.is_guarded else [] for turn, job in enumerate(jobs)]
+    earlier = (checks[: bisect(checks, turn)] if job.is_guarded else [] for turn, job in enumerate(jobs))
+    return [[c for c in own if jobs[c].stage == job.stage] for own, job in zip(earlier, jobs, strict=True)]

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from ..errors import ArgumentError
 from ..graph.device import DeviceSpec
+from ..graph.evaluate import step_totals
 from ..planning.steps import Slot
 from ..planning.timeline import Span
 from .calls import Buffers
@@ -38,6 +39,8 @@ class LaunchTiming:
     spread_s: float
     flops: int | None
     moved_bytes: int
+    count: int = 1
+    """How often it runs in a call, which a loop decides. The figures above are of one run."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class TransferTiming:
     median_s: float
     spread_s: float
     moved_bytes: int
+    count: int = 1
 
 
 @dataclass(frozen=True)
@@ -68,12 +72,12 @@ class Measurement:
     @property
     def flops(self) -> int | None:
         """None if those of a launch are unknown."""
-        known = [launch.flops for launch in self.launches if launch.flops is not None]
+        known = [launch.count * launch.flops for launch in self.launches if launch.flops is not None]
         return sum(known) if len(known) == len(self.launches) else None
 
     @property
     def moved_bytes(self) -> int:
-        return sum(launch.moved_bytes for launch in self.launches)
+        return sum(launch.count * launch.moved_bytes for launch in self.launches)
 
 
 def measure(
@@ -130,20 +134,36 @@ def measure(
     apart = zip(*_collect(partial(restored, profiler.apart), 0.3 * budget_s), strict=True)
     times_of = dict(zip(replay.queued, apart, strict=True))
     together = _collect(partial(restored, profiler.together), 0.1 * budget_s, least=3)
-    together.sort(key=lambda run: max((end for _, end in run), default=0) - min(run, default=(0, 0))[0])
+    together.sort(
+        key=lambda run: max((end for _, end in run), default=0) - min(filter(any, run), default=(0, 0))[0]
+    )
 
+    runs_of = replay.tasks.outline.runs(step_totals(replay.tasks.steps.graph, scalars))
+    counts = {
+        step: runs_of[task.job.stage] for task, step in zip(replay.tasks.tasks, replay.queued, strict=True)
+    }
     launches, transfers = [], []
     for step in replay.steps:
         median_s, spread_s = _summary(times_of[step])
         if not isinstance(step, MoveStep):
             it = step.info
             launches.append(
-                LaunchTiming(it.name, it.nodes, it.device, median_s, spread_s, it.flops, it.moved_bytes)
+                LaunchTiming(
+                    it.name, it.nodes, it.device, median_s, spread_s, it.flops, it.moved_bytes, counts[step]
+                )
             )
         else:
             move = step.info
             transfers.append(
-                TransferTiming(move.node, move.source, move.destination, median_s, spread_s, move.moved_bytes)
+                TransferTiming(
+                    move.node,
+                    move.source,
+                    move.destination,
+                    median_s,
+                    spread_s,
+                    move.moved_bytes,
+                    counts[step],
+                )
             )
     build_s = replay.build_s + max(first_s - warm_s, 0.0)
     spans = timeline(replay, together[len(together) // 2])

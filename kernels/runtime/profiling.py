@@ -16,12 +16,12 @@ from ..planning.tasks import Lane, Task
 from ..planning.timeline import Span
 from .calls import Buffers
 from .checks import CheckStep
-from .dispatch import Command, Dispatcher, Step
+from .dispatch import Command, Step
 from .moves import MoveStep
 from .replay import Replay
 
 Times = list[tuple[float, float]]
-"""The start and the end of each task."""
+"""The start and the end of each task; in a loop, of its last run. (0, 0) if it did not run."""
 
 
 class Profiler:
@@ -32,9 +32,7 @@ class Profiler:
         self._twin = cache(lambda lane: _profiling(replay.queues.of(lane[0])))
         self._seen: dict[tuple[Step, int], tuple[float, Any]] = {}
         # Not a method: a cycle would keep the buffers until the collector runs.
-        self._dispatcher = Dispatcher(
-            replay.tasks.tasks, replay.queued, self._twin, partial(_noted, self._seen)
-        )
+        self._dispatcher = replay.dispatching(self._twin, partial(_noted, self._seen))
 
     def together(self) -> Times:
         """One run as the plan has it, on the host's clock."""
@@ -49,22 +47,37 @@ class Profiler:
         sides: list[list[tuple[DeviceSpec, float, float]]] = []
         for task, step in zip(replay.tasks.tasks, replay.queued, strict=True):
             sides.append([])
-            for side, (device, _) in enumerate(task.lanes):
+            for side, (device, _) in enumerate(task.lanes if (step, 0) in self._seen else ()):
                 asked_s, event = self._seen[step, side]
                 origin = origins.setdefault(device, event.profile.start)  # A float cannot hold the count.
                 start_s, end_s = (1e-9 * (at - origin) for at in (event.profile.start, event.profile.end))
                 shifts[device] = max(shifts[device], asked_s - start_s)
                 sides[-1].append((device, start_s, end_s))
-        return [(own[0][1] + shifts[own[0][0]], own[-1][2] + shifts[own[-1][0]]) for own in sides]
+        return [
+            (own[0][1] + shifts[own[0][0]], own[-1][2] + shifts[own[-1][0]]) if own else (0, 0)
+            for own in sides
+        ]
 
     def apart(self) -> list[float]:
         """One run with one task at a time. Kernels are timed by the device's clock; copies, which may involve
         the host, by the host's."""
         replay = self._replay
-        timed: list[Any] = []
-        last: cl.CommandQueue | None = None
+        timed: list[Any] = [0.0] * len(replay.queued)
         replay.bind(self._buffers, self._scalars)
-        for task, step in zip(replay.tasks.tasks, replay.queued, strict=True):
+        stages = {n: partial(self._one_by_one, own, timed) for n, own in enumerate(replay.tasks.stages)}
+        if replay.loops:
+            replay.loops.run(stages)
+        else:
+            stages[0]()
+        replay.unbind()
+        return [
+            one if isinstance(one, float) else 1e-9 * (one.profile.end - one.profile.start) for one in timed
+        ]
+
+    def _one_by_one(self, places: range, timed: list[Any]) -> None:
+        last: cl.CommandQueue | None = None
+        for place in places:
+            task, step = self._replay.tasks.tasks[place], self._replay.queued[place]
             queues = [self._twin((device, 0)) for device, _ in task.lanes]
             if last is not None and (last is not queues[0] or isinstance(step, MoveStep)):
                 last.finish()
@@ -74,13 +87,9 @@ class Profiler:
                 event = enqueue(*arguments)
                 if isinstance(step, MoveStep | CheckStep):
                     queue.finish()
-            timed.append(time.perf_counter() - started if isinstance(step, MoveStep) else event)
+            timed[place] = time.perf_counter() - started if isinstance(step, MoveStep) else event
         if last is not None:
             last.finish()
-        replay.unbind()
-        return [
-            one if isinstance(one, float) else 1e-9 * (one.profile.end - one.profile.start) for one in timed
-        ]
 
 
 def _noted(
@@ -102,7 +111,9 @@ def _profiling(queue: cl.CommandQueue) -> cl.CommandQueue:
 def timeline(replay: Replay, times: Times) -> tuple[Span, ...]:
     """The critical path leads back from the last end, each time to the predecessor that ended last."""
     tasks = replay.tasks
-    shown = [place for place, task in enumerate(tasks.tasks) if task.job.kind != "check"]
+    shown = [
+        place for place, task in enumerate(tasks.tasks) if task.job.kind != "check" and any(times[place])
+    ]
 
     def end_s(place: int) -> float:
         return times[place][1]

@@ -18,6 +18,10 @@ def can_repeat(steps: Steps) -> bool:
             if graph[name].op == "launch" and _is_steered_by_data(graph[name]):
                 return False
             drifting.update(graph.made[name])
+            if graph.loops:  # It may reach any loop's state.
+                drifting.update(
+                    name for loop in graph.loops for c in loop.arrays for name in (c.current, c.final)
+                )
     return True
 
 

@@ -11,14 +11,15 @@ import numpy as np
 import pyopencl as cl
 
 from ..planning.steps import Move, Run, Slot, SourceRun
-from ..planning.tasks import Tasks
+from ..planning.tasks import Lane, Tasks
 from .builds import build
 from .calls import Buffers, CallStep
 from .checks import CheckStep, FailedCheckError
 from .constants import constant
 from .copies import write
-from .dispatch import Dispatcher
+from .dispatch import Command, Dispatcher
 from .launches import KernelStep, call_step, kernel_steps
+from .looping import LoopDispatcher, Loops
 from .memory import allocate_slot
 from .moves import MoveStep
 from .queues import Queues
@@ -44,6 +45,8 @@ class Replay:
         """For each other slot, the argument or the output whose memory it has."""
         self.held: list[tuple[Slot, Any]] = []
         """Each buffer that the program holds, with the first slot in it."""
+        self._state: Buffers = {}
+        """The memory of the slots that exchange theirs after each step of a loop."""
         self.checks = self._allocate()
         self.own_outputs = [slot for slot in self.owners if self.owners[slot].kind == "output"]
         """Those that do not take the memory of a donated argument."""
@@ -51,10 +54,20 @@ class Replay:
         """The step of each task."""
         self.built = self._build()
         self._list_changes()
-        self.dispatcher = Dispatcher(tasks.tasks, self.queued, queues.on)
+        self.loops = Loops(tasks, self.queued, self._state) if tasks.stages[1:] else None
+        self.dispatcher = self.dispatching(queues.on)
         devices = {device for task in tasks.tasks for device in task.job.devices}
         self._busy = [queues.of(device) for device in devices]
         self.build_s = time.perf_counter() - started
+
+    def dispatching(
+        self,
+        queue_on: Callable[[Lane], cl.CommandQueue],
+        observe: Callable[[Any, int, Command], Command] | None = None,
+    ) -> Dispatcher | LoopDispatcher:
+        if self.loops:
+            return LoopDispatcher(self.loops, self.tasks, self.queued, queue_on, observe)
+        return Dispatcher(self.tasks.tasks, self.queued, queue_on, observe)
 
     def _make_steps(self, adapt: Callable[[CallStep], CallStep] | None) -> dict[int, Step]:
         """By the places of their tasks. Checks come with their memory."""
@@ -79,18 +92,21 @@ class Replay:
         self._reporters = {
             s: run.schedule for run in runs for s in run.scratch.values() if s.kind == "status"
         }
+        rotated = {slot for loop in tasks.outline.loops() for slots in loop.rotations for slot in slots}
         for allocation in tasks.allocations:
             first, queue = allocation.slots[0], self.queues.of(allocation.device)
             if first.kind == "status":
                 check = checks[tasks.uses[first][-1]] = CheckStep(allocation, self._reporters, queue)
                 self.fixed |= check.parts
                 self.held.append((first, check.buffer))
-            elif first.kind in ("constant", "temporary"):
+            elif first.kind in ("constant", "temporary", "state"):
                 if first.kind == "constant":
                     memory = constant(tasks.steps.plan, first, queue)
                 else:
                     memory = allocate_slot(max(allocation.slots, key=lambda slot: slot.nbytes), queue)
-                self.fixed |= dict.fromkeys(allocation.slots, memory)
+                (self._state if first in rotated else self.fixed).update(
+                    dict.fromkeys(allocation.slots, memory)
+                )
                 self.held.append((first, memory))
             else:
                 self.owners |= dict.fromkeys(allocation.slots, first)
@@ -117,14 +133,15 @@ class Replay:
         values: dict[tuple[str, Callable[[Any], Any], bool], list[tuple[Any, int]]] = {}
         self._moved: list[tuple[list[Any], int, Slot]] = []
         self._divided = [step for step in self.steps if isinstance(step, CallStep) and step.parts]
+        held, in_loops = self.fixed | self._state, self.tasks.steps.graph.loop_of
         for step in self.steps:
             if isinstance(step, MoveStep):
                 for side, slot in enumerate(step.slots):
                     step.memories[side] = self.fixed.get(slot)
-                    self._moved += [] if slot in self.fixed else [(step.memories, side, slot)]
+                    self._moved += [] if slot in held else [(step.memories, side, slot)]
                 continue
-            self._arrays += [(step.kernel, at, slot) for at, slot in step.wholes]
-            for at, node, convert in step.scalars:
+            self._arrays += [(step.kernel, at, slot) for at, slot in step.wholes if slot not in held]
+            for at, node, convert in (scalar for scalar in step.scalars if scalar[1] not in in_loops):
                 key = self.scalars.first[node], convert, isinstance(step, KernelStep)
                 values.setdefault(key, []).append((step.kernel, at))
         # A user's kernel can also get its arguments from a `DirectRun`, so what it has is not remembered.
@@ -153,13 +170,20 @@ class Replay:
             step.set_parts(buffers)
         for memories, side, slot in self._moved:
             memories[side] = buffers[slot]
+        if self.loops:
+            self.loops.known = dict(scalars)
 
     def unbind(self) -> None:
         """Keep no caller's array alive."""
         for memories, side, _ in self._moved:
             memories[side] = None
 
-    def run(self, buffers: Buffers, scalars: Mapping[str, Any], dispatcher: Dispatcher | None = None) -> Any:
+    def run(
+        self,
+        buffers: Buffers,
+        scalars: Mapping[str, Any],
+        dispatcher: Dispatcher | LoopDispatcher | None = None,
+    ) -> Any:
         """Queue one run, and return what its dispatcher does."""
         dispatcher = dispatcher or self.dispatcher
         try:
@@ -186,7 +210,7 @@ class Replay:
         """What to pass `enqueue_nd_range_kernel` to repeat the last run, if nothing else has to be done."""
         calls = [step for step in self.queued if isinstance(step, CallStep) and step.call.range.items]
         is_plain = len(calls) == len(self.queued) and not any(task.queue for task in self.tasks.tasks)
-        return [step.command for step in calls] if is_plain else None
+        return [step.command for step in calls] if is_plain and not self.loops else None
 
     def clear(self) -> None:
         """Forget what earlier runs left in the temporaries."""

@@ -18,6 +18,7 @@ _KINDS = {
     "constant": "constants",
     "output": "results",
     "temporary": "temporaries",
+    "state": "temporaries",
     "status": "temporaries",
 }
 
