@@ -2,9 +2,10 @@
 
     python benchmarks/matmul.py [--device gpu] [--json figures.json] [MxKxN[:kind] ...]
 
-A kind is float32 (the default), float64, float16 or tf32. The arrays stay on the device. A sample is
-the wall time of several runs and one final wait, divided by their number; the figure is the median. The error
-is the largest in some rows of the result, against float64 and relative to the result's root mean square.
+A kind is float32 (the default), float64, float16, tf32, or weights: float32 with a constant right operand.
+The arrays stay on the device. A sample is the wall time of several runs and one final wait, divided by their
+number; the figure is the median. The error is the largest in some rows of the result, against float64 and
+relative to the result's root mean square.
 Unset OPENBLAS_CORETYPE and OPENBLAS_L2_SIZE first, or NumPy may be handicapped.
 """
 
@@ -19,6 +20,7 @@ import fusion_kernels as fk
 
 CPU_CASES = ["1024x1024x1024", "1024x1024x1024:float64", "256x256x256", "1009x1013x1019"]
 CPU_CASES += ["65536x64x64", "64x65536x64", "8x2048x2048", "2048x2048x1"]
+LAYERS = [f"{rows}x768x3072:weights" for rows in (1, 16, 128)]
 GPU_CASES = [f"4096x4096x4096:{kind}" for kind in ("float32", "tf32", "float16", "float64")]
 GPU_CASES += [
     "1024x1024x1024",
@@ -28,7 +30,7 @@ GPU_CASES += [
     "8x8192x8192",
     "8192x8192x1",
 ]
-TOLERANCES = {"float64": 1e-12, "float32": 5e-5, "tf32": 4e-3, "float16": 4e-3}
+TOLERANCES = {"float64": 1e-12, "float32": 5e-5, "weights": 5e-5, "tf32": 4e-3, "float16": 4e-3}
 SAMPLES, SAMPLE_S = 9, 0.02
 
 
@@ -63,11 +65,12 @@ def peer(a, b, kind, on_gpu):
 def compare(case, device):
     sizes, _, kind = case.partition(":")
     (m, k, n), kind = map(int, sizes.split("x")), kind or "float32"
-    random, dtype = np.random.default_rng(0), np.float32 if kind == "tf32" else kind
+    random, dtype = np.random.default_rng(0), np.float32 if kind in ("tf32", "weights") else kind
     a, b = (random.standard_normal(shape, np.float32).astype(dtype) for shape in ((m, k), (k, n)))
-    plan = fk.Plan(fk.trace(np.matmul, a, b), device=device)
+    function, given = ((lambda a: a @ b), [a]) if kind == "weights" else (np.matmul, [a, b])
+    plan = fk.Plan(fk.trace(function, *given), device=device)
     program = plan.with_options(precision="tf32" if kind == "tf32" else "exact").compile()
-    operands = [fk.to_device(operand, plan.device) for operand in (a, b)]
+    operands = [fk.to_device(operand, plan.device) for operand in given]
     ours_s = median_s(lambda: program(*operands), operands[0].queue.finish)
     peer_s, theirs = peer(a, b, kind, plan.device.kind != "cpu")
 
@@ -97,7 +100,7 @@ def main():
     print(device)
     print(f"{'M x K x N':>16} {'':8}{'ours, us':>11}{'BLAS, us':>11}{'GFLOP/s':>10}{'of BLAS':>9}", end="")
     print(f"{'error':>10}{'of BLAS':>10}")
-    cases = args.cases or (CPU_CASES if device.kind == "cpu" else GPU_CASES)
+    cases = args.cases or (CPU_CASES if device.kind == "cpu" else GPU_CASES) + LAYERS
     figures = [compare(case, device) for case in cases]
     if args.json:
         args.json.write_text(json.dumps(figures, indent=2) + "\n")

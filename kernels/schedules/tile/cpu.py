@@ -79,8 +79,8 @@ class CpuTile:
                 product.n, _SUMS_BYTES // (4 * product.m * size * self.panel) * self.panel, self.panel
             )
         most_rows = _MOST_ROWS
-        if product.weights and depth < product.k:
-            most_rows = min(_SUMS_BYTES // (columns * size), most_rows)
+        if depth < product.k:  # A block that is packed here must serve more rows to pay.
+            most_rows = min(_SUMS_BYTES * (1 if product.weights else 3) // (columns * size), most_rows)
         rows = _even(product.m, max(most_rows // self.slab, 1) * self.slab, self.slab)
         splits = 1 if product.is_layer else splits_for_accuracy(product, _LONGEST_SUM)
         most_splits = 1 if product.is_layer else product.k // (4 * _DEPTH)

@@ -76,7 +76,9 @@ class Stage:
 
     @property
     def _is_light(self) -> bool:
-        return code_size(self.tasks.product.prologues[self.side]) * self._turns <= _MOST_REPEATED
+        product = self.tasks.product
+        most = _MOST_REPEATED * (2 if product.is_layer else 1)  # A padding's tests build quickly.
+        return code_size(product.prologues[self.side]) * self._turns <= most
 
     def _builder(self) -> Builder:
         return Builder(self._width) if self._width > 1 else Selecting()

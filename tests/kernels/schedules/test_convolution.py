@@ -88,6 +88,14 @@ def test_constant_weights_in_any_shape(machine):
     assert_exact(layers, whole(1, 40), whole(13, 1500), whole(3, 9, 20), launches=3)
 
 
+@on("cpu")
+def test_a_large_matrix_by_a_vector_or_by_few_rows(machine):
+    def products(a, u, v, few):
+        return np.maximum(a @ v + u, 0), u @ a - v, few @ a
+
+    assert_exact(products, whole(523, 531), whole(523), whole(531), whole(7, 523))
+
+
 @pytest.mark.parametrize("target", [None, "gpu"])
 def test_pools_and_depthwise_convolutions(target):
     w = whole(12, 3, 3)
