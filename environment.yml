@@ -38,5 +38,6 @@ dependencies:
       - onnx>=1.17
       - onnxruntime
       - huggingface_hub
+      - tokenizers
       - playwright
       - import-linter>=2.18

@@ -24,7 +24,7 @@ from .files import Model
 from .inputs import Input, index_limits, model_inputs, seeded
 from .naming import plain
 from .support import check_supported
-from .table import is_known
+from .table import Array, is_known
 from .walk import NeedsInputs, Walk
 
 _MAX_PINNED = 64
@@ -59,8 +59,8 @@ def _check_pinning(needed: Sequence[Input], label: str, place: str) -> None:
     for each in needed:
         if each.example is None or each.example.size > _MAX_PINNED:
             raise ModelError(
-                f"{problem} the input {plain(each.name)!r}. A graph is fixed before it runs, so that input needs an "
-                f"example of at most {_MAX_PINNED} elements, whose values are then built in."
+                f"{problem} the input {plain(each.name)!r}. A graph is fixed before it runs, so that input "
+                f"needs an example of at most {_MAX_PINNED} elements, whose values are then built in."
             )
     if not needed:
         raise ModelError(f"{problem} a tensor that is computed only when the model runs.")
@@ -72,14 +72,17 @@ def _assembled(
     names = [output.name for output in model.proto.graph.output]
     if not names or any(result is None for result in results):
         raise ModelError(f"{model.label} is not valid: it has no outputs, or one that is left out.")
-    by_name, taken = dict(zip(names, results, strict=True)), set[Value]()
-    outputs = {
-        name: exclusive(each.read(), taken, None) for name, each in by_name.items() if not is_known(each)
-    }
-    places = {name: place for place, name in enumerate(outputs)}
-    leaves = tuple(Output(places[name]) if name in places else Known(each) for name, each in by_name.items())
+    outputs: list[tuple[str, Value]] = []
+    taken: set[Value] = set()
 
-    live = ancestors([*sources, *outputs.values()])
+    def leaf(result: Array, path: str) -> Known | Output:
+        if is_known(result):
+            return Known(result)
+        outputs.append((plain(path, 200), exclusive(result.read(), taken, None)))
+        return Output(len(outputs) - 1)
+
+    returned = trees.describe(dict(zip(names, results, strict=True)), "", leaf)
+    live = ancestors([*sources, *(value for _, value in outputs)])
     nodes = _nodes(walk, live, {value: plain(each.name, 200) for value, each in sources.items()})
     traced = {each.name for each in sources.values()}
     forms = tuple(
@@ -88,18 +91,18 @@ def _assembled(
     arguments = NamedArguments(inspect.Signature(), forms, tuple(each.name for each in inputs))
     signature = Signature(
         tuple(nodes[value].name for value in sources),
-        tuple(plain(name, 200) for name in outputs),
+        tuple(label for label, _ in outputs),
         tuple(node for node in nodes.values() if node.op in HOST),
         None,
         Memory(tuple(range(len(sources))), (), (), {}, {}),
-        Structure(arguments, trees.Branch(dict, tuple(by_name), leaves)),
+        Structure(arguments, returned),
     )
     limits = index_limits(live)
     return Graph(
         model.name,
         tuple(nodes.values()),
         signature.names,
-        tuple(nodes[value].name for value in outputs.values()),
+        tuple(nodes[value].name for _, value in outputs),
         (),
         {nodes[value].name: value.example for value in live if value.op == "constant"},
         tuple(
@@ -111,7 +114,7 @@ def _assembled(
 
 
 def _nodes(walk: Walk, live: Sequence[Value], paths: Mapping[Value, str]) -> dict[Value, Node]:
-    """A lone node is named after its operator, `relu_1`. Several get a scope of that name, `softmax/exp_1`."""
+    """A lone node is named after its operator, `relu_1`. Several get it as a scope, `softmax/exp_1`."""
     alive: Collection[Value] = set(live)
     last: dict[Value, Value] = {}
     for op_type, made in walk.operations:

@@ -19,10 +19,10 @@ def from_onnx(
     *,
     sizes: Mapping[str, int] | None = None,
 ) -> Graph:
-    """The graph of an ONNX model. Its programs take the inputs as keywords, and return a dict of the outputs.
+    """The graph of an ONNX model. Its programs take the inputs as keywords, and return a dict.
 
-    Dynamic dimensions are fixed by `examples`, an array for each input's name, or by `sizes`, a number for each
-    dimension's name. An input that has no example gets a seeded one.
+    Dynamic dimensions are fixed by `examples`, an array for each input's name, or by `sizes`, a number for
+    each dimension's name. An input that has no example gets a seeded one.
     """
     from .assembly import imported
     from .files import opened

@@ -62,7 +62,7 @@ class Model:
         return ModelError(f"{self.label} is corrupt, or is not an ONNX model: {why}.")
 
     def _without_weights(self, size: int, places: list[tuple[int, int] | None]) -> bytes:
-        """The file less its large weights. `places` gets the start and the length of each that is left out."""
+        """The file less its large weights. `places` gets the start and the length of each."""
         model = bytearray()
         for field, start, body, end in self._fields(0, size):
             if field != _GRAPH:

@@ -1,19 +1,33 @@
-"""Gathers, scatters and resizing."""
+"""Gathers and scatters."""
 
 from __future__ import annotations
 
-import math
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..tracing.operands import as_tracer
 from .shaping import along
-from .table import Array, Unsupported, check_size, choice, indexed, is_known, operator, required
+from .table import (
+    MAX_FOLDED,
+    Array,
+    Unsupported,
+    cast,
+    check_size,
+    choice,
+    indexed,
+    is_known,
+    operator,
+    required,
+    widened,
+)
 
 
 def _positions(shape: tuple[int, ...], rank: int) -> list[Array]:
     """For each axis of a shape its indices, shaped to broadcast over the leading axes of `rank`."""
+    check_size([sum(shape)], MAX_FOLDED)
     return [np.arange(size).reshape(size, *[1] * (rank - axis - 1)) for axis, size in enumerate(shape)]
 
 
@@ -52,16 +66,44 @@ def _gather_slices(data: Array, indices: Array, *, batch_dims: int = 0) -> Array
     return indexed(data, key) if key else np.broadcast_to(data, indices.shape[:-1] + data.shape)
 
 
+_COMBINED: dict[str, Any] = {"mul": np.multiply, "max": np.maximum, "min": np.minimum}
+
+
 def _scattered(data: Array, key: tuple[Array, ...], updates: Array, reduction: str) -> Array:
-    if reduction not in ("none", "add"):
-        raise Unsupported(f"the reduction {reduction}")
+    """Only sums take indices that are not known."""
+    choice("reduction", reduction, "none", "add", "mean", *_COMBINED)
+    places = np.broadcast_shapes(*(index.shape for index in key))
+    if updates.shape != places + data.shape[len(key) :]:
+        raise ValueError("the updates do not have the shape that the indices give")
     known = all(map(is_known, (data, updates, *key)))
     result = data.copy() if known else as_tracer(data).copy()
     if reduction == "add":
         np.add.at(result, key, updates)
+        return result
+    key = tuple(np.broadcast_to(required(index), places) for index in key)
+    if reduction == "none":
+        result[key] = updates
+    elif reduction == "mean":
+        if data.dtype.kind != "f":
+            raise Unsupported("the mean of integers")
+        counts = np.ones(data.shape[: len(key)] + (1,) * (data.ndim - len(key)), widened(data).dtype)
+        np.add.at(counts, key, 1)
+        result = cast(_scattered(widened(data), key, widened(updates), "add") / counts, data.dtype)
     else:
-        result[tuple(map(required, key))] = updates
+        for turn in _turns(key, data.shape):
+            own = tuple(index[turn] for index in key)
+            result[own] = _COMBINED[reduction](result[own], updates[turn])
     return result
+
+
+def _turns(key: tuple[Array, ...], shape: tuple[int, ...]) -> Iterator[Array]:
+    """Masks over the updates, each of which takes a place of the data at most once."""
+    places = np.ravel_multi_index(key, shape[: len(key)], mode="wrap")
+    left = np.arange(places.size)
+    while left.size:
+        first = np.unique(places.ravel()[left], return_index=True)[1]
+        yield np.isin(np.arange(places.size), left[first]).reshape(places.shape)
+        left = np.delete(left, first)
 
 
 @operator("ScatterElements")
@@ -81,80 +123,10 @@ def _nonzero(x: Array) -> Array:
     return np.argwhere(required(x)).T.astype(np.int64)
 
 
-@operator("OneHot", fixed="depth")
+@operator("OneHot", fixed="depth", grows=True)
 def _one_hot(indices: Array, depth: float | list[float], values: Array, *, axis: int = -1) -> Array:
     count, axis = int(np.asarray(depth).item()), normalize_axis_index(axis, indices.ndim + 1)
-    check_size([*indices.shape, count])
+    check_size([count], MAX_FOLDED)
     classes = np.arange(count).reshape(count, *[1] * (indices.ndim - axis))
     chosen = np.expand_dims(indices.astype(np.int64), axis)
     return np.where((chosen == classes) | (chosen == classes - count), values[1], values[0])
-
-
-def _sources(mode: str, old: int, new: int, scale: float) -> Array:
-    """Where each element of a resized axis lies on the original one."""
-    place, length = np.arange(new, dtype=np.float64), old * scale
-    if mode == "asymmetric":
-        return place / scale
-    if mode == "align_corners":
-        return place * (old - 1) / (length - 1) if length != 1 else place * 0
-    if mode == "pytorch_half_pixel" and new == 1:
-        return place * 0
-    if mode not in ("half_pixel", "pytorch_half_pixel", "half_pixel_symmetric"):
-        raise Unsupported(f"the coordinates {mode}")
-    offset = old / 2 * (1 - new / length) if mode == "half_pixel_symmetric" else 0
-    return offset + (place + 0.5) / scale - 0.5
-
-
-_ROUNDINGS = {
-    "round_prefer_floor": lambda place: np.ceil(place - 0.5),
-    "round_prefer_ceil": lambda place: np.floor(place + 0.5),
-    "floor": np.floor,
-    "ceil": np.ceil,
-}
-
-
-def _picked(x: Array, axis: int, places: Array) -> Array:
-    return indexed(x, along(axis, np.clip(places, 0, x.shape[axis] - 1).astype(np.int32)))
-
-
-@operator("Resize", fixed="scales sizes")
-def _resize(
-    x: Array,
-    roi: Array = None,
-    scales: list[float] | None = None,
-    sizes: list[int] | None = None,
-    *,
-    mode: str = "nearest",
-    coordinate_transformation_mode: str = "half_pixel",
-    nearest_mode: str = "round_prefer_floor",
-    axes: list[int] | None = None,
-    keep_aspect_ratio_policy: str = "stretch",
-    antialias: int = 0,
-    cubic_coeff_a: float = -0.75,
-    exclude_outside: int = 0,
-    extrapolation_value: float = 0.0,
-) -> Array:
-    if choice("mode", mode, "nearest", "linear", "cubic") == "cubic":
-        raise Unsupported("the mode cubic")
-    if antialias or keep_aspect_ratio_policy != "stretch":
-        raise Unsupported("antialias" if antialias else "keep_aspect_ratio_policy")
-    if mode == "linear" and x.dtype.kind != "f":
-        raise Unsupported("linear interpolation of integers")
-    if bool(sizes) == bool(scales):
-        raise ValueError("it needs either scales or sizes")
-    rounded = _ROUNDINGS[choice("nearest_mode", nearest_mode, *_ROUNDINGS)]
-    for given, target in zip(axes or range(x.ndim), sizes or scales or (), strict=True):
-        axis = normalize_axis_index(given, x.ndim)
-        old = x.shape[axis]
-        new, scale = (int(target), target / old) if sizes else (math.floor(np.float32(old * target)), target)
-        check_size([*x.shape[:axis], new, *x.shape[axis + 1 :]])
-        places = _sources(coordinate_transformation_mode, old, new, scale)
-        if np.array_equal(places, np.arange(old)):
-            continue
-        if mode == "nearest":
-            x = _picked(x, axis, rounded(places))
-        else:
-            below = np.floor(places)
-            share = (places - below).astype(x.dtype).reshape(new, *[1] * (x.ndim - axis - 1))
-            x = _picked(x, axis, below) * (1 - share) + _picked(x, axis, below + 1) * share
-    return x

@@ -58,8 +58,8 @@ def model_inputs(
     needed = (axis for own in seeded.values() for axis in own or () if isinstance(axis, str))
     if missing := tuple(dict.fromkeys(axis for axis in needed if axis not in known)):
         raise MissingSizesError(
-            f"{label} has dynamic dimensions: {_listed(missing)}. Give examples of its inputs, or their sizes, "
-            f"as in sizes={{{plain(missing[0])!r}: 1}}.",
+            f"{label} has dynamic dimensions: {_listed(missing)}. Give examples of its inputs, or the "
+            f"sizes, as in sizes={{{plain(missing[0])!r}: 1}}.",
             missing,
         )
     shapes = {name: example.shape for name, example in given.items()}
@@ -109,11 +109,10 @@ def _axes(declared: onnx.ValueInfoProto) -> list[int | str] | None:
 
 
 def _checked_sizes(sizes: Mapping[str, int], dynamic: list[str]) -> dict[str, int]:
+    names = _listed(list(dict.fromkeys(dynamic)))
     for name, size in sizes.items():
         if name not in dynamic:
-            raise ArgumentError(
-                f"No input has a dynamic dimension {name!r}. There are {_listed(list(dict.fromkeys(dynamic)))}."
-            )
+            raise ArgumentError(f"No input has a dynamic dimension {name!r}. There are {names}.")
         if not isinstance(size, numbers.Integral) or isinstance(size, bool) or size < 0:
             raise ArgumentError(f"The size of {name!r} must be a whole number, zero or more, not {size!r}.")
     return {name: int(size) for name, size in sizes.items()}

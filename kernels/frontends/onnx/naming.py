@@ -20,7 +20,7 @@ def plain(text: str | bytes, most: int = 80) -> str:
 
 
 def module_path(node: Any) -> tuple[str, ...]:
-    """`("encoder", "layer.0", "attention")`, from either of PyTorch's exporters or from a name with slashes."""
+    """`("encoder", "layer.0", "attention")`, from PyTorch's metadata or from a name with slashes."""
     listed = next(
         (each.value for each in node.metadata_props if each.key == "pkg.torch.onnx.name_scopes"), None
     )

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .shaping import along
-from .table import Array, cast, choice, element_type, operator, widened
+from .table import Array, Unsupported, cast, choice, element_type, operator, widened
 
 _Axes: TypeAlias = tuple[int, ...]
 
@@ -108,7 +108,11 @@ def _softmax(x: Array, *, axis: int | None = None, opset: int) -> Array:
 def _log_softmax(x: Array, *, axis: int | None = None, opset: int) -> Array:
     axes, wide = _softmax_axes(x, axis, opset), widened(x)
     shifted = wide - _extreme(np.max, wide, axes, True)
-    return cast(shifted - np.log(np.sum(np.exp(shifted), axes, keepdims=True)), x.dtype)
+    # The largest term is one. Leaving it out of the sum keeps a result near zero exact.
+    is_peak = shifted == 0
+    ties = np.sum(is_peak.astype(wide.dtype), axes, keepdims=True) - 1
+    others = np.sum(np.where(is_peak, 0, np.exp(shifted)), axes, keepdims=True)
+    return cast(shifted - np.log1p(others + ties), x.dtype)
 
 
 def _working(x: Array, stash_type: int) -> Array:
@@ -165,6 +169,18 @@ def _group_norm(
     shape = num_groups, grouped.shape[2] if opset >= 21 else 1, 1
     normal = _standardised(grouped, (2, 3), epsilon, stash_type)[0]
     return (normal * scale.reshape(shape) + bias.reshape(shape)).reshape(x.shape)
+
+
+@operator("LRN")
+def _local_response_norm(
+    x: Array, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
+) -> Array:
+    if not 0 < size <= 256:
+        raise Unsupported("a size beyond 256")
+    wide, channels = widened(x), x.shape[1]
+    squares = np.pad(np.square(wide), [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)])
+    first, *others = (squares[:, start : start + channels] for start in range(size))
+    return cast(wide * (bias + alpha / size * sum(others, first)) ** -beta, x.dtype)
 
 
 @operator("LpNormalization")

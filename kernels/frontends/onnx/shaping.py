@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from .table import Array, check_size, choice, is_known, operator, required
+from .table import MAX_FOLDED, Array, check_size, choice, computed, is_known, operator, required
 
 
 @operator("Constant")
@@ -39,7 +39,7 @@ def _constant_of_shape(shape: list[int], *, value: Array = None) -> Array:
 def _range(start: Array, limit: Array, delta: Array, *, stash_type: int = 1) -> Array:
     first, end, step = (required(each).item() for each in (start, limit, delta))
     count = max(math.ceil((end - first) / step) if start.dtype.kind == "f" else -((first - end) // step), 0)
-    check_size([count])
+    check_size([count], MAX_FOLDED)
     return (first + np.arange(count) * step).astype(start.dtype)
 
 
@@ -90,7 +90,7 @@ def _expand(x: Array, shape: list[int]) -> Array:
     return x if whole == x.shape else np.broadcast_to(x, whole)
 
 
-@operator("Tile", fixed="repeats")
+@operator("Tile", fixed="repeats", grows=True)
 def _tile(x: Array, repeats: list[int]) -> Array:
     check_size(size * count for size, count in zip(x.shape, repeats, strict=True))
     return np.tile(x, repeats)
@@ -143,7 +143,7 @@ def _slice(
     return x[tuple(key)]
 
 
-@operator("Pad", fixed="pads axes")
+@operator("Pad", fixed="pads axes", grows=True)
 def _pad(
     x: Array, pads: list[int], fill: Array = None, axes: list[int] | None = None, *, mode: str = "constant"
 ) -> Array:
@@ -153,10 +153,10 @@ def _pad(
         raise ValueError(f"there are {len(pads)} pads for {len(chosen)} axes")
     widths = [(0, 0)] * x.ndim
     for axis, before, after in zip(chosen, pads, pads[len(chosen) :], strict=False):
-        check_size([x.shape[axis] + before + after])
+        check_size([total := x.shape[axis] + before + after])
         if before < 0 or after < 0:
             x = x[along(axis, slice(max(-before, 0), max(x.shape[axis] + min(after, 0), 0)))]
-        widths[axis] = max(before, 0), max(after, 0)
+        widths[axis] = (max(before, 0), max(after, 0)) if x.shape[axis] else (total, 0)
     if not any(map(any, widths)):
         return x
     check_size(size + sum(width) for size, width in zip(x.shape, widths, strict=True))
@@ -170,9 +170,13 @@ def _pad(
 @operator("Trilu")
 def _triangle(x: Array, k: Array = None, *, upper: int = 1) -> Array:
     rows, columns = x.shape[-2:]
-    diagonal = np.arange(columns) - np.arange(rows)[:, None]
-    k = 0 if k is None else k.reshape(())
-    return np.where(diagonal >= k if upper else diagonal <= k, x, x.dtype.type(0))
+    check_size([rows + columns], MAX_FOLDED)
+    down = np.arange(rows)[:, None]
+    diagonal = (down if is_known(x) else computed(down)) + (
+        0 if k is None else np.clip(k.reshape(()), -rows, columns)
+    )
+    kept = np.arange(columns) >= diagonal if upper else np.arange(columns) <= diagonal
+    return np.where(kept, x, x.dtype.type(0))
 
 
 @operator("DepthToSpace")

@@ -10,12 +10,21 @@ from typing import Any
 import onnx
 
 from ...errors import UnsupportedModelError
-from . import convolution, elementwise, indexing, products, reductions, shaping
+from . import convolution, elementwise, indexing, products, reductions, resizing, sequences, shaping
 from .naming import plain
 from .table import ELEMENT_TYPES, NEWEST_OPSET, OLDEST_OPSET, OPERATORS, Array
 
 # Importing these modules fills the table.
-__all__ = ["convolution", "elementwise", "indexing", "products", "reductions", "shaping"]
+__all__ = [
+    "convolution",
+    "elementwise",
+    "indexing",
+    "products",
+    "reductions",
+    "resizing",
+    "sequences",
+    "shaping",
+]
 
 SUPPORTED = frozenset({*OPERATORS, "If"})
 
@@ -125,6 +134,9 @@ def check_node(op_type: str, opset: int, inputs: Sequence[Array], attributes: Ma
         if array is None:
             if is_needed:
                 raise ValueError(f"its input {name} is missing")
+        elif type(array) is list:
+            if not any(each.startswith("seq(") for each in types):
+                raise ValueError(f"its input {name} cannot be a sequence")
         elif _TYPE_NAMES[array.dtype] not in types or bound.setdefault(variable, array.dtype) != array.dtype:
             raise ValueError(f"its input {name} cannot be {array.dtype} here")
     declared = _formal_attributes(op_type, opset)

@@ -20,6 +20,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from ...graph.node import DType
+from ..tracing import values
 from ..tracing.stand_in import call
 from ..tracing.tracer import Tracer
 
@@ -30,6 +31,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 OLDEST_OPSET, NEWEST_OPSET = 11, 29
 MAX_ELEMENTS = 2**31 - 1
 """Of any one tensor."""
+MAX_FOLDED = 2**24
+"""Of a known tensor that is made from smaller ones."""
 
 ELEMENT_TYPES: dict[int, DType] = {
     number: np.dtype(name)
@@ -58,17 +61,21 @@ class Operator:
     fixed: frozenset[int]
     """The places of the inputs that decide shapes. The function gets them as Python lists or numbers."""
     keywords: frozenset[str]
+    grows: bool
+    """Whether the fixed inputs can make a result take more memory than the others do."""
 
 
 OPERATORS: dict[str, Operator] = {}
 
 
-def operator(*names: str, fixed: str = "") -> Callable[[Function], Function]:
+def operator(*names: str, fixed: str = "", grows: bool = False) -> Callable[[Function], Function]:
     """Enter a function in the table. `fixed` names the inputs whose values must be known."""
 
     def register(function: Function) -> Function:
         parameters = list(inspect.signature(function).parameters)
-        row = Operator(function, frozenset(map(parameters.index, fixed.split())), frozenset(parameters))
+        row = Operator(
+            function, frozenset(map(parameters.index, fixed.split())), frozenset(parameters), grows
+        )
         OPERATORS.update(dict.fromkeys(names, row))
         return function
 
@@ -84,7 +91,14 @@ def required(array: Array) -> Array:
     """An array that must be known."""
     if not is_known(array):
         raise NotKnown(array)
+    if 0 in array.strides:
+        check_size(array.shape, MAX_FOLDED)
     return array
+
+
+def computed(array: Array) -> Array:
+    """A known array as a node, so that what follows from it is computed when the model runs."""
+    return Tracer.holding(values.constant(array), None)
 
 
 def indexed(array: Array, key: Any) -> Array:
@@ -112,13 +126,13 @@ def widened(array: Array) -> Array:
     return cast(array, np.float32) if array.dtype == np.float16 else array
 
 
-def check_size(shape: Iterable[int]) -> None:
+def check_size(shape: Iterable[int], most: int = MAX_ELEMENTS) -> None:
     """To be called before a known array is made from a size that the file merely states."""
     shape = list(shape)
     if min(shape, default=0) < 0:
         raise ValueError(f"the shape {shape} has a negative size")
-    if math.prod(max(extent, 1) for extent in shape) > MAX_ELEMENTS:
-        raise ValueError(f"a tensor of shape {shape} has more than {MAX_ELEMENTS:,} elements, the limit")
+    if math.prod(max(extent, 1) for extent in shape) > most:
+        raise ValueError(f"a tensor of shape {shape} has more than {most:,} elements, the limit")
 
 
 def choice(attribute: str, value: Any, *allowed: Any) -> Any:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections import ChainMap, Counter
-from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,24 +15,23 @@ from ...graph.kinds import SOURCES, VIEWS
 from ...graph.node import Origin
 from ..tracing.recorder import NODE_LIMIT, Recorder, Value
 from ..tracing.scopes import Scope
-from ..tracing.tracer import Tracer
 from . import naming, support
 from .files import Model
-from .layouts import keeping_layout
+from .folding import Folding
 from .naming import plain
-from .table import MAX_ELEMENTS, OPERATORS, Array, NotKnown, Operator, Unsupported, check_size, required
+from .table import OPERATORS, Array, NotKnown, Unsupported, required
 
 _MAX_NESTING = 32
 _LOST: Any = object()
 """The result of a node that is not supported. The walk goes on, so that one message names all such nodes."""
-_FAULTS = (ValueError, TypeError, LookupError, ArithmeticError, MemoryError, Error)
+_FAULTS = (ValueError, TypeError, AttributeError, LookupError, ArithmeticError, MemoryError, Error)
 
 
 @dataclass(frozen=True)
 class _Frame:
     """A graph, a branch or a call of a function."""
 
-    values: MutableMapping[str, Any]
+    values: ChainMap[str, Any]
     """By name: an array, or an initializer that has not been read yet."""
     opset: int
     path: tuple[str, ...] = ()
@@ -55,7 +53,7 @@ class Walk:
         self._functions = support.local_functions(model.proto)
         self._scopes: dict[tuple[str, ...], Scope] = {(): Scope("", None)}
         self._unsupported: Counter[str] = Counter()
-        self._count = 0
+        self._count, self._folding = 0, Folding()
         self.operations: list[tuple[str, list[Value]]] = []
         """Each node's operator, with the kernel nodes that it made."""
         recorder.place, recorder.call_depth = (self._scopes[()], None), 1
@@ -64,7 +62,7 @@ class Walk:
         """The model's outputs."""
         proto = self._model.proto
         with np.errstate(all="ignore"):
-            outputs = self._graph(proto.graph, _Frame({}, support.standard_opset(proto)), inputs)
+            outputs = self._graph(proto.graph, _Frame(ChainMap(), support.standard_opset(proto)), inputs)
         if self._unsupported:
             raise support.unsupported(self._model.label, self._unsupported)
         self._recorder.place = self._scopes[()], None
@@ -88,7 +86,7 @@ class Walk:
             inputs = [self._value(frame, name) if name else None for name in node.input]
             results = self._node(node, inputs, frame)
             for name, result in zip(node.output, results, strict=False):
-                if name and name in frame.values:
+                if name and name in frame.values.maps[0]:
                     raise ModelError(f"{self._model.label} is not valid: it defines {plain(name)!r} twice.")
                 frame.values[name] = result
         return [self._value(frame, name) for name in outputs]
@@ -100,7 +98,7 @@ class Walk:
             )
         if isinstance(found := frame.values[name], onnx.TensorProto):
             try:
-                found = self._model.array(found)
+                found = self._array(found)
             except Unsupported as error:
                 self._unsupported[f"weights of {error}"], found = 1, _LOST
             except (ValueError, TypeError, MemoryError) as error:
@@ -122,7 +120,7 @@ class Walk:
             if node.op_type == "If":
                 branch = attributes["then_branch" if required(inputs[0]).item() else "else_branch"].g
                 return self._graph(
-                    branch, replace(frame, values=ChainMap({}, frame.values), depth=frame.depth + 1), {}
+                    branch, replace(frame, values=frame.values.new_child(), depth=frame.depth + 1), {}
                 )
             return self._operation(node, inputs, attributes, frame)
         except Unsupported as error:
@@ -133,9 +131,7 @@ class Walk:
         except ModelError:
             raise
         except _FAULTS as error:
-            given = ", ".join(
-                "none" if each is None else f"{each.dtype}{list(each.shape)}" for each in inputs[:8]
-            )
+            given = ", ".join(map(_summary, inputs[:8]))
             reason = plain(str(error).partition("\n")[0], 300).rstrip(". ") or type(error).__name__
             raise ModelError(
                 f"{self._model.label} fails at {_described(node)}, whose inputs are ({given}): {reason}."
@@ -150,7 +146,7 @@ class Walk:
         frame: _Frame,
     ) -> list[Array]:
         inner = _Frame(
-            dict.fromkeys(function.input) | dict(zip(function.input, inputs, strict=False)),
+            ChainMap(dict.fromkeys(function.input) | dict(zip(function.input, inputs, strict=False))),
             support.standard_opset(function, frame.opset),
             naming.nested(frame.path, naming.module_path(node)),
             {**{each.name: each for each in function.attribute_proto}, **attributes},
@@ -163,30 +159,25 @@ class Walk:
     ) -> list[Array]:
         row, recorder = OPERATORS[node.op_type], self._recorder
         options = {name: self._attribute(each) for name, each in attributes.items()}
-        options |= {
-            name: each
-            for name, each in (("opset", frame.opset), ("outputs", len(node.output)))
-            if name in row.keywords
-        }
-        arguments = [
-            required(each).tolist() if place in row.fixed and each is not None else each
-            for place, each in enumerate(inputs)
-        ]
+        context = {"opset": frame.opset, "outputs": len(node.output)}
+        options |= {name: value for name, value in context.items() if name in row.keywords}
         origin = Origin(self._model.label, self._count, f"{node.op_type} {plain(node.name, 200)}".strip())
         recorder.place = self._scope(naming.nested(frame.path, naming.module_path(node))), origin
-        _check_folding(row, arguments, options, recorder)
         first = len(recorder.values)
-        returned = keeping_layout(node.op_type, row.function)(*arguments, **options)
-        results = [_settled(each) for each in (returned if type(returned) is tuple else [returned])]
+        results = self._folding.apply(node.op_type, inputs, options)
         if any(node.output[len(results) :]):
             raise Unsupported(f"{len(node.output)} outputs")
         made = [each for each in recorder.values[first:] if each.op not in SOURCES and each.op not in VIEWS]
         self.operations.append((node.op_type, made))
         return results
 
+    def _array(self, tensor: onnx.TensorProto) -> Array:
+        self._folding.note_weight(array := self._model.array(tensor))
+        return array
+
     def _attribute(self, attribute: onnx.AttributeProto) -> Any:
         if attribute.type == attribute.TENSOR:
-            return self._model.array(attribute.t)
+            return self._array(attribute.t)
         value = onnx.helper.get_attribute_value(attribute)
         return value.decode() if isinstance(value, bytes) else value
 
@@ -201,33 +192,7 @@ def _described(node: onnx.NodeProto) -> str:
     return f"the {node.op_type} node {plain(node.name or next(iter(node.output), ''), 200)!r}"
 
 
-def _check_folding(row: Operator, arguments: list[Any], options: dict[str, Any], recorder: Recorder) -> None:
-    """Known arrays may combine to one that is too large to make. Stand-ins tell, and take no memory."""
-    arrays = [each for each in arguments if type(each) is np.ndarray]
-    if (
-        any(type(each) is Tracer for each in arguments)
-        or math.prod(each.size for each in arrays) <= MAX_ELEMENTS
-    ):
-        return
-    blanks = [
-        Tracer.holding(recorder.add("input", (), each.shape, each.dtype), None)
-        if type(each) is np.ndarray
-        else each
-        for each in arguments
-    ]
-    try:
-        returned = row.function(*blanks, **options)
-    except NotKnown:
-        return
-    check_size((returned[0] if type(returned) is tuple else returned).shape)
-
-
-def _settled(result: Array) -> Array:
-    """A real, read-only array if it is known. Neither kind is a scalar."""
-    check_size(result.shape)
-    if type(result) is Tracer and not result.is_known:
-        result.is_scalar = False
-        return result
-    array = np.asarray(result.known if type(result) is Tracer else result)
-    array.flags.writeable = False
-    return array
+def _summary(value: Array) -> str:
+    if value is None or type(value) is list:
+        return "none" if value is None else "a sequence"
+    return f"{value.dtype}{list(value.shape)}"
