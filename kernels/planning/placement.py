@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import product
 
 from ..errors import DeviceError, FusionError, PlanError, Refusal
@@ -19,6 +19,8 @@ from .prediction.sketch import Placement, Score, Sketch
 
 _MAX_TRIED_GROUPS = 60_000
 """The search of one grouping ends once its trials add up to so many groups, which takes a second or two."""
+_FEW_GROUPS = 64
+"""Up to so many, the groups are also placed before they are fused."""
 _MAX_LISTED = 1024
 """Up to so many placements, all are tried."""
 _FINALIST_GROUPS, _MAX_FINALISTS = 48, 8
@@ -29,31 +31,30 @@ def auto_place(
     plan: Plan, devices: Iterable[str | DeviceSpec], fuse: Callable[[Plan], Plan], from_host: bool
 ) -> Plan:
     """Each device gives a start: it takes all that it can, and that is fused. The groups of each start are
-    then moved about, and those that end up together may fuse further."""
+    then moved about, and those that end up together may fuse further. The starts stay in the running, so no
+    single device is predicted to be faster than the result."""
     search = _Search(plan, _resolved(plan, devices), from_host)
-    starts = list(dict.fromkeys(fuse(search.gathered(plan, device)) for device in search.devices))
+    apart = [search.gathered(plan, device) for device in search.devices]
+    found = list(dict.fromkeys(map(fuse, apart)))
+    # Fusion can hide a place for a cut, or make a group that the best device has no room for.
+    is_tight = not all(search.prediction(start).fits for start in found)
+    starts = [*found, apart[0]] if is_tight or len(plan.groups) <= _FEW_GROUPS else found
     groupings = {tuple(group.nodes for group in start.groups): start for start in starts}
-    found = list(starts)
     for reuses_memory in (True, False):
         for start in groupings.values():
             best = min(search.finalists(start, reuses_memory), key=search.rank)
-            found += [best] if best == start else [fuse(best), best]
+            found = [*found, fuse(best), best] if best not in found else found
         if search.prediction(best := min(found, key=search.rank)).fits:
             return best
-    # Fusion may have made groups that no device has room for.
-    best = min(search.finalists(search.gathered(plan, search.devices[0]), True), key=search.rank)
-    if search.prediction(best := min(best, fuse(best), key=search.rank)).fits:
-        return best
     raise DeviceError(
         f"No placement on {listing([device.id for device in search.devices])} was found that fits in memory. "
-        + "\n".join(search.prediction(min(found, key=search.rank)).shortages)
+        + "\n".join(search.prediction(best).shortages)
     )
 
 
 def _resolved(plan: Plan, wanted: Iterable[str | DeviceSpec]) -> list[DeviceSpec]:
-    given = (
-        [wanted] if isinstance(wanted, str | DeviceSpec) or not isinstance(wanted, Iterable) else [*wanted]
-    )
+    given = wanted.values() if isinstance(wanted, Mapping) else wanted  # as `Rules.devices` is
+    given = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if not given or not all(isinstance(device, str | DeviceSpec) for device in given):
         raise PlanError(f"`devices` is a list of one or more devices or names of devices, not {wanted!r}.")
     devices = list(dict.fromkeys(map(plan._find, given)))

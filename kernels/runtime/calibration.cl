@@ -1,7 +1,7 @@
-// The microbenchmarks behind predictions. V is the vector of a memory access, and WIDTH its lanes. Every
-// kernel takes the same arguments. A work-item takes `turns` vectors that lie LOCAL apart.
+// The microbenchmarks behind predictions. V is the vector of a memory access, and LOCAL the size of a
+// work-group. Every kernel takes the same arguments, and has a loop of `turns`.
 #define KERNEL(name) \
-    __kernel __attribute__((reqd_work_group_size(LOCAL, 1, 1))) void name( \
+    __kernel __attribute__((reqd_work_group_size(LOCAL, 1, 1))) void time_##name( \
         __global V *restrict a, __global V *restrict b, __global V *restrict c, const int turns, const uint n)
 #define ITEM ((uint)get_local_id(0))
 // PoCL puts barriers into loops that it takes for uniform. Behind this test, which never holds, it does not.
@@ -10,6 +10,7 @@
 #else
 #define BEGIN
 #endif
+#define FLOATS(array) ((__global const float *)array)
 #define TURNS for (int turn = 0; turn < turns; turn++)
 #define EIGHT(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7)
 #define KEEP(T, total) ((__global T *)c)[get_global_id(0)] = total;
@@ -64,24 +65,24 @@ KERNEL(store) {
     TURNS { EIGHT(STORE) x += 1.0f; }
 }
 
-#define ELEMENT(k) ((__global const float *)a)[NEAR(k) * 17]
+#define ELEMENT(k) FLOATS(a)[NEAR(k) * 17]
 #define PICK(k) x##k += (V)(LANES(ELEMENT, 16 * k));
 KERNEL(lane) { BEGIN EIGHT(ZERO) TURNS { PICK(0) PICK(1) } TOTAL }
 
 #define SHARED(k) x##k += shared[NEAR(k)];
 KERNEL(local_load) {
-    __local V shared[16 * LOCAL];
-    for (int k = 0; k < 16; k++) shared[k * LOCAL + ITEM] = a[k * LOCAL + ITEM];
+    __local V shared[8 * LOCAL];
+    for (int k = 0; k < 8; k++) shared[k * LOCAL + ITEM] = a[k * LOCAL + ITEM];
     barrier(CLK_LOCAL_MEM_FENCE);
     EIGHT(ZERO) TURNS { EIGHT(SHARED) } TOTAL
 }
 
 // A table of `n` elements, at places that no prefetcher foresees.
-#define FETCH(k) x##k += ((__global const float *)a)[(ulong)(at * (2654435761u + k * 374761394u)) * n >> 32];
+#define FETCH(k) x##k += FLOATS(a)[(ulong)(at * (2654435761u + k * 374761394u)) * n >> 32];
 #define NOTHING(k) float x##k = 0;
 KERNEL(gather) {
     BEGIN
-    uint at = (get_global_id(0) + 1) * 2654435761u + as_uint(((__global float *)c)[get_global_id(0)]);
+    uint at = (get_global_id(0) + 1) * 2654435761u + as_uint(FLOATS(c)[get_global_id(0)]);
     EIGHT(NOTHING) TURNS { at = at * 1664525u + 1013904223u; EIGHT(FETCH) }
     KEEP(uint, at + (x0 + x1 + x2 + x3 + x4 + x5 + x6 + x7 < 0))
 }
@@ -94,29 +95,50 @@ KERNEL(atomic) {
 
 KERNEL(barriers) {
     __local float shared[LOCAL];
-    float x = a[0].x;
-    TURNS { shared[ITEM] = x; barrier(CLK_LOCAL_MEM_FENCE); x += shared[LOCAL - 1 - ITEM]; barrier(CLK_LOCAL_MEM_FENCE); }
+    float x = a[0].s0;
+    TURNS {
+        shared[ITEM] = x;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        x += shared[LOCAL - 1 - ITEM];
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
     KEEP(float, x)
 }
 
-// An inner product as people write one. A turn has ten operations, as the analysis of users' kernels counts.
-KERNEL(scalar) {
+// Inner products as people write them: one, whose additions wait for each other, and eight side by side. The
+// analysis of users' kernels counts 10 operations for a turn of the first, and 9 for a term of the second.
+KERNEL(one_product) {
     BEGIN
-    __global const float *left = (__global const float *)a, *right = (__global const float *)b;
     float sum = 0;
-    TURNS sum += left[turn & n] * right[(turn & n) + ITEM];
+    TURNS sum += FLOATS(a)[turn & n] * FLOATS(b)[(turn & n) + ITEM];
     KEEP(float, sum)
 }
 
-#define AGAIN(k) x = x * y + y;
-KERNEL(dependent) { BEGIN float x = a[0].x, y = b[0].x; TURNS { EIGHT(AGAIN) } KEEP(float, x) }
+#define TERM(k) x##k += FLOATS(a)[k * 67 + at] * FLOATS(b)[k * 35 + at + ITEM];
+KERNEL(eight_products) {
+    BEGIN
+    EIGHT(NOTHING) TURNS { const int at = turn & n; EIGHT(TERM) }
+    KEEP(float, x0 + x1 + x2 + x3 + x4 + x5 + x6 + x7)
+}
 
-// An operation on `x` and `y`, as the code generator spells it. The turns do not wait for each other.
+#define AGAIN(k) x = x * y + y;
+KERNEL(dependent) { BEGIN float x = a[0].s0, y = b[0].s0; TURNS { EIGHT(AGAIN) } KEEP(float, x) }
+
+// Each turn is a chain of its own. How many of them overlap shows how far ahead the processor runs.
+KERNEL(chains) {
+    BEGIN
+    V y = b[0], total = 0;
+    TURNS { V x = a[turn & n]; EIGHT(AGAIN) EIGHT(AGAIN) EIGHT(AGAIN) EIGHT(AGAIN) total += x; }
+    KEEP(V, total)
+}
+
+// An operation on `x` and `y`, as the code generator spells it. With `n`, each turn needs the one before.
 #define DEAR(name, T, ramp, operation) \
     KERNEL(name) { \
         BEGIN \
-        const T y = (T)(a[0].x) + ramp, step = y * (T)(1e-9f); \
+        const T y = (T)(a[0].s0) + ramp, step = y * (T)(1e-9f); \
         T x = y, total = 0; \
-        TURNS { total += operation; x += step; } \
-        KEEP(T, total) \
+        if (n) TURNS x = (operation) * step + y; \
+        else TURNS { total += operation; x += step; } \
+        KEEP(T, total + x) \
     }

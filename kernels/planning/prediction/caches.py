@@ -1,31 +1,28 @@
-"""How long ago each launch's data was last used, which decides the cache that it comes from."""
+"""How long ago a launch's data and code were last used, which decides whether a cache still has them."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Hashable, Sequence
-
-from .costs import Launch, hardware_of
+from collections.abc import Hashable, Mapping, Sequence
 
 
-def reuse_distances(launches: Sequence[Launch]) -> list[dict[Hashable, int]]:
-    """For each launch and piece of memory: the bytes that have been used since that piece was, the launch's
-    own included, in a run that follows another. A cache has the piece if it holds so much."""
-    recent: dict[str, dict[Hashable, int]] = defaultdict(dict)
+def reuse_distances(uses: Sequence[Mapping[Hashable, int]]) -> list[dict[Hashable, int]]:
+    """A use has the sizes of some pieces. For each piece of each use: the size of all that has been used
+    since that piece was, the use's own included, in a run that follows another. A cache that drops the oldest
+    first has the piece if it holds so much."""
+    recent: dict[Hashable, int] = {}
     found: list[dict[Hashable, int]] = []
-    for turn, launch in enumerate((*launches, *launches)):
-        used = recent[hardware_of(launch.device)]
-        if turn >= len(launches):
-            found.append(own := {})
-            total = sum(launch.touched.values())
-            for piece in reversed(used):
-                if len(own) == len(launch.touched):
+    for turn, sizes in enumerate((*uses, *uses)):
+        if turn >= len(uses):
+            found.append({})
+            total = sum(sizes.values())
+            for piece in reversed(recent):
+                if len(found[-1]) == len(sizes):
                     break
-                if piece in launch.touched:
-                    own[piece] = total
+                if piece in sizes:
+                    found[-1][piece] = total
                 else:
-                    total += used[piece]
-        for piece, nbytes in launch.touched.items():
-            used.pop(piece, None)
-            used[piece] = nbytes
+                    total += recent[piece]
+        for piece, size in sizes.items():
+            recent.pop(piece, None)
+            recent[piece] = size
     return found

@@ -2,125 +2,68 @@
 
 from __future__ import annotations
 
-import math
-from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cache
+from typing import Any
 
-import numpy as np
-
-from ...frontends.opencl import syntax
-from ...frontends.opencl.types import Vector
-from ...graph.device import Description, DeviceSpec
-from ...graph.graph import Graph
-from ...schedules.cost import useful_flops
+from ...graph.device import DeviceSpec
 from ...schedules.group import Schedule
-from ...schedules.machine import GROUP_SIZE, ceil_div
 from ...schedules.source.schedule import SourceSchedule
-from .instructions import work_of
+from .caches import reuse_distances
+from .launches import Launch, described, from_source, generated
 from .rates import Rates, read_off
 from .simulation import Cost
 
-_LINE_BYTES = 64
-
-
-@dataclass(frozen=True)
-class Launch:
-    """A launch, as far as that does not depend on what runs before it."""
-
-    device: DeviceSpec
-    compute_s: float
-    """With all of the hardware."""
-    busy: float
-    """The part of the hardware's compute units that it keeps busy."""
-    groups: int
-    items: int
-    moved: Mapping[Hashable, int]
-    """The bytes that have to move, for each piece of memory."""
-    touched: Mapping[Hashable, int]
-    """How much of each it uses."""
-    streamed_bytes: int = 0
-    """Further ones, which go past the caches."""
+_NOTHING = Cost(0.0, 0.0, 0.0)
 
 
 class Costs:
     def __init__(self, rates_of: Callable[[DeviceSpec], Rates]) -> None:
+        """`rates_of` is asked only about real devices."""
         self.rates_of = cache(rates_of)
 
-    def generated(self, schedule: Schedule, part: int, memory: Callable[..., Hashable]) -> Launch:
-        """One of a schedule's kernels. `memory` says which piece a buffer of its IR lies in."""
-        device = schedule.subgraph.machine.device
+    def launch(
+        self, schedule: Schedule | SourceSchedule, part: int, piece: Callable[[Any], Hashable]
+    ) -> Launch:
+        """`piece` says which memory a buffer of the IR, or a value of users' kernels, lies in."""
+        device = (schedule.subgraph.machine if isinstance(schedule, Schedule) else schedule.machine).device
         if device.description:
-            return _described(schedule, device, device.description, 1 / len(schedule.kernels))
-        rates, kernel = self.rates_of(device), schedule.kernels[part]
-        work, moved, streamed = work_of(kernel, device, rates), Counter[Hashable](), 0
-        compute_s, touched = work.compute_s, Counter[Hashable]()
-        loaded = {memory(buffer) for buffer in work.read}
-        for accessed, is_write in ((work.read, False), (work.written, True)):
-            for buffer, nbytes in accessed.items():
-                size = math.prod(buffer.shape) * buffer.dtype.itemsize
-                least = schedule.traffic.get(buffer.name) if buffer.role == "node" else None
-                nbytes = min(nbytes, size, least or size)
-                if is_write and work.streams and buffer.dtype.itemsize >= 4:
-                    streamed += nbytes
-                else:  # A CPU reads a line before it writes to it.
-                    fetches = is_write and device.kind == "cpu" and memory(buffer) not in loaded
-                    moved[memory(buffer)] += nbytes * (1 + fetches)
-                    touched[memory(buffer)] = max(touched[memory(buffer)], nbytes)
-        for buffer, count in work.gathered.items():
-            size = math.prod(buffer.shape) * buffer.dtype.itemsize
-            compute_s += count * max(read_off(rates.gather_s, size) - rates.gather_s[0][1], 0)
-        busy = _busy(device, rates, work.groups, work.items)
-        busy = min(busy, work.compute_s / work.serial_s) if work.serial_s else busy
-        return Launch(device, compute_s, busy, work.groups, work.items, moved, touched, streamed)
+            return described(schedule, device, device.description)
+        if isinstance(schedule, Schedule):
+            return generated(schedule, part, self.rates_of(device), piece)
+        return from_source(schedule, self.rates_of(device), piece)
 
-    def source(self, schedule: SourceSchedule, memory: Callable[[str], Hashable]) -> Launch:
-        """Users' kernels. `memory` says which piece a value lies in."""
-        device, graph = schedule.machine.device, schedule.graph
-        if device.description:
-            return _described(schedule, device, device.description, 1)
-        rates, items = self.rates_of(device), max(schedule.parallelism, 1)
-        launched = (
-            schedule.kernel.range if schedule.arrangement else graph[schedule.nodes[0]].attrs["call"].range
-        )
-        groups = ceil_div(items, math.prod(launched.local or (GROUP_SIZE,)))
-        each = rates.instruction_s
-        if device.kind != "cpu":
-            each_s = max(each["scalar"], each[_dtype(graph, schedule.nodes)] / 2)
-        elif _is_plain(schedule):  # The driver makes vectors of neighbouring work-items.
-            each_s = each["float32"] / max(device.vector_bytes // 4, 1)
-        else:
-            each_s = each["scalar"]
-        compute_s = schedule.operations * each_s + schedule.barriers * items * each["barrier"]
-        moved, touched = Counter[Hashable](), Counter[Hashable]()
-        for cell in schedule.cells:
-            fetches = device.kind == "cpu" and all(touch.writes for touch in cell.touches)
-            if nbytes := schedule._traffic(cell):
-                moved[memory(cell.name)] += nbytes * (1 + fetches)
-                touched[memory(cell.name)] = min(nbytes, cell.node.nbytes)
-        if not schedule.cells:
-            moved[schedule.nodes] = touched[schedule.nodes] = schedule.moved_bytes
-        return Launch(device, compute_s, _busy(device, rates, groups, items), groups, items, moved, touched)
+    def in_turn(self, launches: Sequence[Launch]) -> list[Cost]:
+        """Of launches that follow each other over and over. Each finds the caches as others left them."""
+        found: dict[int, Cost] = {}
+        for hardware in {hardware_of(launch.device) for launch in launches}:
+            own = {at: one for at, one in enumerate(launches) if hardware_of(one.device) == hardware}
+            data = reuse_distances([launch.touched for launch in own.values()])
+            code = reuse_distances([{launch.code: 1} for launch in own.values()])
+            for (at, launch), distances, kernels in zip(own.items(), data, code, strict=True):
+                found[at] = self._alone(launch, distances, kernels[launch.code])
+        return [found[at] for at in range(len(launches))]
 
-    def launch(self, launch: Launch, distances: Mapping[Hashable, float]) -> Cost:
-        """`distances` has, for each piece of memory, how many bytes were used since it last was."""
+    def _alone(self, launch: Launch, distances: Mapping[Hashable, int], kernels: int) -> Cost:
         device = launch.device
         if given := device.description:
-            memory_s = sum(launch.moved.values()) / given.bandwidth_bytes_per_s
-            return Cost(0.0, given.launch_s, max(launch.compute_s, memory_s), {(device.id, "units"): 1.0})
+            work_s = max(launch.compute_s, launch.least_bytes / given.bandwidth_bytes_per_s)
+            return Cost(0.0, given.launch_s, work_s, {(device.id, "units"): 1.0})
         rates = self.rates_of(device)
-        whole_s = launch.streamed_bytes * rates.streamed_byte_s
-        slowest_s = rates.streamed_byte_s if launch.streamed_bytes else math.inf
-        for piece, nbytes in launch.moved.items():
-            each_s = read_off(rates.byte_s, distances[piece])
-            whole_s += nbytes * (slowest_s if launch.streamed_bytes else each_s)
-        streams = min(launch.groups, device.compute_units) if device.kind == "cpu" else launch.items
-        drawn = min(streams * rates.streamed_byte_s / rates.item_byte_s, 1.0)
-        drawn = 1.0 if device.kind == "cpu" and streams >= rates.units else drawn
-        compute_s, memory_s = launch.compute_s / launch.busy, whole_s / drawn
-        work_s = compute_s + memory_s - rates.overlap * min(compute_s, memory_s)
+        if launch.streamed_bytes:
+            whole_s = (launch.streamed_bytes + launch.moved.total()) * rates.streamed_byte_s
+        else:
+            whole_s = sum(n * read_off(rates.byte_s, distances[piece]) for piece, n in launch.moved.items())
+        if device.kind == "cpu":  # A few cores cannot draw all of the bandwidth.
+            cores = min(launch.groups, device.compute_units)
+            drawn = max(cores * rates.streamed_byte_s / rates.item_byte_s, cores / rates.units)
+            memory_s = whole_s / min(drawn, 1.0)
+        else:  # Nor can a few work-items, each of which waits for its loads.
+            memory_s = max(whole_s, launch.accessed_bytes / launch.items * rates.item_byte_s)
+        compute_s = launch.compute_s / launch.busy
+        work_s = compute_s + memory_s - rates.overlap * min(launch.beside_s / launch.busy, memory_s)
         latency_s = rates.lone_launch_s if launch.groups == 1 else rates.launch_s
+        latency_s += rates.reload_s if kernels > rates.resident_kernels else 0.0
         return Cost(rates.enqueue_s, latency_s, work_s, self._shares(launch, compute_s, whole_s, work_s))
 
     def _shares(
@@ -145,31 +88,36 @@ class Costs:
                 0.0, given.launch_s, 2 * nbytes / given.bandwidth_bytes_per_s, {(device.id, "units"): 1.0}
             )
         rates = self.rates_of(device)
-        work_s = nbytes * rates.link_byte_s if device.kind == "cpu" else 2 * nbytes * rates.streamed_byte_s
-        return Cost(rates.enqueue_s, rates.lone_launch_s, work_s, {(hardware_of(device), "memory"): 1.0})
+        each_s = read_off(rates.link_byte_s, nbytes) if device.kind == "cpu" else 2 * rates.streamed_byte_s
+        return Cost(
+            rates.enqueue_s, rates.lone_launch_s, nbytes * each_s, {(hardware_of(device), "memory"): 1.0}
+        )
 
-    def link(self, device: DeviceSpec, nbytes: int) -> Cost:
-        """To or from the host. A CPU's memory is the host's."""
+    def link(self, device: DeviceSpec, nbytes: int, way: str = "") -> Cost:
+        """Between a device and the host's memory. Each `way` has the link to itself."""
         if given := device.description:
-            return Cost(0.0, given.link_latency_s, nbytes / given.link_bytes_per_s)
-        if device.kind == "cpu":
-            return Cost(0.0, 0.0, 0.0)
+            return Cost(0.0, given.link_latency_s, nbytes / given.link_bytes_per_s, {(device.id, way): 1.0})
         rates = self.rates_of(device)
-        return Cost(rates.enqueue_s, rates.link_latency_s, nbytes * rates.link_byte_s)
+        shares: dict[Hashable, float] = {(hardware_of(device), way): 1.0}
+        if device.kind == "cpu":  # One core copies.
+            shares = {(device.id, "units"): 1 / device.compute_units, ("cpu", "all units"): 1 / rates.units}
+        return Cost(
+            rates.enqueue_s, rates.link_latency_s, nbytes * read_off(rates.link_byte_s, nbytes), shares
+        )
 
-    def transfer(self, source: DeviceSpec, destination: DeviceSpec, nbytes: int) -> Cost:
-        """Through the host's memory. Between two CPU devices, a core copies it."""
-        if source.kind == destination.kind == "cpu":
-            rates = self.rates_of(source)
-            core: dict[Hashable, float] = {("cpu", "all units"): 1 / rates.units}
-            return Cost(2 * rates.enqueue_s, rates.link_latency_s, nbytes * rates.link_byte_s, core)
-        out, back = self.link(source, nbytes), self.link(destination, nbytes)
-        legs = ((source, "out", out), (destination, "in", back))
-        work_s = out.work_s + back.work_s
-        shares: dict[Hashable, float] = {
-            (end.id, way): leg.work_s / work_s for end, way, leg in legs if nbytes
-        }
-        return Cost(out.host_s + back.host_s, out.latency_s + back.latency_s, work_s, shares)
+    def transfer(self, source: DeviceSpec, destination: DeviceSpec, nbytes: int) -> tuple[Cost, Cost]:
+        """The read into the host's memory, and the write from there. A described link is taken to reach a
+        CPU's memory directly."""
+        is_direct = source.is_described or destination.is_described
+        read, write = (
+            _NOTHING if is_direct and device.kind == "cpu" else self.link(device, nbytes, way)
+            for device, way in ((source, "out"), (destination, "in"))
+        )
+        return read, write
+
+    def crossing_s(self, device: DeviceSpec, nbytes: int) -> float:
+        """For an argument or a result that is a NumPy array. A CPU works on those where they lie."""
+        return self.link(device, nbytes).alone_s if nbytes and device.kind != "cpu" else 0.0
 
     def check(self, device: DeviceSpec) -> Cost:
         if given := device.description:
@@ -183,45 +131,3 @@ class Costs:
 def hardware_of(device: DeviceSpec) -> str:
     """All of a machine's CPU devices run on the same cores."""
     return "cpu" if device.kind == "cpu" else device.parent or device.id
-
-
-def _busy(device: DeviceSpec, rates: Rates, groups: int, items: int) -> float:
-    """A CPU's cores take work-groups in waves. A GPU's unit also needs enough work-items."""
-    units = device.compute_units
-    if device.kind == "cpu":
-        return groups / ceil_div(groups, units) / rates.units
-    return min(groups / ceil_div(groups, units), items / GROUP_SIZE) / rates.units
-
-
-def _is_plain(schedule: SourceSchedule) -> bool:
-    """Whether the kernels have no loops, barriers or vectors."""
-    for stage in schedule.stages:
-        routine = stage.analysis.routine
-        for node in (
-            node for function in (routine.kernel, *routine.helpers) for node in syntax.walk(function)
-        ):
-            if isinstance(node, syntax.Loop) or isinstance(getattr(node, "type", None), Vector):
-                return False
-    return not schedule.barriers and not any(stage.analysis.cooperates for stage in schedule.stages)
-
-
-def _dtype(graph: Graph, nodes: tuple[str, ...]) -> str:
-    dtypes = (graph[value].dtype for name in nodes for value in (*graph.made[name], *graph.operands[name]))
-    return "float64" if np.dtype(np.float64) in dtypes else "float32"
-
-
-def _described(
-    schedule: Schedule | SourceSchedule, device: DeviceSpec, given: Description, part: float
-) -> Launch:
-    """A roofline: nothing is known of its code. What is no float goes at the rate of the widest float."""
-    graph = schedule.subgraph.graph if isinstance(schedule, Schedule) else schedule.graph
-    peaks, compute_s = given.peak_flops_per_s, 0.0
-    usual = peaks.get("float32", min(peaks.values()))
-    for node in (graph[name] for name in schedule.nodes):
-        dtype = graph[node.inputs[0]].dtype if node.op == "matmul" else node.dtype
-        compute_s += useful_flops(graph, [node.name]) / peaks.get(dtype.name, usual)
-    if isinstance(schedule, SourceSchedule):
-        flops = schedule.operations if schedule.flops is None else schedule.flops
-        compute_s = flops / peaks.get(_dtype(graph, schedule.nodes), usual)
-    moved: dict[Hashable, int] = {schedule.nodes: round(part * schedule.moved_bytes)}
-    return Launch(device, part * compute_s, 1.0, 1, 1, moved, moved)

@@ -27,6 +27,9 @@ class Rates:
     """The device's time between two kernels of one queue."""
     lone_launch_s: float
     """The same for kernels of one work-group."""
+    resident_kernels: int
+    reload_s: float
+    """What a launch costs more if over `resident_kernels` different ones have run since its kernel did."""
     signal_s: float
     """From the end of a command to the start of one that waits for it in another queue."""
     wait_s: float
@@ -36,13 +39,16 @@ class Rates:
 
         float32, float64   a multiply-add; the dear operations are named like `exp float32`
         float16            a work-item's share of a tensor-core instruction
-        dependent          a multiply-add that needs the one before
         load, store        in the nearest cache
         local              four bytes of local memory
         lane               one element of a vector that is not contiguous in memory
         scalar             one operation of a loop that nobody has vectorised
         atomic, barrier
     """
+    latency_s: Mapping[str, float]
+    """On a CPU, for a dear operation or a `multiply-add` that needs the result of the one before."""
+    window: float
+    """How many instructions a CPU runs ahead of one that it waits for."""
     byte_s: Curve
     """For a byte of a stream, by how much memory is used before it is needed again."""
     gather_s: Curve
@@ -53,8 +59,8 @@ class Rates:
     """In main memory, for one work-item alone."""
     overlap: float
     """The part of the shorter of arithmetic and memory traffic that hides behind the longer."""
-    link_byte_s: float
-    """To or from the host's memory."""
+    link_byte_s: Curve
+    """To or from pinned memory of the host, by the size of the transfer."""
     link_latency_s: float
 
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import heapq
-import math
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 
@@ -31,8 +30,8 @@ class Command:
     cost: Cost
     after: Mapping[int, float]
     """The places of the earlier commands that it follows, and how long word of each one's end takes."""
-    awaited: Sequence[int] = ()
-    """Those for which the host waits before it queues this one, and so all later ones."""
+    awaited: Collection[int] = ()
+    """Those of them whose end the host must have seen before it queues this one."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,7 @@ class Outcome:
     starts_s: list[float]
     ends_s: list[float]
     critical: set[int]
+    """The path that leads back from the last end, each time to the predecessor that ended last."""
 
     @property
     def time_s(self) -> float:
@@ -47,60 +47,74 @@ class Outcome:
 
 
 def simulate(commands: Sequence[Command]) -> Outcome:
-    """One host thread queues them in order. Where shares add up to more than 1, all that use the resource
-    slow down alike."""
-    count = len(commands)
-    starts_s, ends_s, queued_s = [0.0] * count, [math.inf] * count, [0.0] * count
-    causes: list[int | None] = [None] * count
-    waiting = [len(command.after) + 1 for command in commands]
-    followers: list[list[int]] = [[] for _ in commands]
-    for place, command in enumerate(commands):
-        for earlier in command.after:
-            followers[earlier].append(place)
-    starting: list[tuple[float, int]] = []
-    left_s: dict[int, float] = {}
-
-    def release(place: int) -> None:
-        waiting[place] -= 1
-        if not waiting[place]:
-            command = commands[place]
-            heard = ((ends_s[earlier] + delay_s, earlier) for earlier, delay_s in command.after.items())
-            ready_s, cause = max(heard, default=(-1.0, None))
-            # What the host is late with lies on the critical path behind the command that it queued before.
-            causes[place] = cause if ready_s >= queued_s[place] else place - 1 if place else None
-            starts_s[place] = max(ready_s, queued_s[place])
-            heapq.heappush(starting, (starts_s[place] + command.cost.latency_s, place))
-
-    now_s, host_s, turn = 0.0, 0.0, 0
-    while True:
-        while turn < count and all(ends_s[place] < math.inf for place in commands[turn].awaited):
-            command = commands[turn]
-            queued_s[turn] = max(
-                [host_s, *(ends_s[place] + command.after[place] for place in command.awaited)]
-            )
-            host_s = queued_s[turn] + command.cost.host_s
-            release(turn)
-            turn += 1
-        if not left_s and not starting:
-            break
-        slowness = _slowness({place: commands[place].cost.shares for place in left_s})
-        finish_s = {place: now_s + own * slowness[place] for place, own in left_s.items()}
-        now_s = max(now_s, min([*finish_s.values(), *(time_s for time_s, _ in starting[:1])]))
-        left_s = {place: (end - now_s) / slowness[place] for place, end in finish_s.items() if end > now_s}
-        while starting and starting[0][0] <= now_s:
-            place = heapq.heappop(starting)[1]
-            left_s[place] = commands[place].cost.work_s
-        for place in finish_s.keys() - left_s.keys():
-            # No command is over before the host has finished queueing it.
-            ends_s[place] = max(now_s, queued_s[place] + commands[place].cost.host_s)
-            for later in followers[place]:
-                release(later)
-
-    critical, last = set(), max(range(count), key=ends_s.__getitem__, default=None)
+    run = _Run(commands)
+    while run.starting or run.left_s:
+        run.advance()
+    critical, last = set(), max(range(len(commands)), key=run.ends_s.__getitem__, default=None)
     while last is not None:
         critical.add(last)
-        last = causes[last]
-    return Outcome(starts_s, ends_s, critical)
+        last = max(commands[last].after, key=run.ends_s.__getitem__, default=None)
+    return Outcome(run.starts_s, run.ends_s, critical)
+
+
+class _Run:
+    """One thread of the host queues all the commands that it can, in order."""
+
+    def __init__(self, commands: Sequence[Command]) -> None:
+        self.commands, count = commands, len(commands)
+        self.starts_s, self.ends_s, self._queued_s = [0.0] * count, [0.0] * count, [0.0] * count
+        self.starting: list[tuple[float, int]] = []
+        """A heap of when the work of commands begins."""
+        self.left_s: dict[int, float] = {}
+        """Of the commands that are at work."""
+        self._now_s = self._host_s = 0.0
+        self._held = [len(command.after) for command in commands]
+        self._waiting = [len(command.after) + 1 for command in commands]
+        self._followers: list[list[int]] = [[] for _ in commands]
+        for place, command in enumerate(commands):
+            for earlier in command.after:
+                self._followers[earlier].append(place)
+        self._queue([place for place, command in enumerate(commands) if not command.after])
+
+    def _queue(self, free: list[int]) -> None:
+        while free:
+            command = self.commands[place := heapq.heappop(free)]
+            self._queued_s[place] = max([self._host_s, *(self.ends_s[gate] for gate in command.awaited)])
+            self._host_s = self._queued_s[place] + command.cost.host_s
+            self._release(place)
+            for later in self._unheld(place, has_ended=False):
+                heapq.heappush(free, later)
+
+    def _unheld(self, place: int, has_ended: bool) -> list[int]:
+        """What the host can queue, now that it has queued a command or seen its end."""
+        found = [one for one in self._followers[place] if (place in self.commands[one].awaited) == has_ended]
+        for later in found:
+            self._held[later] -= 1
+        return [later for later in found if not self._held[later]]
+
+    def _release(self, place: int) -> None:
+        self._waiting[place] -= 1
+        if not self._waiting[place]:
+            command = self.commands[place]
+            heard = (self.ends_s[earlier] + delay_s for earlier, delay_s in command.after.items())
+            self.starts_s[place] = max([self._queued_s[place], *heard])
+            heapq.heappush(self.starting, (self.starts_s[place] + command.cost.latency_s, place))
+
+    def advance(self) -> None:
+        """To the next time at which work begins or ends."""
+        slowness = _slowness({place: self.commands[place].cost.shares for place in self.left_s})
+        ends = {place: self._now_s + own * slowness[place] for place, own in self.left_s.items()}
+        now_s = self._now_s = max(self._now_s, min([*ends.values(), *(at for at, _ in self.starting[:1])]))
+        self.left_s = {place: (end - now_s) / slowness[place] for place, end in ends.items() if end > now_s}
+        while self.starting and self.starting[0][0] <= now_s:
+            place = heapq.heappop(self.starting)[1]
+            self.left_s[place] = self.commands[place].cost.work_s
+        for place in (place for place, end in ends.items() if end <= now_s):
+            # No command is over before the host has finished queueing it.
+            self.ends_s[place] = max(now_s, self._queued_s[place] + self.commands[place].cost.host_s)
+            for later in self._followers[place]:
+                self._release(later)
+            self._queue(self._unheld(place, has_ended=True))
 
 
 def _slowness(running: Mapping[int, Mapping[Hashable, float]]) -> dict[int, float]:

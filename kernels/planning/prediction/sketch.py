@@ -11,8 +11,10 @@ from ...graph.kinds import HOST
 from ...schedules.group import Schedule, stored_nodes
 from ..groups import Group
 from ..plan import Plan
-from .caches import reuse_distances
-from .costs import Costs, Launch
+from ..stages import lines
+from .costs import Costs
+from .launches import Launch
+from .loops import node_runs, repeated
 from .memory import memory_of
 from .simulation import Command, Cost, simulate
 
@@ -35,6 +37,7 @@ class Sketch:
         self.choices = [[self.devices.index(device) for device in own] for own in allowed]
         self.reuses_memory = True
         """Whether a dead value's memory is free for any other. If not, none is ever used twice."""
+        self._runs = node_runs(plan.graph)
         self._alone: dict[tuple[int, int], list[Cost]] = defaultdict(list)
         for number, device in enumerate(self.devices):
             launches = [
@@ -43,9 +46,9 @@ class Sketch:
                 if number in self.choices[place]
                 for launch in _launches(plan, Group(group.nodes, device), costs)
             ]
-            distances = reuse_distances([launch for _, launch in launches])
-            for (place, launch), own in zip(launches, distances, strict=True):
-                self._alone[place, number].append(costs.launch(launch, own))
+            for (place, _), cost in zip(launches, costs.in_turn([one for _, one in launches]), strict=True):
+                runs = self._runs.get(plan.groups[place].nodes[0], 1)
+                self._alone[place, number].append(repeated(cost, runs))
 
         graph = plan.graph
         self._reads: list[list[str]] = []
@@ -59,8 +62,18 @@ class Sketch:
             kept = {*stored_nodes(graph, made), *graph.overwritten}
             self._makes.append([value for value in made if value in kept])
         self._nbytes = {name: graph[name].nbytes for own in (*self._reads, *self._makes) for name in own}
+        self._leaving = {graph.storage[name] for name in (*graph.outputs, *dict(graph.writes).values())}
         self._finals = {graph.storage[final]: argument for argument, final in graph.writes}
-        self._transfers: dict[tuple[int, int, int], Cost] = {}
+        homes = {name: place for place, group in enumerate(plan.groups) for name in group.nodes}
+        self._state = {
+            name: homes[graph.maker[graph.storage[line[-1].next]]]
+            for loop in graph.loops
+            for line in lines(loop)
+            for carry in line
+            for name in (carry.current, carry.final)
+        }
+        """An array of a loop's state lives with the group that makes its new values."""
+        self._transfers: dict[tuple[int, int, int], tuple[Cost, Cost]] = {}
 
     def score(self, placement: Placement) -> Score:
         return self._excess_bytes(placement), self._time_s(placement)
@@ -68,7 +81,7 @@ class Sketch:
     def _time_s(self, placement: Placement) -> float:
         commands: list[Command] = []
         lasts: dict[Hashable, int] = {}
-        homes: dict[str, int] = {}
+        homes = {value: placement[place] for value, place in self._state.items()}
         ready: dict[tuple[str, int], int | None] = {}
 
         def add(cost: Cost, queue: Hashable, *after: int | None) -> int:
@@ -80,8 +93,10 @@ class Sketch:
         def send(value: str, device: int) -> int | None:
             home = homes.setdefault(value, device)  # An argument lives where it is first read.
             if (value, device) not in ready and home != device and value not in self.graph.constants:
-                cost = self._transfer(home, device, self._nbytes[value])
-                ready[value, device] = add(cost, (home, device), ready.get((value, home)))
+                once = self._transfer(home, device, self._nbytes[value])
+                read, write = (repeated(cost, self._runs.get(value, 1)) for cost in once)
+                staged = add(read, (home, device, "read"), ready.get((value, home)))
+                ready[value, device] = add(write, (home, device, "write"), staged)
             return ready.get((value, device))
 
         for place, device in enumerate(placement):
@@ -93,13 +108,11 @@ class Sketch:
         for final, argument in self._finals.items():
             if final in homes and argument in homes:
                 send(final, homes[argument])
-        crossing = [
-            value for value in homes if value in self.graph.results or self.graph[value].op == "input"
-        ]
-        moves = (self.costs.link(self.devices[homes[value]], self._nbytes[value]) for value in crossing)
-        return simulate(commands).time_s + (sum(move.alone_s for move in moves) if self.from_host else 0)
+        crossing = [value for value in homes if value in self._leaving or self.graph[value].op == "input"]
+        crossings = (self.costs.crossing_s(self.devices[homes[one]], self._nbytes[one]) for one in crossing)
+        return simulate(commands).time_s + (sum(crossings) if self.from_host else 0)
 
-    def _transfer(self, source: int, destination: int, nbytes: int) -> Cost:
+    def _transfer(self, source: int, destination: int, nbytes: int) -> tuple[Cost, Cost]:
         if (key := (source, destination, nbytes)) not in self._transfers:
             self._transfers[key] = self.costs.transfer(
                 self.devices[source], self.devices[destination], nbytes
@@ -131,6 +144,5 @@ class Sketch:
 
 def _launches(plan: Plan, group: Group, costs: Costs) -> list[Launch]:
     schedule = plan._scheduler.schedule(group.nodes, plan.options.machine(group.device), plan._choices)
-    if isinstance(schedule, Schedule):
-        return [costs.generated(schedule, part, str) for part in range(len(schedule.kernels))]
-    return [costs.source(schedule, str)]
+    parts = len(schedule.kernels) if isinstance(schedule, Schedule) else 1
+    return [costs.launch(schedule, part, lambda one: getattr(one, "name", one)) for part in range(parts)]
