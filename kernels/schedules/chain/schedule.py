@@ -7,10 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from ..core import in_users_names
 from ..cost import operations, useful_flops
 from ..ir import Kernel
 from ..roots import Check
-from ..sections import Subgraph
+from ..sections import Subgraph, UnschedulableError
 from .elements import ElementChain
 from .elements_cpu import CpuElements
 from .elements_gpu import GpuElements
@@ -22,23 +23,26 @@ from .structure import Structure
 from .sweeps import can_sweep, has_odd_products_abreast
 from .tensor import TensorChain
 from .tensor_layout import TensorLayout, suits_tensor_cores
+from .unstacking import unstacked
+
+_Coded = tuple[Structure, TensorChain | PlainChain | ElementChain]
 
 
 class Chain:
     def __init__(self, subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check]) -> None:
         subgraph = replace(subgraph, machine=subgraph.machine.for_rows_of(0))
-        elements = _elements(subgraph, stored, owed)
-        self.structure = structure = (
-            elements.structure if elements else find_structure(subgraph, stored, owed)
-        )
-        self._code = elements or _code(structure)
+        try:
+            self.structure, self._code = _as_given(subgraph, stored, owed)
+        except UnschedulableError as refusal:
+            self.structure, self._code = _by_field(subgraph, stored, owed, refusal)
+        structure = self.structure
         self.uses_tensor_cores = isinstance(self._code, TensorChain)
         rest = remainder(structure, self._code.partials)
         longest = max((buffer.shape[0] for buffer in self._code.partials.values()), default=0)
         self.rest = replace(rest, machine=rest.machine.for_rows_of(longest))
         roots = [phase.root for phase in structure.phases if isinstance(phase, Emit)]
-        self.made = [root.node.name for root in roots if not root.check]
-        self.checked = [root.check for root in roots if root.check]
+        self.made = list(dict.fromkeys(root.node.name for root in roots if not root.check))
+        self.checked = list(dict.fromkeys(root.check for root in roots if root.check))
         self.values = [value for probe in structure.phases.values() for value in probe.values]
 
     @cached_property
@@ -76,13 +80,35 @@ class Chain:
         return (*earlier, replace(main, flops=useful_flops(structure.graph, structure.local | sums)))
 
 
-def _elements(subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check]) -> ElementChain | None:
-    if not has_odd_products_abreast(subgraph):
-        return None
-    structure = find_structure(subgraph, stored, owed, lean=True)
+def _as_given(subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check]) -> _Coded:
+    if has_odd_products_abreast(subgraph):
+        structure = find_structure(subgraph, stored, owed, lean=True)
+        if elements := _elements(structure):
+            return structure, elements
+    structure = find_structure(subgraph, stored, owed)
+    return structure, _code(structure)
+
+
+def _by_field(
+    subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check], refusal: UnschedulableError
+) -> _Coded:
+    """For a group that was refused as it is. The attempt that gets further gives the refusal."""
+    if refusal.rule != "chain" or not (found := unstacked(subgraph)):
+        raise refusal
+    try:
+        structure = Structure(*found, 1, stored, owed, lean=True)
+    except UnschedulableError as error:
+        errors, position = (refusal, in_users_names(subgraph.graph, error)), subgraph.graph.position
+        raise max(errors, key=lambda each: position[each.nodes[-1]]) from None
+    if not can_sweep(structure):
+        raise refusal
+    return structure, _elements(structure) or PlainChain(structure)
+
+
+def _elements(structure: Structure) -> ElementChain | None:
     if not can_sweep(structure):
         return None
-    elements = CpuElements(structure) if subgraph.machine.is_cpu else GpuElements(structure)
+    elements = CpuElements(structure) if structure.subgraph.machine.is_cpu else GpuElements(structure)
     return elements if elements.fits else None
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, product
 
 from ...graph.kinds import REDUCTIONS, SCANS
 from ...graph.node import Node
@@ -24,6 +24,8 @@ COMBINATIONS = {
     **{"sum": "add", "mean": "add", "prod": "multiply", "min": "minimum", "max": "maximum"},
     **{"any": "logical_or", "all": "logical_and"},
 }
+MOST_FIELDS = 24
+"""That may be stacked ahead of the rows."""
 _NARROW, _FEW_COLUMNS = 64, 4
 _WORTH_HOLDING = 8
 """A value that takes more operations than this is held, instead of computed again for each reader."""
@@ -214,7 +216,20 @@ class Structure:
             ways: list[Callable[[], object]] = [
                 partial(self._take, Emit(root, rows)) for rows in self._views(root.node)
             ]
+            if self._lean and (fields := self._fields(root)):
+                rows = Rows(self.count, fields[0].size // self.count)
+                ways.append(partial(self._take_all, [Emit(field, rows) for field in fields]))
             self._first_of(root.node, ways if name in self.local else [*ways, lambda: None])
+
+    def _fields(self, root: Root) -> list[Root]:
+        """The boxes of a root that has a few fields stacked ahead of its rows."""
+        shape = root.shape
+        axis = next((axis for axis, extent in enumerate(shape[:-1]) if extent % self.count == 0), None)
+        if axis is None or not 1 < math.prod(shape[: axis + 1]) // self.count <= MOST_FIELDS:
+            return []
+        box = (*[1] * axis, self.count, *shape[axis + 1 :])
+        corners = product(*(range(0, extent, step) for extent, step in zip(shape, box, strict=True)))
+        return [replace(root, starts=corner, shape=box) for corner in corners]
 
     def _feeds_rows(self, node: Node) -> bool:
         """Whether it leads to a contraction by some other way than its weights, as far as sizes tell."""
@@ -272,6 +287,10 @@ class Structure:
                 if needed.op not in REDUCTIONS or needed.name in self._held or not views:
                     raise
                 self._fill(needed, views[0])
+
+    def _take_all(self, phases: Sequence[Emit]) -> None:
+        for phase in phases:
+            self._take(phase)
 
     def _probe(self, phase: Fill | Emit | Total | Scatter) -> Probe:
         rows = phase.result.rows if isinstance(phase, Fill) else phase.rows

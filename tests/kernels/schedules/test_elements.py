@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from running import TARGETS, assert_matches_numpy, fused, normal, seeds
+from running import TARGETS, assert_matches_numpy, fused, normal, seeds, thorough
 
 import fusion_kernels as fk
 
@@ -94,3 +94,27 @@ def test_views_of_a_closed_over_array_are_one_constant_until_it_changes():
     graph = fk.trace(function, normal(5, 3))
     assert len(graph.constants) == 3
     assert_matches_numpy(fk.Plan(graph).fuse("*").compile(), function, normal(5, 3))
+
+
+def stacked_step(state, slopes, lift, metric, normal, own, across):
+    """Two stages on `[fields, elements, nodes]`, as it is written with `einsum`."""
+    for _ in range(2):
+        gradient = np.einsum("erx,rfei->xfei", metric, np.einsum("rij,fej->rfei", slopes, state))
+        jump = state[:, :, own] - state.reshape(len(state), -1)[:, across]
+        incoming = jump[0] - (normal * jump[1:]).sum(axis=0)
+        flux = np.concatenate([-incoming[None], normal * incoming])
+        volume = np.stack([gradient[0, 1] + gradient[1, 2] + gradient[2, 3], *gradient[:, 0]])
+        state = state + 0.1 * (flux @ lift.T - volume)
+    return state
+
+
+@pytest.mark.parametrize("target", [None, *thorough("gpu")])
+def test_fields_that_are_stacked_ahead_of_the_elements_fuse_stage_by_stage(target):
+    rng, count = np.random.default_rng(0), 1003
+    shapes = (4, count, 10), (3, 10, 10), (10, 24), (count, 3, 3), (3, count, 24)
+    arrays = [normal(*shape, dtype=np.float64) for shape in shapes]
+    arrays += [rng.integers(10, size=24), rng.integers(10 * count, size=(count, 24))]
+    plan = fk.auto_plan(fk.Plan(fk.trace(stacked_step, *arrays)).with_options(target=target))
+    program = plan.compile()
+    assert len(plan.groups) == 2 and in_sweeps(program)
+    assert_matches_numpy(program, stacked_step, *arrays, tolerance=1e-13)
