@@ -61,6 +61,7 @@ def write(
     choices: Choices,
     groups: Sequence[Group],
     pinned: frozenset[str],
+    recomputed: frozenset[str],
 ) -> str:
     """In the oldest version that can hold the plan."""
     listed = [group for group in groups if len(group.nodes) > 1 or group.device != device]
@@ -92,6 +93,8 @@ def write(
         placement["pinned"] = sorted(pinned, key=graph.position.__getitem__)
     if described := {each for each in (device, *(group.device for group in groups)) if each.is_described}:
         placement["described"] = {each.id: as_data(each) for each in described}
+    if recomputed:
+        placement["recomputed"] = sorted(recomputed, key=graph.position.__getitem__)
     if placement:
         document = {"temporaries": [], "assumptions": [], **document, **placement, "version": 2}
     return json.dumps(document, indent=2, sort_keys=True) + "\n"
@@ -159,6 +162,7 @@ class StoredPlan:
     assumptions: tuple[Assumption, ...]
     pinned: frozenset[str]
     described: Mapping[str, DeviceSpec]
+    recomputed: frozenset[str]
 
     @property
     def device_names(self) -> tuple[str, ...]:
@@ -222,7 +226,7 @@ def read(text: str | bytes) -> StoredPlan:
             f"The plan has format version {version}, and this release reads 1 to {VERSION}. "
             "Upgrade to open it."
         )
-    added = ("temporaries", "assumptions", "pinned", "described") if version >= 2 else ()
+    added = ("temporaries", "assumptions", "pinned", "described", "recomputed") if version >= 2 else ()
     _only(document, "format", "version", "graph", "device", "options", "groups", *added)
 
     kernels = _field(_field(document, "graph", dict), "kernels", dict)
@@ -249,13 +253,24 @@ def read(text: str | bytes) -> StoredPlan:
     pinned = frozenset(_names(document, "pinned") if "pinned" in document else moved)
     if strays := sorted(pinned - kernels.keys()):
         raise PlanError(f"The plan pins {listing(strays)}, which are not among its kernels.")
+    recomputed = frozenset(_names({"recomputed": [], **document}, "recomputed"))
+    if strays := sorted(recomputed - kernels.keys()):
+        raise PlanError(f"The plan recomputes {listing(strays)}, which are not among its kernels.")
     where = "The plan's described devices"
     described = {
         name: describe(Entry(where, name), from_data(where, entry))
         for name, entry in _field({"described": {}, **document}, "described", dict).items()
     }
     return StoredPlan(
-        kernels, default, options, tuple(groups), temporaries, tuple(assumptions), pinned, described
+        kernels,
+        default,
+        options,
+        tuple(groups),
+        temporaries,
+        tuple(assumptions),
+        pinned,
+        described,
+        recomputed,
     )
 
 

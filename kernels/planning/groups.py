@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from ..graph.device import DeviceSpec
 from ..graph.graph import Graph
+from ..schedules.group import stored_nodes
 
 _MAX_OPERANDS = 120  # Every device can pass a kernel 128 buffers.
 
@@ -18,6 +19,18 @@ class Group:
 
     nodes: tuple[str, ...]
     device: DeviceSpec
+
+
+@dataclass(frozen=True)
+class Work(Group):
+    """What a group's kernel does where nodes are recomputed. `nodes` has all that it computes: those of other
+    groups too, and none that it does not need. It may be empty."""
+
+    stored: tuple[str, ...]
+
+
+def stored_by(graph: Graph, group: Group) -> tuple[str, ...]:
+    return group.stored if isinstance(group, Work) else stored_nodes(graph, group.nodes)
 
 
 def merged(graph: Graph, groups: Sequence[Group]) -> Group:

@@ -14,7 +14,7 @@ from ..schedules.group import Schedule
 from ..schedules.sections import UnschedulableError
 from ..schedules.source.choices import Choices
 from .described import unsupported
-from .groups import Group, GroupGraph, merged
+from .groups import Group, GroupGraph, merged, stored_by
 from .names import listing
 from .options import Options
 from .scheduling import holds_launch, scheduler_of
@@ -86,7 +86,8 @@ def group_refusals(
     if lacking := list(unsupported(graph, group)):
         return lacking
     try:
-        schedule = scheduler_of(graph).schedule(group.nodes, options.machine(group.device), choices)
+        machine, stored = options.machine(group.device), stored_by(graph, group)
+        schedule = scheduler_of(graph).schedule(group.nodes, machine, choices, stored)
     except FusionError as error:
         return list(error.refusals)
     except UnschedulableError as error:

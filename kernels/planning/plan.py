@@ -25,6 +25,7 @@ from .options import Options
 from .prediction.costs import Costs
 from .prediction.rates import Rates
 from .prediction.result import Prediction
+from .recomputing import Recomputation, node_refusals
 from .rules import Lookup, Rules
 from .scheduling import holds_launch, scheduler_of
 
@@ -72,6 +73,8 @@ class Plan:
         self._temporaries = graph.temporaries
         self._independent: frozenset[tuple[str, str]] = frozenset()
         self._pinned: frozenset[str] = frozenset()
+        self._recomputed: frozenset[str] = frozenset()
+        self._set_options: frozenset[str] = frozenset()
         self._groups = _in_order(graph, operations(graph, graph.kernels, self._device))
         if lacking := tuple(unsupported(graph, Group(graph.kernels, self._device))):
             raise FusionError(lacking)
@@ -100,6 +103,11 @@ class Plan:
         return self._pinned
 
     @property
+    def recomputed(self) -> frozenset[str]:
+        """The nodes that each group which reads them computes again."""
+        return self._recomputed
+
+    @property
     def devices(self) -> tuple[DeviceSpec, ...]:
         """Those that groups are on, in the order of their first use."""
         return tuple(dict.fromkeys(group.device for group in self._groups)) or (self._device,)
@@ -117,7 +125,13 @@ class Plan:
 
     def check(self, *nodes: str | Iterable[str]) -> tuple[Refusal, ...]:
         """Why `fuse` would refuse these nodes; empty if it would not."""
-        return selection_refusals(self._links, self._places(nodes), self._options, self._choices)
+        if not self._recomputed:
+            return selection_refusals(self._links, self._places(nodes), self._options, self._choices)
+        try:
+            self.fuse(*nodes)
+        except FusionError as error:
+            return error.refusals
+        return ()
 
     def fuse(self, *nodes: str | Iterable[str]) -> Plan:
         """Merge the groups that hold these nodes."""
@@ -149,6 +163,14 @@ class Plan:
         return self._replacing(
             places, [one for g in groups for one in operations(self._graph, g.nodes, g.device)]
         )
+
+    def recompute(self, *nodes: str | Iterable[str]) -> Plan:
+        """Compute these nodes again in each group that reads them, instead of storing them."""
+        return self._recomputing(self._recomputed.union(resolve(self._graph, nodes)))
+
+    def store(self, *nodes: str | Iterable[str]) -> Plan:
+        """Undo `recompute` for these nodes; with no nodes, for all."""
+        return self._recomputing(self._recomputed.difference(resolve(self._graph, nodes or ["*"])))
 
     def place(self, nodes: str | Iterable[str], device: str | DeviceSpec) -> Plan:
         """Move the groups that hold these nodes to a device, and pin them there."""
@@ -192,7 +214,7 @@ class Plan:
     def with_options(self, **options: Any) -> Plan:
         """Set `strict`, `target`, `specialise`, `precision` or `queues`."""
         plan = copy.copy(self)
-        plan._options = self._options.changed(options)
+        plan._options, plan._set_options = self._options.changed(options), self._set_options.union(options)
         return plan._if_still_legal()
 
     def with_temporaries(self, *inputs: str | Iterable[str]) -> Plan:
@@ -248,7 +270,13 @@ class Plan:
 
     def to_json(self) -> str:
         return files.write(
-            self._graph, self._device, self._options, self._choices, self._groups, self._pinned
+            self._graph,
+            self._device,
+            self._options,
+            self._choices,
+            self._groups,
+            self._pinned,
+            self._recomputed,
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -296,6 +324,8 @@ class Plan:
         kept = {name for group in groups for name in group.nodes}
         lost = {n for nodes, device in stored.groups if found[device] != default for n in nodes} - kept
         plan._pinned = stored.pinned.difference(changed, lost)
+        with suppress(*[FusionError] * partial):
+            plan = plan._recomputing(stored.recomputed.difference(changed))
         return plan
 
     @classmethod
@@ -333,11 +363,43 @@ class Plan:
     def _links(self) -> GroupGraph:
         return GroupGraph(self._graph, self._groups)
 
+    @property
+    def _recomputation(self) -> Recomputation:
+        return Recomputation(self._graph, self._links.home if self._recomputed else {}, self._recomputed)
+
+    def _recomputing(self, names: frozenset[str]) -> Plan:
+        added = sorted(names - self._recomputed, key=self._graph.position.__getitem__)
+        if added and (refusals := node_refusals(self._graph, added)):
+            raise FusionError(refusals)
+        plan = copy.copy(self)
+        plan._recomputed = names
+        return plan._if_recomputable(self)
+
+    def _if_recomputable(self, earlier: Plan) -> Plan:
+        """An edit also changes the kernels that recompute its nodes. Those of the earlier plan are legal."""
+        if self._recomputed:
+            now, known = self._recomputation, set(map(earlier._recomputation.work, earlier._groups))
+            refusals = [refusal for group in self._groups for refusal in now.refusals(group)]
+            if refusals:
+                raise FusionError(tuple(refusals))
+            known.update(self._groups)
+            self._require_legal(work for work in map(now.work, self._groups) if work not in known)
+        return self
+
     def _places(self, nodes: Iterable[str | Iterable[str]]) -> list[int]:
         return sorted({self._links.home[name] for name in resolve(self._graph, nodes)})
 
     def _refusals(self, group: Group) -> list[Refusal]:
-        return group_refusals(self._graph, group, self._options, self._choices)
+        works = [group]
+        if self._recomputed and group.nodes and self._holds(group):
+            works.append(self._recomputation.work(group))
+        graph, options, choices = self._graph, self._options, self._choices
+        found = (group_refusals(graph, work, options, choices) for work in dict.fromkeys(works))
+        return next(filter(None, found), [])
+
+    def _holds(self, group: Group) -> bool:
+        """Whether this is one of the plan's groups, on any device."""
+        return type(group) is Group and self._groups[self._links.home[group.nodes[0]]].nodes == group.nodes
 
     def _require_legal(self, groups: Iterable[Group]) -> None:
         if refusals := tuple(refusal for group in groups for refusal in self._refusals(group)):
@@ -372,7 +434,7 @@ class Plan:
                     f"The plan already has another device named {device.id}. Give the new one another name, "
                     f"or replace the old one: plan.remap({{{device.id!r}: device}})."
                 )
-        return plan
+        return plan._if_recomputable(self)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Plan) and self._identity() == other._identity()
@@ -381,7 +443,7 @@ class Plan:
         return hash(self._identity())
 
     def _identity(self) -> tuple[object, ...]:
-        return self._graph, self._device, self._options, self._choices, self._groups
+        return self._graph, self._device, self._options, self._choices, self._groups, self._recomputed
 
     def __repr__(self) -> str:
         devices = listing([device.id for device in self.devices])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import Counter, OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 from weakref import WeakValueDictionary
@@ -50,7 +50,11 @@ class Scheduler:
         self._lock = threading.RLock()
 
     def schedule(
-        self, nodes: tuple[str, ...], machine: Machine, choices: Choices
+        self,
+        nodes: tuple[str, ...],
+        machine: Machine,
+        choices: Choices,
+        stored: tuple[str, ...] | None = None,
     ) -> Schedule | SourceSchedule:
         """Raises UnschedulableError for array nodes, and FusionError for a group with a launch or across
         the border of a loop."""
@@ -58,7 +62,16 @@ class Scheduler:
             raise FusionError(refusals)
         if holds_launch(self.graph, nodes):
             return self.source_schedule(nodes, machine, choices)
-        return Schedule(self.graph, nodes, machine)
+        return self.array_schedule(nodes, machine, {}, stored)
+
+    def array_schedule(
+        self,
+        nodes: tuple[str, ...],
+        machine: Machine,
+        reusable: Mapping[str, str],
+        stored: tuple[str, ...] | None,
+    ) -> Schedule:
+        return Schedule(self.graph, nodes, machine, reusable, stored)
 
     def source_schedule(self, nodes: tuple[str, ...], machine: Machine, choices: Choices) -> SourceSchedule:
         members = set(nodes)

@@ -15,7 +15,7 @@ from ..graph.graph import Graph
 from ..graph.images import ImageFormat
 from ..graph.kinds import HOST
 from ..graph.loops import Carry, Loop
-from ..schedules.group import Schedule, stored_nodes
+from ..schedules.group import Schedule
 from ..schedules.in_place import update_chain
 from ..schedules.ir import Buffer
 from ..schedules.packing import Packing
@@ -23,7 +23,7 @@ from ..schedules.roots import checks
 from ..schedules.sections import UnschedulableError
 from ..schedules.source.schedule import SourceSchedule
 from ..schedules.tile import Siblings, Tile
-from .groups import Group
+from .groups import Group, stored_by
 from .legality import device_refusals, group_refusals
 from .plan import Plan
 from .scheduling import holds_launch, loop_refusals
@@ -100,8 +100,12 @@ class Steps:
         self._last_read: dict[str, dict[DeviceSpec, float]] = {node.name: {} for node in graph.nodes}
         around = [loops_around(graph, group.nodes[0]) for group in plan.groups]
         ends = {loop: turn + 0.5 for turn, loops in enumerate(around) for loop in loops}
-        for turn, group in enumerate(plan.groups):
-            for operand in (operand for name in group.nodes for operand in graph.operands[name]):
+        works = [plan._recomputation.work(group) for group in plan.groups]
+        for turn, (group, work) in enumerate(zip(plan.groups, works, strict=True)):
+            repeated = set(work.nodes).difference(group.nodes)
+            for operand in (
+                one for name in work.nodes for one in graph.operands[name] if one not in repeated
+            ):
                 # What comes from outside a loop is read again at its next step.
                 outside = around[turn][len(loops_around(graph, operand)) :] if around[turn] else ()
                 lasts = self._last_read[operand]
@@ -132,8 +136,8 @@ class Steps:
             self._cross_to(around[turn])
             if holds_launch(graph, group.nodes):
                 self._run_source(group)
-            else:
-                self._run(turn, group)
+            elif works[turn].nodes:
+                self._run(turn, group, works[turn])
         self._cross_to([])
         for argument, final in self._finals.items():
             slot = self.arguments[argument]
@@ -267,18 +271,19 @@ class Steps:
         cores = (step.schedule.core for step in self.steps if isinstance(step, Run))
         return tuple(name for core in cores if isinstance(core, Tile | Siblings) for name in core.rounded)
 
-    def _run(self, turn: int, group: Group) -> None:
-        graph, device = self.graph, group.device
+    def _run(self, turn: int, group: Group, work: Group) -> None:
+        graph, device, scheduler = self.graph, group.device, self.plan._scheduler
+        machine, stored = self.plan.options.machine(device), stored_by(graph, work)
         reusable: dict[str, str] = {}
-        for name in stored_nodes(graph, group.nodes):
-            if (old := self._reusable(name, turn, group, reusable.values())) and old not in reusable.values():
+        for name in stored:
+            if (old := self._reusable(name, turn, work, reusable.values())) and old not in reusable.values():
                 reusable[name] = old
         try:
-            schedule = Schedule(graph, group.nodes, self.plan.options.machine(device), reusable)
+            schedule = scheduler.array_schedule(work.nodes, machine, reusable, stored)
         except UnschedulableError:
-            if refusals := group_refusals(graph, group, self.plan.options):
+            if refusals := group_refusals(graph, work, self.plan.options):
                 raise FusionError(tuple(refusals)) from None
-            schedule = Schedule(graph, group.nodes, self.plan.options.machine(device))
+            schedule = scheduler.array_schedule(work.nodes, machine, {}, stored)
         if refusals := list(device_refusals(schedule)):
             raise FusionError(tuple(refusals))
 
@@ -292,7 +297,7 @@ class Steps:
         used = {
             *schedule.stored,
             *schedule.in_place.values(),
-            *(operand for name in group.nodes for operand in graph.operands[name]),
+            *(operand for name in work.nodes for operand in graph.operands[name]),
         }
         slots = {name: self._slots[name, device] for name in used if (name, device) in self._slots}
         self.steps.append(Run(group, schedule, slots))

@@ -33,14 +33,20 @@ class Schedule:
     """How a group runs on a machine. Making one raises UnschedulableError if it cannot."""
 
     def __init__(
-        self, graph: Graph, nodes: Iterable[str], machine: Machine, reusable: Mapping[str, str] | None = None
+        self,
+        graph: Graph,
+        nodes: Iterable[str],
+        machine: Machine,
+        reusable: Mapping[str, str] | None = None,
+        stored: tuple[str, ...] | None = None,
     ) -> None:
-        """`reusable` names, for some results, a buffer that no later group needs."""
+        """`reusable` names, for some results, a buffer that no later group needs. `stored` is by default
+        what other nodes read."""
         self.nodes = tuple(sorted(nodes, key=graph.position.__getitem__))
         reductions = [graph[name] for name in self.nodes if graph[name].op in REDUCTIONS]
         longest = max((graph[node.inputs[0]].size // max(node.size, 1) for node in reductions), default=0)
         self.subgraph = Subgraph(graph, frozenset(self.nodes), machine.for_rows_of(longest))
-        self.stored = stored_nodes(graph, self.nodes)
+        self.stored = stored_nodes(graph, self.nodes) if stored is None else stored
         self.checks = checks(graph, self.nodes)
         try:
             self.core = _core(self.subgraph, self.stored, self.checks)
