@@ -17,8 +17,7 @@ from ...graph.node import DType, Shape
 from ...graph.sharing import is_device_array
 from ..tracing.recorder import Value
 from .naming import plain
-from .support import unsupported
-from .table import Unsupported, check_size, element_type
+from .table import check_size, element_type
 
 _MAX_SEEDED_BYTES = 2**31
 
@@ -43,7 +42,7 @@ def model_inputs(
         raise ModelError(f"{label} is not valid: its inputs need distinct names.")
     if strays := [name for name in examples if name not in names]:
         raise ArgumentError(f"{label} has no input {strays[0]!r}. Its inputs are {_listed(names)}.")
-    dtypes = _dtypes(declared, label)
+    dtypes = {each.name: _dtype(each, label) for each in declared}
     axes = {each.name: _axes(each) for each in declared}
     known = _checked_sizes(
         sizes, [axis for own in axes.values() for axis in own or () if isinstance(axis, str)]
@@ -80,20 +79,11 @@ def _listed(names: Sequence[str]) -> str:
     )
 
 
-def _dtypes(declared: Sequence[onnx.ValueInfoProto], label: str) -> dict[str, DType]:
-    found, obstacles = {}, {}
-    for each in declared:
-        try:
-            if not each.type.HasField("tensor_type"):
-                raise Unsupported("a type that is no tensor")
-            found[each.name] = element_type(each.type.tensor_type.elem_type)
-        except Unsupported as error:
-            obstacles[f"inputs of {error}"] = 1
-        except ValueError as error:
-            raise ModelError(f"{label} has a bad input {plain(each.name)!r}: {error}.") from None
-    if obstacles:
-        raise unsupported(label, obstacles)
-    return found
+def _dtype(declared: onnx.ValueInfoProto, label: str) -> DType:
+    try:
+        return element_type(declared.type.tensor_type.elem_type)
+    except ValueError as error:
+        raise ModelError(f"{label} has a bad input {plain(declared.name)!r}: {error}.") from None
 
 
 def _axes(declared: onnx.ValueInfoProto) -> list[int | str] | None:

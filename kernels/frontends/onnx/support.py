@@ -85,12 +85,25 @@ def _obstacle(node: onnx.NodeProto, opset: int) -> str | None:
         or not (oldest.since_version if oldest else 0) <= schema.since_version <= NEWEST_OPSET
     ):
         return f"{name} of opset {opset}"
+    if name == "Cast" and (lacking := _lacking(each.i for each in node.attribute if each.name == "to")):
+        return f"Cast with {lacking[0]}"
     unknown = {each.name for each in node.attribute} - OPERATORS[name].keywords if name in OPERATORS else ()
     return f"{name} with {plain(min(unknown, key=str))}" if unknown else None
 
 
+def _lacking(numbers: Iterable[int]) -> list[str]:
+    """Those of these element types that ONNX has and we do not."""
+    lacking = set(numbers).intersection(onnx.TensorProto.DataType.values()).difference(ELEMENT_TYPES, [0])
+    return [f"the type {onnx.TensorProto.DataType.Name(number).lower()}" for number in sorted(lacking)]
+
+
 def check_supported(model: onnx.ModelProto, label: str) -> None:
     found = Counter(obstacle for node, opset in _nodes(model) if (obstacle := _obstacle(node, opset)))
+    types = [each.type for each in model.graph.input]
+    found.update(f"inputs of {each}" for each in _lacking(each.tensor_type.elem_type for each in types))
+    found.update(f"weights of {each}" for each in _lacking(w.data_type for w in model.graph.initializer))
+    if not all(each.HasField("tensor_type") for each in types):
+        found["inputs of a type that is no tensor"] = 1
     if found:
         raise unsupported(label, found)
 
