@@ -1,6 +1,7 @@
 """Trace NumPy code, plan its fusion, and run it as generated OpenCL."""
 
 from .api.capturing import Recording, Region, capture, fusing
+from .api.exporting import export
 from .api.gradients import grad, value_and_grad
 from .api.jit import jit
 from .api.kernel import kernel
@@ -33,6 +34,7 @@ from .planning.plan import Plan
 from .planning.prediction.result import Prediction
 from .planning.rules import Rules
 from .planning.timeline import Span
+from .runtime.calibration import calibrate
 from .runtime.devices import devices
 from .runtime.measure import LaunchTiming, Measurement, TransferTiming
 from .runtime.memory import to_device
@@ -74,8 +76,10 @@ __all__ = [
     "UnsupportedModelError",
     "Verification",
     "auto_plan",
+    "calibrate",
     "capture",
     "devices",
+    "export",
     "from_onnx",
     "fusing",
     "grad",

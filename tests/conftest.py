@@ -1,5 +1,6 @@
 import gc
 import os
+from pathlib import Path
 
 import pytest
 
@@ -7,6 +8,8 @@ import pytest
 os.environ.setdefault("POCL_DEVICES", "cpu cpu")
 # OpenBLAS's idle threads spin, on the cores that the other test process needs.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Round rates for a CPU, so that no prediction, and nothing that is chosen by one, depends on a timing.
+os.environ["FUSION_EXPLORER_RATES"] = str(Path(__file__).with_name("round_cpu.json"))
 
 
 @pytest.fixture(scope="module", autouse=True)

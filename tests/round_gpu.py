@@ -50,6 +50,7 @@ RATES = Rates(
     overlap=1.0,
     link_byte_s=[[1 << 20, 1 / LINK]],
     link_latency_s=10e-6,
+    was_busy=False,
 )
 
 

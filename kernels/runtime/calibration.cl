@@ -33,6 +33,8 @@ KERNEL(triad) { BEGIN EACH(i) c[i] = a[i] + 0.5f * b[i]; }
 KERNEL(streamed) { BEGIN EACH(i) { AHEAD(a + i) AHEAD(b + i) PAST_CACHE(a[i] + 0.5f * b[i], c + i); } }
 
 // The same with eight multiply-adds for each of ROUNDS, on arrays that are large or in the nearest cache.
+// Most devices take about as long over so many flops as over the bytes.
+#define ROUNDS 12
 #define SEED(k) V x##k = y + (float)k;
 #define MIX(k) x##k = x##k * z + y;
 #define MIXED(name, place, store) \
@@ -131,6 +133,18 @@ KERNEL(chains) {
     TURNS { V x = a[turn & n]; EIGHT(AGAIN) EIGHT(AGAIN) EIGHT(AGAIN) EIGHT(AGAIN) total += x; }
     KEEP(V, total)
 }
+
+// Twelve multiply-adds in each turn, none of which waits for another.
+#define TWELVE(X) EIGHT(X) X(8) X(9) X(10) X(11)
+#define START(k) x##k = y + k,
+#define PLUS(k) x##k +
+#define PEAK(name, T, ramp) \
+    KERNEL(name) { \
+        BEGIN \
+        T y = (T)(a[0].s0) + ramp, TWELVE(START) z = y / 4; \
+        TURNS { TWELVE(MIX) } \
+        KEEP(T, TWELVE(PLUS) y) \
+    }
 
 // An operation on `x` and `y`, as the code generator spells it. With `n`, each turn needs the one before.
 #define DEAR(name, T, ramp, operation) \

@@ -52,7 +52,14 @@ def roofs(device: str | DeviceSpec | None = None, *, refresh: bool = False) -> R
     return kept(Roofs, found, _SOURCE.read_text(), lambda: _Bench(found).roofs(), refresh)
 
 
-def kept(kind: type[T], device: DeviceSpec, method: str, measure: Callable[[], T], refresh: bool) -> T:
+def kept(
+    kind: type[T],
+    device: DeviceSpec,
+    method: str,
+    measure: Callable[[], T],
+    refresh: bool,
+    is_worth_keeping: Callable[[T], bool] = lambda _: True,
+) -> T:
     """A measurement from the disk, if the device has a recent one by the same method."""
     # The CPU may be listed several times, and is the same hardware each time.
     hardware = replace(device, id="cpu") if device.kind == "cpu" else device
@@ -66,8 +73,9 @@ def kept(kind: type[T], device: DeviceSpec, method: str, measure: Callable[[], T
     except cl.Error as error:
         raise DeviceError(f"Cannot measure {device}: {error}") from error
     with contextlib.suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(vars(measured)))
+        if is_worth_keeping(measured):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(json.dumps(vars(measured)))
     return measured
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Hashable, Sequence
 
@@ -20,10 +21,10 @@ class Trials:
         self.queue, self.program, self.buffers, self.local = queue, program, buffers, local
         self._trials: dict[Hashable, Callable[[], float]] = {}
 
-    def medians_s(self) -> dict[Hashable, float]:
+    def samples_s(self) -> dict[Hashable, tuple[float, ...]]:
         """Trials take turns, so that a disturbance spoils one sample of each and not all of one."""
         rounds = [[trial() for trial in self._trials.values()] for _ in range(_ROUNDS)]
-        return dict(zip(self._trials, map(float, np.median(rounds, axis=0)), strict=True))
+        return dict(zip(self._trials, zip(*rounds, strict=True), strict=True))
 
     def kernel(self, name: str, turns: int, n: int) -> cl.Kernel:
         kernel = cl.Kernel(self.program, f"time_{name}")
@@ -47,12 +48,18 @@ class Trials:
         """With which a launch takes about so long."""
         kernel = self.kernel(name, 0, n)
 
-        def taken_s(turns: int) -> float:
+        def taken_s(turns: int, enough_s: float) -> float:
+            """One quick launch proves that there are too few turns, but a slow one may be chance."""
             kernel.set_arg(len(self.buffers), np.int32(turns))
-            return min(self.time_s(lambda: self.enqueue(kernel, groups)) for _ in range(3))
+            least_s = math.inf
+            for _ in range(_ROUNDS):
+                if (least_s := min(least_s, self.time_s(lambda: self.enqueue(kernel, groups)))) < enough_s:
+                    break
+            return least_s
 
-        turns, empty_s = 1, taken_s(0)
-        while (net_s := taken_s(turns) - empty_s) < SAMPLE_S / 4 and turns < _MAX_TURNS:
+        turns, empty_s = 1, taken_s(0, 0.0)
+        enough_s = empty_s + SAMPLE_S / 4
+        while (net_s := taken_s(turns, enough_s) - empty_s) < SAMPLE_S / 4 and turns < _MAX_TURNS:
             turns *= 4
         return max(round(turns * wanted_s / max(net_s, SAMPLE_S / 4)), 1)
 

@@ -57,14 +57,17 @@ def predict_plan(plan: Plan, costs: Costs, from_host: bool = False, donate: Dona
     returned = dict.fromkeys([*steps.outputs.values(), *changed])
     timeline += _crossings(returned, costs, end_s, is_upload=False) if from_host else []
 
-    involved = (*plan.devices, *(allocation.device for allocation in tasks.allocations))
+    involved = dict.fromkeys([*plan.devices, *(allocation.device for allocation in tasks.allocations)])
     return Prediction(
         time_s=max([end_s, *(span.end_s for span in timeline)]),
         timeline=tuple(timeline),
         peak_bytes=peak_bytes(tasks),
         memory=live_bytes(tasks, starts_s, ends_s),
-        described=tuple(dict.fromkeys(device.id for device in involved if device.is_described)),
+        described=tuple(device.id for device in involved if device.is_described),
         shortages=shortages(tasks),
+        calibrated_under_load=tuple(
+            device.id for device in involved if not device.is_described and costs.rates_of(device).was_busy
+        ),
     )
 
 

@@ -15,7 +15,7 @@ TIMED_OPERATIONS = ("divide", "sqrt", "exp", "log", "sin", "tanh", "power")
 """The dear operations that are timed. The others count as so many flops of `exp`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rates:
     """Times are averages over a device that is wholly busy with one kind of work."""
 
@@ -62,6 +62,8 @@ class Rates:
     link_byte_s: Curve
     """To or from pinned memory of the host, by the size of the transfer."""
     link_latency_s: float
+    was_busy: bool
+    """Whether other work took a share of the device while it was measured."""
 
 
 def read_off(curve: Curve, nbytes: float) -> float:

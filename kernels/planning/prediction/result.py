@@ -22,6 +22,8 @@ class Prediction:
     """The ids of the devices involved whose rates come from a description."""
     shortages: tuple[str, ...]
     """Why the plan does not fit its devices' memory, in the words with which `compile` refuses it."""
+    calibrated_under_load: tuple[str, ...] = ()
+    """The ids of the devices that were busy while their rates were measured. `fk.calibrate` does it again."""
 
     @property
     def fits(self) -> bool:
@@ -31,6 +33,7 @@ class Prediction:
         parts = [_in_units(self.time_s, ((1, "s"), (1e-3, "ms"), (1e-6, "µs")))]
         parts += [f"{in_bytes(nbytes)} on {device}" for device, nbytes in self.peak_bytes.items()]
         parts += [f"described: {', '.join(self.described)}"] if self.described else []
+        parts += [f"{device} was calibrated under load" for device in self.calibrated_under_load]
         parts += [] if self.fits else ["does not fit"]
         return f"<Prediction, not measured: {'; '.join(parts)}>"
 

@@ -1,13 +1,20 @@
 """Predictions for the real device. Times vary with the machine's load, so only their form is tested."""
 
 import math
+import os
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
+from round_gpu import GPU, RATES
 
 import fusion_kernels as fk
-from fusion_kernels.runtime import builds
-from fusion_kernels.runtime.calibration import Bench, rates_of
+from fusion_kernels.planning.prediction import rate_files
+from fusion_kernels.runtime import builds, calibration
+from fusion_kernels.runtime.calibration import rates_of
+from fusion_kernels.runtime.microbenchmarks import Bench
 from fusion_kernels.schedules.machine import Machine
 from fusion_kernels.workloads import OPENCL_GALLERY
 
@@ -21,16 +28,77 @@ def assert_sound(rates):
     assert 0 <= rates.overlap <= 1
 
 
-def test_rates_are_measured_once_for_all_devices_of_one_cpu():
-    rates = rates_of(fk.devices()[0])
+@pytest.fixture
+def uncalibrated(monkeypatch, tmp_path):
+    monkeypatch.setenv("FUSION_EXPLORER_CACHE", str(tmp_path / "cache"))
+    monkeypatch.delenv("FUSION_EXPLORER_RATES")
+    monkeypatch.setattr(calibration, "_measured", {})
+    return tmp_path
+
+
+@pytest.mark.filterwarnings("ignore:.* was busy")
+def test_one_calibration_serves_all_devices_of_a_cpu_and_can_be_saved(uncalibrated, monkeypatch):
+    path, cpus = uncalibrated / "rates.json", [device for device in fk.devices() if device.kind == "cpu"]
+    rate_files.save(path, {"gpu:7": RATES})
+    fk.calibrate("cpu", save=path)
+    rates = rates_of(cpus[0])
     assert_sound(rates)
-    assert all(rates_of(device) == rates for device in fk.devices() if device.kind == fk.devices()[0].kind)
+    assert all(rates_of(device) is rates for device in cpus)
+    plan = fk.Plan(fk.trace(np.exp, np.ones(5000)), "cpu")
+    measured = plan.predict()
+    monkeypatch.setenv("FUSION_EXPLORER_RATES", str(path))
+    assert rates_of(cpus[0]) is not rates
+    assert plan.predict() == measured
+    assert vars(rates_of(GPU)) == vars(RATES)
+
+
+@pytest.mark.parametrize("was_busy", [False, True])
+def test_rates_from_a_busy_device_are_marked_and_kept_from_other_processes(
+    uncalibrated, monkeypatch, was_busy
+):
+    made = []
+    monkeypatch.setattr(Bench, "__init__", lambda self, machine: made.append(machine))
+    monkeypatch.setattr(Bench, "rates", lambda self: replace(RATES, was_busy=was_busy))
+    plan = fk.Plan(fk.trace(np.exp, np.ones(5000)), "cpu")
+    assert plan.predict().calibrated_under_load == ("cpu:0",) * was_busy
+    assert ("under load" in repr(plan.predict())) == was_busy
+    assert len(made) == 1
+    calibration._measured.clear()
+    plan.predict()
+    assert len(made) == 1 + was_busy
+    with pytest.warns(RuntimeWarning, match="was busy") if was_busy else nullcontext():
+        fk.calibrate("cpu")
+    assert len(made) == 2 + was_busy
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("rates 1", "rates 2", "not a file of rates"),
+        ("{", "[" * 100_000, "not a file of rates"),
+        ('"units": 2', '"units": 0', "'units' of 'cpu' is missing or wrong"),
+        ('"wait_s": 2e-05', '"wait_s": NaN', "'wait_s' of"),
+        ('"wait_s"', '"wait"', "'wait_s' of"),
+        ('"lane"', '"line"', "'instruction_s' of"),
+        ('"gather_s": [', '"gather_s": [[], ', "'gather_s' of"),
+    ],
+    ids=range(7),
+)
+def test_a_damaged_file_of_rates_is_refused_and_left_alone(tmp_path, monkeypatch, old, new, message):
+    text = Path(os.environ["FUSION_EXPLORER_RATES"]).read_text().replace(old, new, 1)
+    (path := tmp_path / "rates.json").write_text(text, "utf-16")
+    monkeypatch.setenv("FUSION_EXPLORER_RATES", str(path))
+    with pytest.raises(fk.DeviceError, match=f"FUSION_EXPLORER_RATES is set.*{message}"):
+        fk.Plan(fk.trace(np.exp, np.ones(5))).predict()
+    with pytest.raises(fk.DeviceError, match=message):
+        fk.calibrate(save=path)
+    assert path.read_text("utf-16") == text
 
 
 @pytest.mark.thorough
 def test_the_benchmarks_for_a_gpu_run():
     device = fk.devices()[0]
-    assert_sound(Bench(Machine(device, "gpu", strict=False), fk.roofs(device)).rates())
+    assert_sound(Bench(Machine(device, "gpu", strict=False)).rates())
 
 
 def test_a_prediction_builds_nothing_and_has_the_steps_and_the_memory_of_the_run():
