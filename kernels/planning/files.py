@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import reprlib
-import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -17,11 +16,13 @@ from ..graph.graph import Graph
 from ..graph.kinds import HOST
 from ..graph.node import Node
 from ..schedules.source.choices import Choices
+from .atomic import write_atomically
 from .described import as_data, describe
 from .entries import Entry, from_data
 from .groups import Group
 from .names import listing
 from .options import Options
+from .tuning import Tuned, checked_values
 
 FORMAT = "fusion-explorer plan"
 VERSION = 2
@@ -62,6 +63,7 @@ def write(
     groups: Sequence[Group],
     pinned: frozenset[str],
     recomputed: frozenset[str],
+    tuning: Sequence[Tuned],
 ) -> str:
     """In the oldest version that can hold the plan."""
     listed = [group for group in groups if len(group.nodes) > 1 or group.device != device]
@@ -95,6 +97,8 @@ def write(
         placement["described"] = {each.id: as_data(each) for each in described}
     if recomputed:
         placement["recomputed"] = sorted(recomputed, key=graph.position.__getitem__)
+    if tuning:
+        placement["tuning"] = [{**asdict(entry), "values": dict(entry.values)} for entry in tuning]
     if placement:
         document = {"temporaries": [], "assumptions": [], **document, **placement, "version": 2}
     return json.dumps(document, indent=2, sort_keys=True) + "\n"
@@ -104,23 +108,9 @@ def save(path: str | os.PathLike[str], text: str) -> None:
     """Replace the file in one step, so that a failure leaves the old one whole."""
     target = _path(path)
     try:
-        if target.exists() and not target.is_file():  # A pipe or a terminal must stay what it is.
-            target.write_text(text, encoding="utf-8")
-        else:
-            _replace(Path(os.path.realpath(target)), text)
+        write_atomically(target, text.encode())
     except OSError as error:
         raise PlanError(f"Cannot save the plan as {target}: {error.strerror}.") from error
-
-
-def _replace(target: Path, text: str) -> None:
-    draft = target.with_name(f".plan.{os.urandom(8).hex()}")
-    try:
-        draft.write_text(text, encoding="utf-8")
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _path(path: str | os.PathLike[str]) -> Path:
@@ -163,6 +153,7 @@ class StoredPlan:
     pinned: frozenset[str]
     described: Mapping[str, DeviceSpec]
     recomputed: frozenset[str]
+    tuning: tuple[Tuned, ...]
 
     @property
     def device_names(self) -> tuple[str, ...]:
@@ -226,7 +217,9 @@ def read(text: str | bytes) -> StoredPlan:
             f"The plan has format version {version}, and this release reads 1 to {VERSION}. "
             "Upgrade to open it."
         )
-    added = ("temporaries", "assumptions", "pinned", "described", "recomputed") if version >= 2 else ()
+    added = (
+        ("temporaries", "assumptions", "pinned", "described", "recomputed", "tuning") if version >= 2 else ()
+    )
     _only(document, "format", "version", "graph", "device", "options", "groups", *added)
 
     kernels = _field(_field(document, "graph", dict), "kernels", dict)
@@ -271,7 +264,25 @@ def read(text: str | bytes) -> StoredPlan:
         pinned,
         described,
         recomputed,
+        _tuning(_field({"tuning": [], **document}, "tuning", list), kernels),
     )
+
+
+def _tuning(entries: list[Any], kernels: Mapping[str, str]) -> tuple[Tuned, ...]:
+    found: dict[tuple[Any, ...], Tuned] = {}
+    for entry in entries:
+        nodes = _names(entry, "nodes")
+        _only(entry, "nodes", "hardware", "target", "arrays", "values")
+        if not nodes or not all(name in kernels for name in nodes):
+            raise PlanError(f"The plan tunes {reprlib.repr(list(nodes))}, which are not among its kernels.")
+        key = nodes, _field(entry, "hardware", str), _field(entry, "target", str), _names(entry, "arrays")
+        if key in found:
+            raise PlanError(f"The plan tunes {listing(nodes)} twice for one size and device.")
+        try:
+            found[key] = Tuned(*key, checked_values(_field(entry, "values", dict)))
+        except PlanError as error:
+            raise PlanError(f"The tuning of {listing(nodes)} is not valid. {error}") from None
+    return tuple(entry for entry in found.values() if entry.values)
 
 
 def _assumption(entry: Any, kernels: Mapping[str, str]) -> Assumption:

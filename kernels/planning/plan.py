@@ -14,7 +14,7 @@ from ..errors import DeviceError, FusionError, PlanError, Refusal
 from ..graph.device import DeviceSpec
 from ..graph.graph import Graph
 from ..schedules.source.choices import Choices
-from . import files, ruling
+from . import files, ruling, tuning
 from .alike import recurrences
 from .described import unsupported
 from .donation import Donate
@@ -75,6 +75,7 @@ class Plan:
         self._pinned: frozenset[str] = frozenset()
         self._recomputed: frozenset[str] = frozenset()
         self._set_options: frozenset[str] = frozenset()
+        self._tuning: tuple[tuning.Tuned, ...] = ()
         self._groups = _in_order(graph, operations(graph, graph.kernels, self._device))
         if lacking := tuple(unsupported(graph, Group(graph.kernels, self._device))):
             raise FusionError(lacking)
@@ -106,6 +107,11 @@ class Plan:
     def recomputed(self) -> frozenset[str]:
         """The nodes that each group which reads them computes again."""
         return self._recomputed
+
+    @property
+    def tuning(self) -> tuple[tuning.Tuned, ...]:
+        """Its kernel parameters, those for other sizes and devices included."""
+        return self._tuning
 
     @property
     def devices(self) -> tuple[DeviceSpec, ...]:
@@ -215,7 +221,22 @@ class Plan:
         """Set `strict`, `target`, `specialise`, `precision` or `queues`."""
         plan = copy.copy(self)
         plan._options, plan._set_options = self._options.changed(options), self._set_options.union(options)
+        if plan._options.precision != self._options.precision:
+            plan._tuning = tuning.without_products(self)
         return plan._if_still_legal()
+
+    def parameters(self, node: str) -> dict[str, tuple[int, ...]]:
+        """What `with_parameters` can set for the group of this node: the value in use, then the others."""
+        work, *others = self._works([node])
+        if others:
+            raise PlanError(f"{node!r} matches {len(others) + 1} groups. Name a node of one of them.")
+        return tuning.choices(tuning.offers(self, work, tuning.values_of(self, work)))
+
+    def with_parameters(self, *nodes: str | Iterable[str], **values: int | None) -> Plan:
+        """Set kernel parameters of the groups that hold these nodes, for this size and kind of device. None
+        leaves one to the schedule again."""
+        changes = {work: tuning.changed_values(self, work, values) for work in self._works(nodes)}
+        return self._with_tuning(tuning.with_values(self, changes))
 
     def with_temporaries(self, *inputs: str | Iterable[str]) -> Plan:
         """Replace the set of written inputs whose final contents nobody needs."""
@@ -277,6 +298,7 @@ class Plan:
             self._groups,
             self._pinned,
             self._recomputed,
+            self._tuning,
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -326,7 +348,7 @@ class Plan:
         plan._pinned = stored.pinned.difference(changed, lost)
         with suppress(*[FusionError] * partial):
             plan = plan._recomputing(stored.recomputed.difference(changed))
-        return plan
+        return plan._with_tuning([entry for entry in stored.tuning if changed.keys().isdisjoint(entry.nodes)])
 
     @classmethod
     def load(
@@ -373,6 +395,7 @@ class Plan:
             raise FusionError(refusals)
         plan = copy.copy(self)
         plan._recomputed = names
+        plan._tuning = tuning.still_held(plan, self._tuning)
         return plan._if_recomputable(self)
 
     def _if_recomputable(self, earlier: Plan) -> Plan:
@@ -388,6 +411,14 @@ class Plan:
 
     def _places(self, nodes: Iterable[str | Iterable[str]]) -> list[int]:
         return sorted({self._links.home[name] for name in resolve(self._graph, nodes)})
+
+    def _works(self, nodes: Iterable[str | Iterable[str]]) -> list[Group]:
+        return [self._recomputation.work(self._groups[place]) for place in self._places(nodes)]
+
+    def _with_tuning(self, entries: Sequence[tuning.Tuned]) -> Plan:
+        plan = copy.copy(self)
+        plan._tuning = tuning.still_held(self, entries)
+        return plan
 
     def _refusals(self, group: Group) -> list[Refusal]:
         works = [group]
@@ -427,6 +458,7 @@ class Plan:
         plan = copy.copy(self)
         plan.__dict__.pop("_links", None)
         plan._groups = _in_order(self._graph, groups)
+        plan._tuning = tuning.still_held(plan, self._tuning)
         described: dict[str, DeviceSpec] = {}
         for device in (self._device, *(group.device for group in groups)):
             if device.is_described and described.setdefault(device.id, device) != device:
@@ -443,11 +475,16 @@ class Plan:
         return hash(self._identity())
 
     def _identity(self) -> tuple[object, ...]:
-        return self._graph, self._device, self._options, self._choices, self._groups, self._recomputed
+        chosen = self._options, self._choices, self._groups, self._recomputed, self._tuning
+        return self._graph, self._device, *chosen
 
     def __repr__(self) -> str:
         devices = listing([device.id for device in self.devices])
         counts = f"nodes={len(self._graph.kernels)}, groups={len(self._groups)}"
+        if self._tuning:
+            applied = len(tuning.applied(self))
+            counts += f", tuned={applied}"
+            counts += f" ({len(self._tuning) - applied} for elsewhere)" if applied < len(self._tuning) else ""
         return f"<Plan of {self._graph.name}: {counts}, on {devices}>"
 
 

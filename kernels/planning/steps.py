@@ -23,6 +23,7 @@ from ..schedules.roots import checks
 from ..schedules.sections import UnschedulableError
 from ..schedules.source.schedule import SourceSchedule
 from ..schedules.tile import Siblings, Tile
+from . import tuning
 from .groups import Group, stored_by
 from .legality import device_refusals, group_refusals
 from .plan import Plan
@@ -57,6 +58,7 @@ class Run:
     schedule: Schedule
     slots: dict[str, Slot]
     """By the names of the nodes that it reads and stores."""
+    notes: tuple[str, ...] = ()
     scratch: dict[Buffer, Slot] = field(default_factory=dict)
     """Partial results and the status word, added as the kernels that need them are generated."""
 
@@ -273,7 +275,7 @@ class Steps:
 
     def _run(self, turn: int, group: Group, work: Group) -> None:
         graph, device, scheduler = self.graph, group.device, self.plan._scheduler
-        machine, stored = self.plan.options.machine(device), stored_by(graph, work)
+        machine, stored = tuning.machine_of(self.plan, work), stored_by(graph, work)
         reusable: dict[str, str] = {}
         for name in stored:
             if (old := self._reusable(name, turn, work, reusable.values())) and old not in reusable.values():
@@ -300,7 +302,7 @@ class Steps:
             *(operand for name in work.nodes for operand in graph.operands[name]),
         }
         slots = {name: self._slots[name, device] for name in used if (name, device) in self._slots}
-        self.steps.append(Run(group, schedule, slots))
+        self.steps.append(Run(group, schedule, slots, tuning.notes(self.plan, work, schedule)))
         for name in schedule.stored:
             self._send(name, self._slots[name, device])
 

@@ -79,5 +79,6 @@ def kernel_steps(run: Run) -> list[KernelStep]:
             )
         shared = schedule.flops - sum(kernel.flops for kernel in schedule.kernels)
         flops = schedule.kernels[len(steps)].flops + shared * moved_bytes // max(sum(moved), 1)
-        steps.append(KernelStep(Launch(name, nodes, device, source.text, flops, moved_bytes), run, source))
+        info = Launch(name, nodes, device, source.text, flops, moved_bytes, run.notes)
+        steps.append(KernelStep(info, run, source))
     return steps

@@ -18,7 +18,8 @@ class Launch:
     """None if it cannot be counted, as when a trip count depends on data."""
     moved_bytes: int
     notes: tuple[str, ...] = ()
-    """Why a user's kernel cannot be fused, or why a temporary stayed in global memory."""
+    """Why a user's kernel cannot be fused, why a temporary stayed in global memory, or what became of the
+    plan's kernel parameters."""
     residence: Mapping[str, str] = field(default_factory=dict, hash=False)
     """Where users' kernels keep each buffer: global, private, local, recomputed or dropped."""
     assumed: tuple[tuple[str, str], ...] = ()

@@ -37,7 +37,7 @@ def choose_geometry(section: RowsSection) -> Geometry:
     along = sum(_traffic(load, column) for load in probe.loads for column in columns.values())
     across = sum(_traffic(load, row) for load in probe.loads if load.variables - {row})
     contiguous_rows = section.rows == 1 or along >= across
-    width = machine.width(probe.itemsize)
+    width = machine.chosen_width(probe.itemsize)
     if any(
         too_scattered(probe.values, one, width) for one in (columns.values() if contiguous_rows else [row])
     ):
@@ -70,12 +70,12 @@ def _cpu(section: RowsSection, width: int, contiguous_rows: bool) -> Geometry:
     if few:
         return Geometry(width, in_rows, chunks=ceil_div(groups, vectors), groups=groups)
     strided = not (in_rows or contiguous_rows) and groups >= 4 and len(probe.values) <= 60
-    if strided and not any(root.in_place for root, _ in section.roots):
-        together = min(
-            floor_power(max(vectors // machine.device.compute_units, 1)), floor_power(rows // width), 8
-        )
-        return Geometry(width, in_rows, groups=groups, vectors=together)
-    return Geometry(width, in_rows, groups=groups)
+    if in_rows or any(root.in_place for root, _ in section.roots):
+        return Geometry(width, in_rows, groups=groups)
+    most = min(floor_power(rows // width), 8)
+    usual = min(floor_power(max(vectors // machine.device.compute_units, 1)), most) if strided else 1
+    together = machine.choose("rows_together", usual, lambda n: n <= most and n * len(probe.values) <= 480)
+    return Geometry(width, in_rows, groups=groups, vectors=together)
 
 
 def _gpu(section: RowsSection, width: int, contiguous_rows: bool) -> Geometry:
@@ -96,7 +96,8 @@ def _gpu(section: RowsSection, width: int, contiguous_rows: bool) -> Geometry:
     if contiguous_rows:
         # A few vectors for each work-item keep loads in flight; one each when the device would idle.
         busy = vectors * length >= 4 * size * units
-        items = covering(ceil_div(length, VECTORS_PER_ITEM if busy else 1))
+        each = machine.choose("vectors_per_item", VECTORS_PER_ITEM if busy else 1, lambda n: n <= length)
+        items = covering(ceil_div(length, each))
         items = 1 if busy and length <= 4 else max(items, covering(min(length, 4)))
     else:
         wide = size // covering(min(vectors, WARP))

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 
 from ..graph.graph import Graph
-from ..graph.kinds import REDUCTIONS, SCANS
+from ..graph.kinds import ACCUMULATIONS, REDUCTIONS, SCANS
 from . import cost
 from .arguments import ARGUMENT_BYTES, batches, read_by
 from .attention import Attention, attention_products
@@ -19,6 +20,7 @@ from .in_place import is_safe, overwriting_roots
 from .ir import Kernel, Nest
 from .machine import Machine
 from .map import schedule_map
+from .parameters import Offer
 from .roots import Check, Root, checks
 from .rows import schedule_rows
 from .scan import scan_core
@@ -45,7 +47,11 @@ class Schedule:
         self.nodes = tuple(sorted(nodes, key=graph.position.__getitem__))
         reductions = [graph[name] for name in self.nodes if graph[name].op in REDUCTIONS]
         longest = max((graph[node.inputs[0]].size // max(node.size, 1) for node in reductions), default=0)
-        self.subgraph = Subgraph(graph, frozenset(self.nodes), machine.for_rows_of(longest))
+        self._offers: list[Offer] = []
+        machine = replace(machine, offers=self._offers).for_rows_of(longest)
+        if not any(graph[name].op in ACCUMULATIONS for name in self.nodes):
+            machine = machine.with_chosen_group()
+        self.subgraph = Subgraph(graph, frozenset(self.nodes), machine)
         self.stored = stored_nodes(graph, self.nodes) if stored is None else stored
         self.checks = checks(graph, self.nodes)
         try:
@@ -117,6 +123,11 @@ class Schedule:
     @cached_property
     def operations(self) -> int:
         return sum(map(cost.executed_operations, self.probes)) + (self.core.operations if self.core else 0)
+
+    @property
+    def offers(self) -> Sequence[Offer]:
+        """The parameters that its kernels were made with."""
+        return self._offers if self.kernels else ()
 
     @cached_property
     def kernels(self) -> tuple[Kernel, ...]:

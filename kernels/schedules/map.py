@@ -34,7 +34,7 @@ class _Map:
     def __init__(self, section: MapSection, stream: bool) -> None:
         self.section, self.stream, self.machine = section, stream, section.subgraph.machine
         probe, shape = section.probe, section.shape
-        self.width = self.machine.width(probe.itemsize)
+        self.width = self.machine.chosen_width(probe.itemsize)
         self.in_place = any(root.in_place for root in section.roots)
 
         # A short last axis that selects among sources, as after `np.stack(..., axis=-1)`, is unrolled.
@@ -84,19 +84,28 @@ class _Map:
     @cached_property
     def row(self) -> Var:
         """Neighbouring rows are computed together if they share much: a filter's loads, or cache lines."""
-        single = Var("row", self.rows - 1)
+        together = self.machine.choose("rows_together", self._usual_rows(), self._can_join)
+        return self._rows_by(together)
+
+    def _rows_by(self, together: int) -> Var:
+        return Var("row", self.rows - together, multiple=together)
+
+    def _can_join(self, rows: int) -> bool:
+        is_short = len(self.section.probe.values) * rows * len(self.unrolled) <= _MAX_UNROLLED
+        return rows == 1 or (bool(self.row_shape) and self.row_shape[-1] % rows == 0 and is_short)
+
+    def _usual_rows(self) -> int:
         most = 4 if self.machine.is_cpu and not self.transposes else 8  # A CPU follows only so many streams.
         together = math.gcd(self.row_shape[-1], most) if self.row_shape else 1
-        if together == 1 or len(self.section.probe.values) * together * len(self.unrolled) > _MAX_UNROLLED:
-            return single
-        several = Var("row", self.rows - together, multiple=together)
+        if together == 1 or not self._can_join(together):
+            return 1
         if self.transposes:
-            return several
+            return together
         column, costs = Var("col", self.columns - 1), []
-        for row in (single, several):
+        for row in map(self._rows_by, (1, together)):
             needed = closure(effect.value for effect in self._lower(row, column, 1)[0])
             costs.append(sum(v.op == "load" and column in v.variables for v in needed) / row.multiple)
-        return several if costs[0] >= _MANY_LOADS and costs[1] < 0.7 * costs[0] else single
+        return together if costs[0] >= _MANY_LOADS and costs[1] < 0.7 * costs[0] else 1
 
     @cached_property
     def shifted(self) -> dict[str, int]:
@@ -165,7 +174,10 @@ class _Map:
         values = closure((effect.value for effect in effects), scope.known)
         later = {self.row: self.row.index + self.row.multiple} if self.row.multiple > 1 else None
         ahead = prefetches(values, lane, later) if self.stream else []
-        loop = Loop(counter, begin, end, width, (*moved, *ahead, *self._body(scope, effects, lane)))
+        body = (*moved, *ahead, *self._body(scope, effects, lane))
+        longest = min(_MAX_UNROLLED // max(len(values), 1), (stop - start) // width)
+        unroll = self.machine.choose("unroll", 1, lambda n: n <= longest)
+        loop = Loop(counter, begin, end, width, body, unroll if unroll > 1 else 0)
         return (If((), (*hoisted, loop)),) if hoisted else (loop,)
 
     def gpu(self) -> list[Nest]:
@@ -189,6 +201,7 @@ class _Map:
         total = self.rows // row.multiple * per_row
         plenty = total > 16 * size * self.machine.device.compute_units
         steps = min(max(16 // (width * self.section.probe.itemsize * row.multiple), 1), 4) if plenty else 1
+        steps = self.machine.choose("vectors_per_item", steps, lambda n: n * size <= total)
         group, step = Var("group", ceil_div(total, size * steps) - 1), Var("step", steps - 1)
         raw = (group.index * steps + step.index) * size + item.index
         position, column = Var("position", total - 1), Var("col", stop - width, start, width)

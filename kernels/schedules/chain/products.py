@@ -45,10 +45,12 @@ def product(
     result, depth = phase.result, phase.operand.rows.width
     columns, dtype = result.rows.width, carried(result.node.dtype)
     width = min(block.machine.width(dtype.itemsize), floor_power(columns))
-    vectors = min(_vectors(block), columns // width)
+    most = min(4 if block.machine.is_cpu else 2, columns // width)
+    vectors = block.machine.choose("tile_vectors", min(_vectors(block), most), lambda n: n <= most)
     across = Var("across", ceil_div(columns, vectors * width) - 1)
     height = _height(block, block.rows, across.high + 1, vectors)
     height = height if block.machine.is_cpu else math.gcd(height, block.rows)
+    height = block.machine.choose("tile_height", height, lambda n: block.rows % n == 0 and n * vectors <= 24)
     down, k = Var("down", ceil_div(block.rows, height) - 1), Var("k", depth - 1)
 
     builder = Builder(width)
@@ -71,7 +73,10 @@ def product(
             for at in places
         ]
 
-    sums, statements = multiplied(builder, result.node.name, rows, weights, k, constant(depth), 4 * unrolls)
+    unroll = block.machine.choose("unroll", 4 if unrolls else 1, lambda n: n <= depth)
+    sums, statements = multiplied(
+        builder, result.node.name, rows, weights, k, constant(depth), unroll * (unroll > 1)
+    )
     stores = [
         block.put(builder, result, line, at, value)
         for line, own in zip(lines, sums, strict=True)

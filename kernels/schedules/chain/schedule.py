@@ -30,7 +30,7 @@ _Coded = tuple[Structure, TensorChain | PlainChain | ElementChain]
 
 class Chain:
     def __init__(self, subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check]) -> None:
-        subgraph = replace(subgraph, machine=subgraph.machine.for_rows_of(0))
+        subgraph = replace(subgraph, machine=subgraph.machine.for_rows_of(0).with_chosen_group())
         try:
             self.structure, self._code = _as_given(subgraph, stored, owed)
         except UnschedulableError as refusal:

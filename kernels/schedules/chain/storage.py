@@ -49,7 +49,13 @@ def block_rows(structure: Structure, span: int) -> int:
             f"{choices[-1] * row_bytes:,} bytes of {resource}, and {machine.device} has {room:,} for a chain."
         )
         raise UnschedulableError("local-memory", (name,), reason)
-    return next((rows for rows in reversed(fitting) if rows >= structure.count), fitting[0])
+    usual = next((rows for rows in reversed(fitting) if rows >= structure.count), fitting[0])
+
+    def suits(rows: int) -> bool:
+        is_tiled = rows % (12 if machine.is_cpu else 16) == rows % span == 0
+        return is_tiled and rows * row_bytes <= room and rows < 2 * structure.count
+
+    return machine.choose("block_rows", usual, suits)
 
 
 def pitch(held: Held, is_cpu: bool) -> int:

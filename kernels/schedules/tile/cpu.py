@@ -41,8 +41,12 @@ class CpuTile:
         self.vectors = _even(ceil_div(product.n, self.width), 4 if machine.device.vector_bytes >= 64 else 2)
         if self.vectors == 2 and ceil_div(product.n, self.width) in (3, 9):
             self.vectors = 3
-        self.height = _height(
+        self.vectors = machine.choose("tile_vectors", self.vectors, lambda n: n * self.width <= product.n)
+        height = _height(
             product.m, 6 if machine.device.vector_bytes >= 64 and self.vectors > 1 else 12 // self.vectors
+        )
+        self.height = machine.choose(
+            "tile_height", height, lambda n: n <= product.m and n * self.vectors <= 24
         )
         self._streams = _is_streamed(product)
         """Whether the right operand is read where it lies, a few of its rows at a time."""
@@ -69,7 +73,8 @@ class CpuTile:
         product, units = self.product, self.product.machine.device.compute_units
         size, terms = product.dtype.itemsize, product.batches * max(product.m, 8) * product.n * product.k
         wanted = min(units, max(terms // _TASK_TERMS, 1))
-        depth = self._depth(min(max(_BLOCK_BYTES // (product.n * size), _DEPTH), _DEEPEST))
+        deepest = min(max(_BLOCK_BYTES // (product.n * size), _DEPTH), _DEEPEST)
+        depth = self._depth(product.machine.choose("tile_depth", deepest, lambda n: n < 2 * product.k))
         columns = _even(
             product.n, max(_BLOCK_BYTES // (depth * size * self.panel), 1) * self.panel, self.panel
         )
@@ -165,7 +170,10 @@ class CpuTile:
             self._read_right(builder, panel.index, vector, first, k.index) for vector in range(self.vectors)
         ]
         stop = (first * -1 + product.k).clamp(0, depth)
-        sums, (*body, loop) = multiplied(builder, product.node.name, rows, columns, k, stop)
+        unroll = product.machine.choose("unroll", 1, lambda n: n <= depth)
+        sums, (*body, loop) = multiplied(
+            builder, product.node.name, rows, columns, k, stop, unroll * (unroll > 1)
+        )
         assert isinstance(loop, Loop)
         ahead = *self._fetch(step, panel, number, k), *self._left.fetch(top, k)
         body.append(replace(loop, body=(*ahead, *loop.body)))

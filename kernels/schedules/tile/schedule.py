@@ -123,10 +123,11 @@ def _code(product: Contraction) -> CpuTile | VectorTile | GpuTile | None:
 
 def _for_gpu(product: Contraction) -> Iterator[GpuTile]:
     """The fastest first."""
+    most = product.machine.choose("tile_side", 128, lambda n: n < 2 * max(product.m, product.n))
     if product.m > 1 and suits_tensor_cores(product):
         depth = 64 // product.graph[product.node.inputs[0]].dtype.itemsize
-        yield TensorTile.of(product, gpu_tiling(product, 128, 32, depth))
+        yield TensorTile.of(product, gpu_tiling(product, most, 32, depth))
     if product.is_layer:
         yield from SlicedTile.choices(product)
-    for largest in (128, 64, 32, 16):
+    for largest in (side for side in (128, 64, 32, 16) if side <= most):
         yield PlainTile.of(product, gpu_tiling(product, largest, 16, 8, split=not product.is_layer))
