@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -147,6 +148,14 @@ class Graph:
         """What the host computes for the loops."""
         static = getattr(self.signature, "host_nodes", ())
         return HostLoops(self.nodes, self.loops, frozenset(node.name for node in static))
+
+    @cached_property
+    def steps(self) -> Mapping[str, int]:
+        """How often each loop's body runs in a call on the examples, by the loop's name."""
+        totals: Counter[str] = Counter()
+        if self.loops:
+            self.host_loops.run(self.signature.scalars(self.examples), totals=totals)
+        return {loop.name: totals[loop.name] for loop in self.loops}
 
     @cached_property
     def results(self) -> frozenset[str]:
