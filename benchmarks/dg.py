@@ -86,9 +86,9 @@ def run_case(equation: str, order: int, arguments: argparse.Namespace) -> bool:
 
     best = min(outcomes, key=lambda name: outcomes[name].measured.median_s)
     program, on_device = plans[best].compile(), [fk.to_device(u, arguments.device) for u in state]
-    ours_s = step_s(lambda state: program(state, dt), on_device, lambda _: program.finish())
+    ours_s = step_s(lambda state: program(state, dt, 1), on_device, lambda _: program.finish())
     started = time.perf_counter()
-    expected = problem.step(state, dt)
+    expected = problem.advance(state, dt, 1)
     numpy_s = time.perf_counter() - started
     jax_s, theirs = jax_result(equation, problem, state, arguments)
     print(

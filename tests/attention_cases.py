@@ -71,6 +71,13 @@ def safe(q, k, v):
     return np.where(np.isnan(p), 0, p) @ v
 
 
+def zeroed(q, k, v):
+    s = scores(q, k)
+    top = s.max(axis=-1, keepdims=True)
+    e = np.exp(s - top)
+    return np.where(top == -np.inf, 0, e / e.sum(axis=-1, keepdims=True)) @ v
+
+
 def dropped_out(q, k, v):
     p = softmax(scores(q, k))
     return np.where(causal(p), p * 1.25, 0) @ v
@@ -151,7 +158,17 @@ def with_statistics(q, k, v):
 
 ONLINE = (
     *(plain, masked, divided_after, reciprocal, never_divided, no_maximum_divided_after, promoted),
-    *(mixed_precision, safe, dropped_out, transposed, heads_last, grouped, repeated_keys, shared_keys),
+    *(
+        mixed_precision,
+        safe,
+        zeroed,
+        dropped_out,
+        transposed,
+        heads_last,
+        grouped,
+        repeated_keys,
+        shared_keys,
+    ),
     *(shared_values, one_head, one_query, biased, surrounded, with_scores, with_logsumexp),
 )
 CASES = (*ONLINE, no_maximum, by_logarithms, with_weights, with_statistics)

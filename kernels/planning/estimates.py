@@ -11,6 +11,7 @@ from ..graph.device import DeviceSpec
 from ..graph.graph import Graph
 from ..graph.node import Node
 from ..schedules.chain import Chain
+from ..schedules.chain.unstacking import is_tiny_batch
 from ..schedules.cost import useful_flops
 from ..schedules.group import Schedule
 from ..schedules.machine import Machine
@@ -28,6 +29,8 @@ _PLAIN, _TENSOR, _WIDE_IN_CHAIN = 1.3, 0.15, 3.0
 
 def is_wide(graph: Graph, product: Node, device: DeviceSpec) -> bool:
     """Whether a product is better off in tiles: a chain reads all of a layer's weights for every few rows."""
+    if is_tiny_batch(graph, product):
+        return False
     if prefers_tiles(graph, product):
         return True
     least, middle, _ = sorted((*product.shape[-2:], graph[product.inputs[0]].shape[-1]))

@@ -37,7 +37,7 @@ def join_siblings(graph: Graph, groups: Sequence[Group], estimate_s: Callable[[G
 
 def _attentions(graph: Graph) -> Iterator[Collection[str]]:
     for first in (name for name in graph.kernels if graph[name].op == "matmul"):
-        reached, pending, products = {first}, [first], []
+        reached, pending, products = {first}, [first], list[str]()
         while pending and len(reached) <= _MOST_NODES:
             for reader in graph.readers[pending.pop()]:
                 if reader not in reached:

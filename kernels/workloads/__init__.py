@@ -17,6 +17,8 @@ from . import (
     masked_softmax,
     nerf,
     regression,
+    resnet,
+    transformer,
     unsharp_mask,
     vortex,
 )
@@ -53,6 +55,20 @@ TRAINING_GALLERY: dict[str, Workload] = {name: study.workload for name, study in
 """One step of each."""
 
 DG_GALLERY: dict[str, Workload] = {workload.name: workload for workload in (dg.WAVE, dg.EULER)}
-"""A time step of each discontinuous Galerkin solver."""
+"""Time steps of each discontinuous Galerkin solver."""
 
-__all__ = ["DG_GALLERY", "GALLERY", "OPENCL_GALLERY", "STUDIES", "TRAINING_GALLERY", "Study", "Workload"]
+NETWORK_GALLERY: dict[str, Workload] = {
+    workload.name: workload for workload in (resnet.WORKLOAD, transformer.WORKLOAD)
+}
+"""Neural networks with seeded weights."""
+
+__all__ = [
+    "DG_GALLERY",
+    "GALLERY",
+    "NETWORK_GALLERY",
+    "OPENCL_GALLERY",
+    "STUDIES",
+    "TRAINING_GALLERY",
+    "Study",
+    "Workload",
+]

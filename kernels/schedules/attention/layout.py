@@ -23,7 +23,7 @@ _CPU_KEYS, _CPU_ROWS = 256, 256
 _CPU_CACHED_BYTES, _CPU_BYTES = 192 << 10, 2 << 20
 _GPU_KEYS, _GPU_ROWS, _FEWEST_ROWS = 64, 32, 8
 _ROW_BYTES = 8
-"""Of local memory, for each work-item and for each row of a reduction."""
+"""Of local memory, for each row of a reduction."""
 
 
 class Layout:
@@ -66,8 +66,9 @@ class Layout:
         return min(heights, key=lambda height: _padded(lines, height) * (1 + 1 / height))
 
     def array(self, name: str, dtype: DType, *shape: int) -> Buffer:
-        role = "private" if self.is_cpu else "local"
-        return Buffer(f"{self.structure.second.name}/{name}", dtype, shape, role)
+        return Buffer(
+            f"{self.structure.second.name}/{name}", dtype, shape, "private" if self.is_cpu else "local"
+        )
 
     def by_rows(self, name: str, dtype: DType, length: int) -> Buffer:
         """Some elements for every row of the strip."""
@@ -92,14 +93,16 @@ class Layout:
         """The padding puts lines that are read together in different banks, or sets of a cache."""
         return _padded(length, 16) + 16 if self.is_cpu else _padded(length, 8) + 4
 
-    def taken_bytes(self, held: Collection[DType], reductions: int) -> int:
+    def taken_bytes(self, held: Collection[DType], reductions: Collection[DType]) -> int:
         arrays = {
             self.by_rows("queries", self.dtypes[0], self.structure.depth.high + 1),
             self.by_rows("sums", self.dtypes[1], self.columns),
             *map(self.staged, (0, 1)),
             *map(self.scores, (*self.dtypes, *held)),
         }
-        small = (reductions + 1) * (_ROW_BYTES * (self.pitch + self.item.high + 1) + 64)
+        small = (len(reductions) + 1) * (_ROW_BYTES * self.pitch + 64)
+        # Work-items combine their shares of a row through one array for each dtype.
+        small += sum(carried(dtype).itemsize * (self.item.high + 1) + 64 for dtype in set(reductions))
         return small + sum(math.prod(array.shape) * array.dtype.itemsize + 64 for array in arrays)
 
     def each(self, variables: Sequence[Var], body: Sequence[Statement]) -> Block:
@@ -124,7 +127,7 @@ class Layout:
         return () if self.is_cpu else (Barrier(),)
 
 
-def choose_layout(structure: Structure, held: Collection[DType], reductions: int) -> Layout:
+def choose_layout(structure: Structure, held: Collection[DType], reductions: Collection[DType]) -> Layout:
     """The best that fits. `held` are the dtypes that a block of scores may take."""
     machine = structure.machine
     room = _CPU_BYTES if machine.is_cpu else machine.device.local_memory_bytes
@@ -157,7 +160,8 @@ def _for_gpu(structure: Structure) -> Iterator[Layout]:
     panel = min(_GPU_ROWS, floor_power(rows))
     while panel > _FEWEST_ROWS and (structure.batch.high + 1) * ceil_div(rows, panel) < device.compute_units:
         panel //= 2
-    keys = min(_GPU_KEYS, floor_power(2 * structure.key.high + 1))
+    # With so few work-groups nothing hides the wait for a block, and there is local memory for a longer one.
+    keys = min(_GPU_KEYS * (2 if panel <= _FEWEST_ROWS else 1), floor_power(2 * structure.key.high + 1))
     while True:
         items = min(GROUP_SIZE, floor_power(device.max_work_group_size), panel * keys)
         if items >= panel:

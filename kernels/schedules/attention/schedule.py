@@ -40,7 +40,9 @@ class Attention:
         self.values = closure([*row.values, *self._results, *(own[-1] for own in self._prologues)])
 
         held = {one.held.dtype for one in sweeps(row, 1)[0][0]}
-        self._layout = choose_layout(structure, held, sum(value.op == "reduce" for value in row.values))
+        self._layout = choose_layout(
+            structure, held, [value.dtype for value in row.values if value.op == "reduce"]
+        )
 
     @property
     def sweeps(self) -> int:

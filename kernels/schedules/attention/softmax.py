@@ -154,10 +154,17 @@ class Softmax:
         # A sum in float16 can overflow, and all weights are then zero.
         old = builder.apply("minimum", old, builder.literal(np.finfo(old.dtype).max, old.dtype))
         scale = builder.apply("divide", builder.apply("multiply", old, decay), new)
-        if online.clears_nan:
-            is_nan = builder.apply("isnan", scale, dtype=BOOL)
-            scale = builder.apply("where", is_nan, builder.literal(0, scale.dtype), scale)
+        if online.clears:
+            scale = builder.apply("where", self._is_cleared(scale), builder.literal(0, scale.dtype), scale)
         return [self._put(array, now), self._put(self.scale, scale)]
+
+    def _is_cleared(self, scale: Value) -> Value:
+        builder, online = self.builder, self._online
+        assert online
+        if online.clears == "nan":
+            return builder.apply("isnan", scale, dtype=BOOL)
+        maximum = self._get(self._totals[online.maximum], online.maximum.dtype)
+        return builder.apply("equal", maximum, builder.literal(-np.inf, maximum.dtype), dtype=BOOL)
 
     def _each_vector(self, body: Sequence[Statement]) -> Block:
         if self.layout.is_cpu:

@@ -24,6 +24,7 @@ from ..products import is_whole
 from ..roots import Check, Effect, Root
 from ..sections import Subgraph, UnschedulableError
 from .points import are_same, landing, shows_all, views_behind
+from .quotients import as_product
 
 
 def attention_products(graph: Graph, members: Collection[str]) -> tuple[Node, Node] | None:
@@ -101,7 +102,7 @@ class Structure:
                     reason = (
                         f"{name} must be finished first, or every block of scores would compute it again."
                     )
-                    raise UnschedulableError("attention", (name, self.first.name), reason)
+                    raise UnschedulableError("chain", (name, self.first.name), reason)
         for node in list(self.following.values())[1:]:
             reduces = node.op in REDUCTIONS and node.name not in self.after
             views = (view for name in self._sources(node) for view in views_behind(graph, name))
@@ -206,11 +207,11 @@ class Structure:
         source = max(sources, key=self.graph.position.__getitem__)
         own = "element" if source in self.after else "row of keys"
         reason = f"{node.name} needs more of {source} than its own {own}, and attention holds only a block."
-        return UnschedulableError("attention", (source, node.name), reason)
+        return UnschedulableError("chain", (source, node.name), reason)
 
     def _unfit(self, node: Node, problem: str) -> UnschedulableError:
         source = self.graph.storage[next(self._sources(node))]
-        return UnschedulableError("attention", (source, node.name), f"{node.name} {problem}.")
+        return UnschedulableError("chain", (source, node.name), f"{node.name} {problem}.")
 
 
 class _Placed(Lowering):
@@ -236,7 +237,8 @@ class _Placed(Lowering):
             return self.builder.cast(self._given[node.name], node.dtype)
         if node.name in self._structure.following:
             point = self.placed(self._structure.points[node.name])
-        return (yield from super()._steps(node, point))
+        value = yield from super()._steps(node, point)
+        return value if self.strict else as_product(self.builder, value)
 
 
 class _Proof(_Placed):

@@ -7,8 +7,10 @@ softmax is online. Otherwise each pass has its own, which holds for any arithmet
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from ..builder import Builder, closure
 from ..ir import Value
@@ -40,8 +42,8 @@ class Online:
     total: Value | None
     divisor: Value | None
     """The sum, as the weight is divided by it."""
-    clears_nan: bool
-    """Whether a weight that is NaN is replaced by zero."""
+    clears: Literal["nan", "masked"] | None
+    """Which weights are replaced by zero: those that are NaN, or those of a row whose maximum is -inf."""
 
 
 def sweeps(row: Row, blocks: int) -> tuple[list[list[Pass]], Online | None]:
@@ -112,15 +114,25 @@ def _online(row: Row, reductions: Sequence[Value]) -> Online | None:
         return None
 
     weight = _uncast(row.weight, 2)
-    clears_nan = weight.op == "where" and weight.args[0].op == "isnan" and _is_zero(weight.args[1])
-    if clears_nan := clears_nan and weight.args[0].args[0] is weight.args[2]:
-        weight = weight.args[2]
-    factors, divisors = _factors(weight)
+    clears = _clears(weight, maximum)
+    factors, divisors = _factors(weight.args[2] if clears else weight)
     if factors != [power] or len(divisors) > 1 or any(_uncast(one, 2) is not total for one in divisors):
         return None
-    if clears_nan and not divisors:
+    if clears and not divisors:
         return None
-    return Online(scores, maximum, shift, total, divisors[0] if divisors else None, clears_nan)
+    return Online(scores, maximum, shift, total, divisors[0] if divisors else None, clears)
+
+
+def _clears(weight: Value, maximum: Value) -> Literal["nan", "masked"] | None:
+    if weight.op != "where" or not _equals(weight.args[1], 0):
+        return None
+    test = weight.args[0]
+    if test.op == "isnan" and test.args[0] is weight.args[2]:
+        return "nan"
+    is_masked = (
+        test.op == "equal" and _uncast(test.args[0], 0) is maximum and _equals(test.args[1], -math.inf)
+    )
+    return "masked" if is_masked else None
 
 
 def _uncast(value: Value, narrowest: int) -> Value:
@@ -132,14 +144,14 @@ def _uncast(value: Value, narrowest: int) -> Value:
     return value
 
 
-def _is_zero(value: Value) -> bool:
+def _equals(value: Value, number: float) -> bool:
     value = _uncast(value, 2)
-    return value.op == "literal" and not value.detail
+    return value.op == "literal" and value.detail == number
 
 
 def _factors(weight: Value) -> tuple[list[Value], list[Value]]:
     """What a value is the product of, and what that is divided by, as far as they need a reduction."""
-    factors, divisors, pending = [], [], [weight]
+    factors, divisors, pending = list[Value](), list[Value](), [weight]
     while pending and len(factors) < 2:
         value = _uncast(pending.pop(), 2)
         if not value.depth:
@@ -149,7 +161,9 @@ def _factors(weight: Value) -> tuple[list[Value], list[Value]]:
         elif value.op in ("divide", "reciprocal"):
             pending += value.args[:-1]
             divisors += [divisor for divisor in value.args[-1:] if divisor.depth]
-        elif value.op == "where" and not value.args[0].depth and any(map(_is_zero, value.args[1:])):
+        elif (
+            value.op == "where" and not value.args[0].depth and any(_equals(arm, 0) for arm in value.args[1:])
+        ):
             pending += value.args[1:]
         else:
             factors.append(value)

@@ -70,8 +70,8 @@ class ElementChain(ABC):
 
     def pool(self, held: Held) -> Buffer:
         dtype = carried(held.node.dtype)
-        role = "private" if self.machine.is_cpu else "local"
-        return Buffer(f"rows/{dtype.name}", dtype, (self.rows * self.pools.lengths[dtype],), role)
+        shape = (self.rows * self.pools.lengths[dtype],)
+        return Buffer(f"rows/{dtype.name}", dtype, shape, "private" if self.machine.is_cpu else "local")
 
     def load(self, builder: Builder, held: Held, line: Index, column: Index, shift: Index = ZERO) -> Value:
         """In the dtype that it is held in."""

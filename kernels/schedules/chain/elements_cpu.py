@@ -60,7 +60,8 @@ class CpuElements(ElementChain):
         alike: dict[object, list[Product]] = {}
         for phase in products:
             alike.setdefault(self.weights_key(phase), []).append(phase)
-        for batch, *others in (([first], *rest) for first, *rest in alike.values()):
+        for first, *others in alike.values():
+            batch = [first]
             for phase in others:
                 if len(batch) > 1 and self._distances(batch[-1], phase) != self._distances(*batch[:2]):
                     yield batch

@@ -1,7 +1,7 @@
 """Takes apart what has a few fields stacked ahead of its rows, as `[fields, elements, nodes]`.
 
-The rows of one element then lie far apart, and yet read each other. With a product for each field, and the sums
-over fields written out, they are one row of a chain.
+The rows of one element then lie far apart, and yet read each other. With a product for each field, and the
+sums over fields written out, they are one row of a chain.
 """
 
 from __future__ import annotations

@@ -57,11 +57,11 @@ class Outcome:
 def compare(problem: Problem, plans: dict[str, Plan], budget_s: float = 0.5) -> dict[str, Outcome]:
     """The plans are of `problem.graph()`."""
     state = problem.exact(0.1)
-    expected, found = problem.step(state, problem.dt), {}
+    expected, found = problem.advance(state, problem.dt, 1), {}
     for name, plan in plans.items():
         predicted, program = plan.predict(), plan.compile()
-        error = difference(program(state, problem.dt), expected)
-        measured = program.measure(state, problem.dt, budget_s=budget_s)
+        error = difference(program(state, problem.dt, 1), expected)
+        measured = program.measure(state, problem.dt, 1, budget_s=budget_s)
         found[name] = Outcome(len(program.launches), predicted, measured, error)
     return found
 

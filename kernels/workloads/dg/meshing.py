@@ -15,7 +15,7 @@ Integers = NDArray[np.integer[Any]]
 
 _OTHERS = np.array([[1, 2, 3], [0, 2, 3], [0, 1, 3], [0, 1, 2]])
 """The vertices of each face. A face has the number of the vertex that it lacks."""
-_ASKEW = np.array([1, np.e, np.pi**2])
+_ASKEW = np.array([1, np.exp(1), np.pi**2])
 """A direction along which no two nodes of a face are level."""
 _BEND = 0.03
 
@@ -80,7 +80,7 @@ def discretise(cells: int, element: Element, periodic: bool) -> tuple[Mesh, Arra
 def _connect(lattice: Integers, element: Element, period: int) -> tuple[Integers, NDArray[np.bool_]]:
     """Faces meet if their centres do. Their nodes then match in the order of their heights."""
     centres = lattice[:, _OTHERS].sum(axis=2).reshape(-1, 3) % (3 * period)
-    keys = np.ravel_multi_index(tuple(centres.T), (3 * period,) * 3)
+    keys = np.asarray(np.ravel_multi_index(tuple(centres.T), (3 * period,) * 3))
     order, across = np.argsort(keys), np.arange(len(keys))
     pairs = np.flatnonzero(np.diff(keys[order]) == 0)
     across[order[pairs]], across[order[pairs + 1]] = order[pairs + 1], order[pairs]

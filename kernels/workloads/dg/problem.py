@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...api.repeat import repeat
 from ...errors import ArgumentError
 from ...frontends.tracing import trace
 from ...graph.graph import Graph
 from ..workload import Array
 from .meshing import discretise, reference_element
-from .solver import GAMMA, Fields, euler, runge_kutta, wave
+from .solver import GAMMA, Fields, Mesh, euler, runge_kutta, wave
 
 _MOST_CELLS, _HIGHEST_ORDER = 64, 8
 _AMPLITUDE, _WIND = 0.01, (0.5, 0.3, -0.2)
@@ -39,6 +40,11 @@ def steepening_wave(points: Array, time: float) -> Fields:
     velocity = [wind + speed / math.sqrt(3) for wind in _WIND]
     energy = density**GAMMA / (GAMMA * (GAMMA - 1)) + 0.5 * density * sum(v * v for v in velocity)
     return [density, *(density * v for v in velocity), energy]
+
+
+def time_steps(equation: Callable[..., Fields], mesh: Mesh, state: Fields, dt: float, steps: int) -> Fields:
+    fields: Fields = list(state)
+    return repeat(lambda state: runge_kutta(equation, mesh, state, dt), fields, steps)
 
 
 class Equation(NamedTuple):
@@ -72,12 +78,13 @@ class Problem:
         """The state at the nodes."""
         return self.equation.solution(self.points, time)
 
-    def step(self, state: Fields, dt: float) -> Fields:
-        return runge_kutta(self.equation.rates, self.mesh, state, dt)
+    def advance(self, state: Fields, dt: float, steps: int) -> Fields:
+        return time_steps(self.equation.rates, self.mesh, state, dt, steps)
 
-    def graph(self) -> Graph:
-        """Of `step`. The mesh is a constant in it."""
-        return trace(self.step, self.exact(), self.dt)
+    def graph(self, steps: int = 1) -> Graph:
+        """Of `advance`, with the mesh as a constant. Its programs take any number of steps; `steps` is that
+        of the example, which `verify`, `measure` and `predict` use."""
+        return trace(self.advance, self.exact(), self.dt, steps)
 
     def error(self, state: Fields, time: float) -> float:
         """The L2 norm, over all fields, of the difference from the exact solution's interpolant."""
@@ -85,9 +92,9 @@ class Problem:
         squares = ((differences @ self._element.mass) * differences).sum(axis=(0, 2))
         return math.sqrt(squares @ self._jacobians)
 
-    def solve(self, step: Callable[[Fields, float], Fields], time: float) -> Fields:
-        """The state at a time, by `step` or a program made from it."""
-        state, steps = self.exact(), math.ceil(time / self.dt)
-        for _ in range(steps):
-            state = step(state, time / steps)
-        return state
+    def solve(self, advance: Callable[[Fields, float, int], Fields], time: float) -> Fields:
+        """The state at a time, by one call of `advance` or of a program made from it."""
+        if not isinstance(time, int | float | np.floating) or not 0 < time < math.inf:
+            raise ArgumentError(f"time must be a positive number, not {time!r}.")
+        steps = math.ceil(time / self.dt)
+        return advance(self.exact(), time / steps, steps)
