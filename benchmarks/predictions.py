@@ -46,7 +46,8 @@ def main() -> None:
     parser.add_argument("--cached", action="store_true", help="use the rates that are on disk")
     options = parser.parse_args()
 
-    fk.roofs(options.device, refresh=not options.cached)
+    if not options.cached:
+        fk.calibrate(options.device)
     print("| Case | Plan | Launches | Predicted µs | Measured | Error | Predicted MB | Measured | Error |")
     print("|---" * 9 + "|")
     errors = []

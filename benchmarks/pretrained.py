@@ -108,13 +108,15 @@ def inputs(name: str, batch: int, length: int = 16) -> dict[str, Any]:
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_file(str(downloaded(name, "tokenizer.json")))
-    tokenizer.enable_padding(length=length)
-    tokenizer.enable_truncation(length)
+    tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # from version 1 on
     rows = [tokenizer.encode(SENTENCES[row % len(SENTENCES)]) for row in range(batch)]
     fields = {"input_ids": "ids", "attention_mask": "attention_mask"}
     if name == "minilm":
         fields["token_type_ids"] = "type_ids"
-    return {key: np.array([getattr(row, field) for row in rows], np.int64) for key, field in fields.items()}
+    return {
+        key: np.array([[*getattr(row, field), *[0] * length][:length] for row in rows], np.int64)
+        for key, field in fields.items()
+    }
 
 
 def _crops(name: str, batch: int) -> Any:

@@ -154,7 +154,7 @@ def _read_array(
     stream.seek(start)
     if stream.readinto(data) != length:  # type: ignore[attr-defined]
         raise ValueError("the file of its data is truncated")
-    return data.view(dtype.newbyteorder("<")).astype(dtype, copy=False).reshape(shape)
+    return np.reshape(data.view(dtype.newbyteorder("<")).astype(dtype, copy=False), shape)
 
 
 def _number(data: bytes, start: int) -> tuple[int, int]:

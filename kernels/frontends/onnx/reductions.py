@@ -32,13 +32,13 @@ def _log_sum_exp(x: Array, axes: _Axes, keep: bool) -> Array:
 
 
 def _sum(x: Array, axes: _Axes, keep: bool) -> Array:
-    return np.sum(x, axes, x.dtype, keepdims=keep)
+    return x.sum(axes, x.dtype, keepdims=keep)
 
 
 _REDUCTIONS: dict[str, Callable[[Array, _Axes, bool], Array]] = {
     "Sum": _sum,
-    "Prod": lambda x, axes, keep: np.prod(x, axes, x.dtype, keepdims=keep),
-    "Mean": lambda x, axes, keep: np.mean(x, axes, keepdims=keep),
+    "Prod": lambda x, axes, keep: x.prod(axes, x.dtype, keepdims=keep),
+    "Mean": lambda x, axes, keep: x.mean(axes, keepdims=keep),
     "Max": lambda x, axes, keep: _extreme(np.max, x, axes, keep),
     "Min": lambda x, axes, keep: _extreme(np.min, x, axes, keep),
     "L1": lambda x, axes, keep: _sum(np.absolute(x), axes, keep),

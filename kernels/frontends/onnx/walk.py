@@ -131,10 +131,10 @@ class Walk:
         except ModelError:
             raise
         except _FAULTS as error:
-            given = ", ".join(map(_summary, inputs[:8]))
+            shown = ", ".join(map(_summary, inputs[:8]))
             reason = plain(str(error).partition("\n")[0], 300).rstrip(". ") or type(error).__name__
             raise ModelError(
-                f"{self._model.label} fails at {_described(node)}, whose inputs are ({given}): {reason}."
+                f"{self._model.label} fails at {_described(node)}, whose inputs are ({shown}): {reason}."
             ) from error
 
     def _call(

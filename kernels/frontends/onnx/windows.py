@@ -93,7 +93,7 @@ def windows(x: Array, axes: list[Axis], fill: Any = 0) -> Array:
         check_size([x.shape[0], *(axis.count * axis.size for axis in axes), x.shape[-1]])
     if any(map(any, widths)):
         x = np.pad(x, [(0, 0), *widths, (0, 0)], constant_values=fill)
-    every = sliding_window_view(x, [axis.span for axis in axes], tuple(range(1, len(axes) + 1)))  # type: ignore[call-overload]
+    every = sliding_window_view(x, [axis.span for axis in axes], tuple(range(1, len(axes) + 1)))
     starts = (slice(0, axis.count * axis.stride, axis.stride) for axis in axes)
     return every[(slice(None), *starts, slice(None), *(slice(None, None, axis.dilation) for axis in axes))]
 

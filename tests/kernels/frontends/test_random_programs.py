@@ -20,7 +20,13 @@ def test_a_random_program_matches_numpy(seed, agrees):
 def test_the_programs_cover_every_class_of_operation():
     programs = [random_program(seed) for seed in range(200)]
     ops = {node.op for function, args in programs for node in trace(function, *args).nodes}
-    assert ops | {"window"} >= MOVEMENTS | REDUCTIONS | VIEWS | {"where", "astype", "copy", "scalar", "constant"}
+    assert ops | {"window"} >= MOVEMENTS | REDUCTIONS | VIEWS | {
+        "where",
+        "astype",
+        "copy",
+        "scalar",
+        "constant",
+    }
 
 
 def test_a_seed_gives_one_program():

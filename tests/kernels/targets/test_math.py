@@ -18,6 +18,11 @@ ULPS |= {"sin": 2, "cos": 2, "tan": 3.5, "sinh": 2.5, "cosh": 2, "tanh": 3}
 ULPS |= {"arcsinh": 3, "arccosh": 3, "arctanh": 3, "fmod": 0, "erf": 6}
 
 
+def own_operations(dtype):
+    """In float64, erf is the driver's."""
+    return [op for op in ULPS if (op, dtype) != ("erf", np.float64)]
+
+
 def arguments(dtype, rng):
     """Every kind of bit pattern, and dense runs where functions change their method or overflow."""
     info = np.finfo(dtype)
@@ -44,12 +49,12 @@ def cases_of(dtype, seed=0):
     with np.errstate(all="ignore"):
         x = arguments(dtype, rng)
         second = {"power": (exponents_for(x, rng),), "fmod": (rng.permutation(x),)}
-    return [Case(op, (x, *second.get(op, ())), dtype) for op in ULPS]
+    return [Case(op, (x, *second.get(op, ())), dtype) for op in own_operations(dtype)]
 
 
 @functools.cache
 def results_of(dtype, width):
-    return dict(zip(ULPS, evaluate(cases_of(dtype), "cpu", width), strict=True))
+    return dict(zip(own_operations(dtype), evaluate(cases_of(dtype), "cpu", width), strict=True))
 
 
 def errors(case, actual):
