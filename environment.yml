@@ -12,6 +12,7 @@ dependencies:
   - pygments
   - matplotlib-base>=3.8
   - platformdirs
+  - filelock
   - pyyaml
   # Drivers: PoCL runs kernels on any CPU; ocl-icd-system exposes the drivers of the host (GPUs).
   - pocl-cpu
@@ -19,6 +20,8 @@ dependencies:
   # Notebooks
   - jupyterlab
   - jupyter_bokeh
+  # Tuning and sweeps on several machines
+  - distributed
   # Tests and checks
   - pytest
   - pytest-xdist

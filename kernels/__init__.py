@@ -6,6 +6,7 @@ from .api.gradients import grad, value_and_grad
 from .api.jit import jit
 from .api.kernel import kernel
 from .api.repeat import repeat
+from .api.tuning import Progress, Sweep, sweep, tune
 from .errors import (
     ArgumentError,
     CaptureError,
@@ -28,6 +29,7 @@ from .frontends.tracing.random_numbers import random_integers, random_uniform
 from .graph.device import DeviceSpec
 from .graph.graph import Graph
 from .graph.node import Node
+from .planning.advice.moves import Suggestion
 from .planning.automatic import auto_plan
 from .planning.groups import Group
 from .planning.plan import Plan
@@ -64,12 +66,15 @@ __all__ = [
     "PlanError",
     "Prediction",
     "Program",
+    "Progress",
     "Recording",
     "Refusal",
     "Region",
     "Roofs",
     "Rules",
     "Span",
+    "Suggestion",
+    "Sweep",
     "TraceError",
     "Transfer",
     "TransferTiming",
@@ -91,8 +96,10 @@ __all__ = [
     "roofs",
     "scope",
     "stop_gradient",
+    "sweep",
     "to_device",
     "trace",
+    "tune",
     "value_and_grad",
     "with_derivative",
 ]

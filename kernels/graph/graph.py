@@ -15,6 +15,7 @@ from .device import DeviceSpec
 from .kinds import SOURCES, VIEWS
 from .loops import HostLoops, Loop, with_loop_edges
 from .node import Node
+from .shipping import portable_pickle
 
 if TYPE_CHECKING:
     from .recorded import RecordedSignature
@@ -163,6 +164,10 @@ class Graph:
         enter a loop's state. They are stored, whoever reads them."""
         state = (end for loop in self.loops for carry in loop.arrays for end in (carry.first, carry.next))
         return frozenset(self.storage[name] for name in (*self.outputs, *dict(self.writes).values(), *state))
+
+    def pickled(self) -> bytes:
+        """For `pickle.loads` in a process that cannot import the user's code, and runs only the examples."""
+        return portable_pickle(self)
 
     def __repr__(self) -> str:
         return f"<Graph {self.name}: inputs={len(self.inputs)}, kernels={len(self.kernels)}>"

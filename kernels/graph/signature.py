@@ -83,7 +83,7 @@ class Signature:
         No value overlaps another that is written: where the call's arguments do so, as they did when traced,
         the one that is only read comes back as a copy.
         """
-        values = self._structure.arguments.leaves(args, kwargs)
+        values = self.structure.arguments.leaves(args, kwargs)
         if self.guards is not None:
             self.guards.check({name: values[place] for place, name in self._parameters})
         if self.memory.strides:
@@ -113,7 +113,7 @@ class Signature:
 
     def results(self, values: Sequence[Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """What the function returns, from one value per output of the graph."""
-        result = self._structure.result
+        result = self.structure.result
         if type(result) is Output and result.scalar_type is None:
             return values[0]
         if type(result) is Known and result.value is None:
@@ -129,7 +129,7 @@ class Signature:
             if isinstance(leaf, Known):
                 return leaf.value.copy(order="K") if isinstance(leaf.value, np.ndarray) else leaf.value
             if not leaves:
-                leaves.extend(self._structure.arguments.leaves(args, kwargs))
+                leaves.extend(self.structure.arguments.leaves(args, kwargs))
             return leaves[leaf.place]
 
         return trees.build(result, fill)
@@ -137,7 +137,7 @@ class Signature:
     @cached_property
     def _returns_flat_tuple(self) -> bool:
         places = tuple(range(len(self.labels)))
-        return bool(self._structure.result == trees.Branch(tuple, places, tuple(map(Output, places))))
+        return bool(self.structure.result == trees.Branch(tuple, places, tuple(map(Output, places))))
 
     def _check_layouts(self, values: list[Any]) -> None:
         for place, traced in self.memory.strides.items():
@@ -177,7 +177,7 @@ class Signature:
                     values[place] = values[place].copy()
 
     @cached_property
-    def _structure(self) -> Structure:
+    def structure(self) -> Structure:
         stored = self.stored_structure
         if isinstance(stored, Structure):
             return stored

@@ -3,26 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby
 
-from ..errors import FusionError, Refusal
+from ..errors import FusionError
 from ..graph.device import DeviceSpec
 from ..graph.graph import Graph
 from ..graph.ops import ELEMENTWISE
-from ..schedules.group import Schedule
-from ..schedules.sections import UnschedulableError
-from ..schedules.source.schedule import SourceSchedule
 from .chains import join_chains
-from .contents import Contents
 from .convolutions import join_paddings
-from .estimates import estimate_apart, estimate_s
+from .estimator import Estimator
 from .groups import Group, GroupGraph, merged
-from .legality import device_refusals
-from .placement import auto_place
+from .placement import auto_place, with_best_queues
 from .plan import Plan
 from .remembered import remembered
-from .scheduling import holds_launch, loop_refusals
+from .rereading import worth_recomputing
+from .scheduling import holds_launch
 from .transformers import join_attention, join_siblings
 
 _MAX_NODES = 256
@@ -31,19 +28,27 @@ _LARGE_NODES = 24
 """A larger group grows once a sweep. Estimating it again for every small addition takes quadratic time."""
 _MAX_RECOMPUTED = 1.25
 """A run of launches is not joined at once if that multiplies its operations by more: a part may do better."""
-_MAX_RECOMPUTED_AT_ONCE = 2.0
-"""The same for array nodes, whose operations apart are only guessed from their shapes."""
 
 
 def auto_plan(
     start: Graph | Plan, *, devices: Iterable[str | DeviceSpec] | None = None, from_host: bool = False
 ) -> Plan:
-    """Fuse what looks profitable. A given plan keeps all its choices, and no group is split. With `devices`,
-    the groups that are not pinned also go to those of them that make `predict(from_host=...)` shortest."""
+    """Fuse what looks profitable, and recompute cheap values. A given plan keeps all its choices, and no
+    group is split. With `devices`, it also chooses among those for the groups that are not pinned, and the
+    number of queues, so that `predict(from_host=...)` is shortest."""
     plan = start if isinstance(start, Plan) else Plan(start)
     if devices is not None:
-        return auto_place(plan, devices, auto_plan, from_host)
-    return plan._with_groups(remembered(plan, _searched))
+        return with_best_queues(auto_place(plan, devices, auto_plan, from_host), from_host)
+    groups = remembered(plan, _searched)
+    try:
+        plan = plan._with_groups(groups)
+    except FusionError:  # The search knows nothing of what the user recomputes.
+        for group in groups:
+            with suppress(FusionError):
+                plan = plan.fuse(group.nodes)
+    with suppress(FusionError):
+        return plan._recomputing(worth_recomputing(plan, Estimator(plan)))
+    return plan
 
 
 def _searched(plan: Plan) -> list[Group]:
@@ -64,55 +69,10 @@ def is_ruinous(plan: Plan, nodes: Sequence[str]) -> bool:
     parts = [Group((name,), plan.device) for name in nodes]
     whole = merged(plan.graph, parts)
     is_slower = search.estimate_s(whole) > sum(map(search.estimate_s, parts))
-    return is_slower and search._operations[whole] > 2 * sum(search._operations[part] for part in parts)
+    return is_slower and search.operations[whole] > 2 * sum(search.operations[part] for part in parts)
 
 
-class _Search:
-    def __init__(self, plan: Plan) -> None:
-        self.graph, self.options = plan.graph, plan.options
-        self._scheduler, self._choices = plan._scheduler, plan._choices
-        self._estimates: dict[Group, float] = {}
-        self._operations: dict[Group, int] = {}
-        self._contents = Contents(self.graph)
-        self._first: dict[Hashable, Group] = {}
-        """Of the groups that are equal but for their names, the one that was scheduled."""
-
-    def _schedule(self, group: Group) -> Schedule | SourceSchedule | None:
-        try:
-            schedule = self._scheduler.schedule(
-                group.nodes, self.options.machine(group.device), self._choices
-            )
-        except (UnschedulableError, FusionError):
-            return None
-        return None if isinstance(schedule, Schedule) and any(device_refusals(schedule)) else schedule
-
-    def estimate_s(self, group: Group) -> float:
-        """From nominal rates, which are good enough to rank groupings. Infinite for an illegal group."""
-        if group not in self._estimates:
-            first = self._first.setdefault((self._contents.of(group.nodes), group.device), group)
-            if first is group:
-                schedule = self._schedule(group)
-                self._estimates[group] = estimate_s(schedule) if schedule else math.inf
-                self._operations[group] = schedule.operations if schedule else 0
-            self._estimates[group], self._operations[group] = self._estimates[first], self._operations[first]
-        return self._estimates[group]
-
-    def judge(self, group: Group) -> Refusal | bool:
-        """Why a group of array nodes is illegal, or else whether it plainly pays."""
-        if refusals := loop_refusals(self.graph, group.nodes):
-            return refusals[0]
-        machine = self.options.machine(group.device)
-        try:
-            schedule = Schedule(self.graph, group.nodes, machine)
-        except UnschedulableError as error:
-            return Refusal(error.rule, error.nodes, error.reason, "")
-        if refusal := next(device_refusals(schedule), None):
-            return refusal
-        self._estimates[group], self._operations[group] = estimate_s(schedule), schedule.operations
-        apart_s, operations = estimate_apart(self.graph, group.nodes, machine)
-        is_thrifty = schedule.operations <= _MAX_RECOMPUTED_AT_ONCE * operations
-        return self._estimates[group] < apart_s * (1 if is_thrifty else 0.1)
-
+class _Search(Estimator):
     def join_launches(self, groups: Sequence[Group]) -> list[Group]:
         """Join launches that follow each other, trying long runs first: each attempt costs a proof."""
         joined: list[Group] = []
@@ -141,7 +101,7 @@ class _Search:
         return (
             len(whole.nodes) <= _MAX_NODES
             and self.estimate_s(whole) < sum(map(self.estimate_s, run))
-            and self._operations[whole] <= _MAX_RECOMPUTED * sum(self._operations[part] for part in run)
+            and self.operations[whole] <= _MAX_RECOMPUTED * sum(self.operations[part] for part in run)
         )
 
     def join_elementwise(self, groups: Sequence[Group]) -> list[Group]:

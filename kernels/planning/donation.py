@@ -46,7 +46,7 @@ def donated_inputs(graph: Graph, donate: Donate) -> frozenset[str]:
             )
         found.update(own)
     kept = set(signature.memory.assigned)
-    trees.build(signature._structure.result, lambda leaf: _note(leaf, kept))
+    trees.build(signature.structure.result, lambda leaf: _note(leaf, kept))
     return frozenset(found.difference(graph.inputs[place] for place in kept))
 
 
@@ -57,7 +57,7 @@ def _note(leaf: object, returned: set[int]) -> None:
 
 def _at(signature: Signature, position: int) -> str | None:
     """The name of a positional argument."""
-    arguments = signature._structure.arguments
+    arguments = signature.structure.arguments
     names = list(arguments.names) if isinstance(arguments, NamedArguments) else []
     for at, (name, parameter) in enumerate(arguments.parameters.parameters.items()):
         if parameter.kind is inspect.Parameter.VAR_POSITIONAL:

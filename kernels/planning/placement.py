@@ -52,6 +52,25 @@ def auto_place(
     )
 
 
+def useful_queues(plan: Plan) -> tuple[int, ...]:
+    """Groups that each wait for the one before have no use for several."""
+    is_one_line = all(place + 1 in later for place, later in enumerate(plan._links.after[:-1]))
+    return (1,) if is_one_line else (1, 2, 4, 8) if len(plan.groups) <= _FEW_GROUPS else (1, 4)
+
+
+def with_best_queues(plan: Plan, from_host: bool) -> Plan:
+    """Unless the user has set their number. More queues need more memory, and so must gain clearly."""
+    if "queues" in plan._set_options or not useful_queues(plan)[1:]:
+        return plan
+    search, best = _Search(plan, plan.devices, from_host), plan
+    for queues in useful_queues(plan)[1:]:
+        other = copy.copy(plan)
+        other._options = plan.options.changed({"queues": queues})
+        if (found := search.prediction(other)).fits and found.time_s < 0.9 * search.prediction(best).time_s:
+            best = other
+    return best
+
+
 def _resolved(plan: Plan, wanted: Iterable[str | DeviceSpec]) -> list[DeviceSpec]:
     given = wanted.values() if isinstance(wanted, Mapping) else wanted  # as `Rules.devices` is
     given = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]

@@ -15,6 +15,7 @@ from ..graph.device import DeviceSpec
 from ..graph.graph import Graph
 from ..schedules.source.choices import Choices
 from . import files, ruling, tuning
+from .advice.moves import Suggestion
 from .alike import recurrences
 from .described import unsupported
 from .donation import Donate
@@ -22,12 +23,13 @@ from .groups import Group, GroupGraph, merged, operations
 from .legality import group_refusals, selection_refusals
 from .names import listing, resolve, written_inputs
 from .options import Options
-from .prediction.costs import Costs
+from .prediction.costs import Costs, hardware_of
 from .prediction.rates import Rates
 from .prediction.result import Prediction
 from .recomputing import Recomputation, node_refusals
 from .rules import Lookup, Rules
 from .scheduling import holds_launch, scheduler_of
+from .tuning import Tuned
 
 if TYPE_CHECKING:
     from ..runtime.program import Program
@@ -75,7 +77,7 @@ class Plan:
         self._pinned: frozenset[str] = frozenset()
         self._recomputed: frozenset[str] = frozenset()
         self._set_options: frozenset[str] = frozenset()
-        self._tuning: tuple[tuning.Tuned, ...] = ()
+        self._tuning: tuple[Tuned, ...] = ()
         self._groups = _in_order(graph, operations(graph, graph.kernels, self._device))
         if lacking := tuple(unsupported(graph, Group(graph.kernels, self._device))):
             raise FusionError(lacking)
@@ -109,7 +111,7 @@ class Plan:
         return self._recomputed
 
     @property
-    def tuning(self) -> tuple[tuning.Tuned, ...]:
+    def tuning(self) -> tuple[Tuned, ...]:
         """Its kernel parameters, those for other sizes and devices included."""
         return self._tuning
 
@@ -289,6 +291,30 @@ class Plan:
 
         return predict_plan(self, Costs(rates_of), from_host, donate)
 
+    def suggest(
+        self, limit: int = 5, *, devices: Iterable[str | DeviceSpec] | None = None
+    ) -> tuple[Suggestion, ...]:
+        """The next moves, by predicted gain. Groups that are not pinned may move to any of `devices`: by
+        default, to this machine's other hardware. It measures what `predict` does."""
+        from .advice.ranking import suggest
+
+        if devices is None:
+            own = {hardware_of(device) for device in self.devices}
+            devices = {
+                hardware_of(d): d for d in _machine_devices()[::-1] if hardware_of(d) not in own
+            }.values()
+        return suggest(
+            self, limit, [self._find(d) for d in ([devices] if isinstance(devices, str) else devices)]
+        )
+
+    def appraise(self, *nodes: str | Iterable[str]) -> Suggestion:
+        """What fusing these nodes is predicted to gain, which may be less than nothing."""
+        from .advice.ranking import appraise
+
+        if refusals := self.check(*nodes):
+            raise FusionError(refusals)
+        return appraise(self, self._places(nodes))
+
     def to_json(self) -> str:
         return files.write(
             self._graph,
@@ -415,7 +441,7 @@ class Plan:
     def _works(self, nodes: Iterable[str | Iterable[str]]) -> list[Group]:
         return [self._recomputation.work(self._groups[place]) for place in self._places(nodes)]
 
-    def _with_tuning(self, entries: Sequence[tuning.Tuned]) -> Plan:
+    def _with_tuning(self, entries: Sequence[Tuned]) -> Plan:
         plan = copy.copy(self)
         plan._tuning = tuning.still_held(self, entries)
         return plan

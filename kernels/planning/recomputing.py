@@ -20,7 +20,7 @@ from .groups import Group, Work
 from .names import listing
 from .scheduling import holds_launch
 
-_POINTWISE = frozenset({*ELEMENTWISE, *MOVEMENTS, "iota"})
+POINTWISE = frozenset({*ELEMENTWISE, *MOVEMENTS, "iota"})
 _COMPARISONS = frozenset({"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"})
 _EXACTLY_ROUNDED = frozenset({"divide", "reciprocal", "sqrt"})
 _STORE = "Leave them stored; plan.store(...) undoes plan.recompute(...)."
@@ -119,7 +119,7 @@ def node_refusals(graph: Graph, names: Sequence[str]) -> tuple[Refusal, ...]:
         op = graph[name].op
         if op == "launch":
             fault = "a kernel of yours runs once"
-        elif op not in _POINTWISE:
+        elif op not in POINTWISE:
             fault = "kernels combine many elements in different orders, so their values would differ"
         elif checks(graph, [name]):
             fault = "the range of an operand must be checked"
@@ -145,8 +145,8 @@ def _compared_with_extremes(graph: Graph) -> set[str]:
     to_comparison, found = set[str](), set[str]()
     for name in reversed(graph.kernels):
         op = graph[name].op
-        if op in _COMPARISONS or (op in _POINTWISE and name in to_comparison):
+        if op in _COMPARISONS or (op in POINTWISE and name in to_comparison):
             to_comparison.update(graph.operands[name])
-        if (op in ("min", "max") and name in to_comparison) or (op in _POINTWISE and name in found):
+        if (op in ("min", "max") and name in to_comparison) or (op in POINTWISE and name in found):
             found.update(graph.operands[name])
     return found

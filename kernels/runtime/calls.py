@@ -51,6 +51,7 @@ class CallStep:
         try:
             kernel = cl.Kernel(program, self.call.kernel)
             self.kernel: Any = kernel
+            self.program: Any = program
             # `set_arg` finds out that it was given a scalar by catching exceptions, which takes 10 us.
             self._set_scalar = getattr(kernel, "_set_arg_buf", kernel.set_arg)
             self._set_constants()

@@ -14,20 +14,23 @@ from ..targets.emit import Source, emit
 from ..targets.source import emit_call
 from .calls import Buffers, CallStep
 from .dispatch import Command, Events, launch
-from .reports import Launch
+from .reports import Footprint, Launch
 
 
 class KernelStep:
     """A generated kernel. Each step has a kernel object of its own, which keeps its arguments."""
 
-    def __init__(self, info: Launch, run: Run, source: Source) -> None:
+    def __init__(self, info: Launch, run: Run, source: Source, is_first: bool) -> None:
+        self.schedule, self.is_first = run.schedule, is_first
         self.info, self.source, self.device = info, source, info.device
         self.slots = [run.slot(buffer) for buffer in source.buffers]
         self.scalars = [
             (at, node, dtype.type) for at, (node, dtype) in enumerate(source.scalars, len(self.slots))
         ]
 
-    def prepare(self, program: cl.Program, fixed: Buffers) -> None:
+    def prepare(self, program: cl.Program, queue: cl.CommandQueue, fixed: Buffers) -> None:
+        self.program: Any = program
+        self.queue = queue
         self.kernel: Any = cl.Kernel(program, self.source.entry)
         self.wholes = [(at, slot) for at, slot in enumerate(self.slots) if slot not in fixed]
         for at, slot in enumerate(self.slots):
@@ -58,6 +61,7 @@ def call_step(run: SourceRun, queue: cl.CommandQueue) -> CallStep:
     operands = [graph[name] if graph[name].op in HOST else run.slots[graph.memory[name]] for name in names]
     info = Launch(nodes[-1], nodes, device, call.code.source, schedule.flops, schedule.moved_bytes)
     info = replace(info, notes=schedule.notes, residence=dict(schedule.residence), assumed=schedule.assumed)
+    info = replace(info, footprint=Footprint(barriers=schedule.barriers, operations=schedule.operations))
     return CallStep(info, call, operands, queue)
 
 
@@ -80,5 +84,5 @@ def kernel_steps(run: Run) -> list[KernelStep]:
         shared = schedule.flops - sum(kernel.flops for kernel in schedule.kernels)
         flops = schedule.kernels[len(steps)].flops + shared * moved_bytes // max(sum(moved), 1)
         info = Launch(name, nodes, device, source.text, flops, moved_bytes, run.notes)
-        steps.append(KernelStep(info, run, source))
+        steps.append(KernelStep(info, run, source, not steps))
     return steps

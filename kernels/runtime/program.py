@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array
 
-from ..errors import DeviceError
+from ..errors import ArgumentError, DeviceError
 from ..graph.evaluate import host_values
 from ..graph.recorded import RecordedSignature
 from ..planning.donation import Donate, donated_inputs, named_arguments
@@ -23,7 +24,8 @@ from ..planning.tasks import Tasks
 from .calls import Buffers, CallStep
 from .direct import DirectRun
 from .donation import Donated, require_unshared, spend
-from .examples import host_inputs
+from .examples import host_inputs, replaced_examples
+from .footprints import completed
 from .measure import Measurement, measure
 from .moves import MoveStep
 from .ports import Afterwards, Argument, Output, Use
@@ -31,6 +33,7 @@ from .queues import Queues, follow
 from .repeats import can_repeat
 from .replay import Replay, repeat
 from .reports import Launch, Transfer
+from .stopwatch import Stopwatch
 from .verify import Verification, verify
 from .verify_launches import verify_launches
 
@@ -84,9 +87,9 @@ class Program:
             as_bytes=self._is_captured,
         )
 
-    @property
+    @cached_property
     def launches(self) -> tuple[Launch, ...]:
-        return tuple(step.info for step in self._replay.steps if not isinstance(step, MoveStep))
+        return tuple(completed(step) for step in self._replay.steps if not isinstance(step, MoveStep))
 
     @property
     def transfers(self) -> tuple[Transfer, ...]:
@@ -107,6 +110,16 @@ class Program:
         """Wait for calls on device arrays."""
         self._replay.finish()
 
+    def evaluate(self, inputs: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """Run on copies of the examples, with these arrays in place of some, by the names in `graph.inputs`.
+        Returns the results and the inputs that it changed, by name."""
+        graph, values = self._graph, replaced_examples(self._graph, inputs or {})
+        results = dict(zip(graph.signature.labels, map(np.asarray, self._run(values)), strict=True))
+        kept = self._written - self.plan.temporaries
+        return {
+            name: value for name, value in zip(graph.inputs, values, strict=True) if name in kept
+        } | results
+
     def verify(self, /, *args: Any, **kwargs: Any) -> Verification:
         """Compare with NumPy, and with the unfused run of users' kernels, on copies of these arguments or of
         the graph's examples."""
@@ -118,6 +131,13 @@ class Program:
 
     def measure(self, /, *args: Any, budget_s: float = 0.2, **kwargs: Any) -> Measurement:
         """Time it for about `budget_s`, with copies of these arguments, or of the examples, on the device."""
+        if not (isinstance(budget_s, int | float | np.integer | np.floating) and 0 <= budget_s < np.inf):
+            raise ArgumentError(f"budget_s is a number of seconds, not {budget_s!r}.")
+        with self._lock, self._reporting("run"):
+            return measure(self._stopwatch(*args, **kwargs), budget_s)
+
+    def _stopwatch(self, /, *args: Any, **kwargs: Any) -> Stopwatch:
+        """It holds until the program is used in another way."""
         with self._lock, self._reporting("run"):
             values, self._standing = host_inputs(self._graph, self._queues, args, kwargs), None
             arguments = {
@@ -126,7 +146,7 @@ class Program:
                 if port.use.touched
             }
             repeatable = not self._donated and can_repeat(self._steps)
-            return measure(self._replay, arguments, host_values(self._graph, values), budget_s, repeatable)
+            return Stopwatch(self._replay, arguments, host_values(self._graph, values), repeatable)
 
     @contextmanager
     def _reporting(self, verb: str) -> Iterator[None]:

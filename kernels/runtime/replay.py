@@ -122,7 +122,7 @@ class Replay:
             programs, entries = build(device, self.queues.of(device), sources)
             new.update(step for step in own if step.source.entry in entries)
             for kernel in own:
-                kernel.prepare(programs[kernel.source.entry], self.fixed)
+                kernel.prepare(programs[kernel.source.entry], self.queues.of(device), self.fixed)
         new.update(step for step in self.steps if isinstance(step, CallStep) and step.prepare(self.fixed))
         return tuple(step.info.name for step in self.steps if step in new and not isinstance(step, MoveStep))
 

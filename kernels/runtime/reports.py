@@ -9,6 +9,23 @@ from ..graph.device import DeviceSpec
 
 
 @dataclass(frozen=True)
+class Footprint:
+    """What a launch takes of its device."""
+
+    work_items: int = 0
+    group_size: int = 0
+    """0 if the driver chooses."""
+    local_bytes: int = 0
+    """For each work-group."""
+    private_bytes: int = 0
+    """For each work-item, as the driver reports it. On a GPU, it is what did not fit in registers."""
+    barriers: int = 0
+    """In the source of a user's kernel."""
+    operations: int = 0
+    """All that it executes, indices and recomputed values included. A group's are with its first launch."""
+
+
+@dataclass(frozen=True)
 class Launch:
     name: str
     nodes: tuple[str, ...]
@@ -24,6 +41,8 @@ class Launch:
     """Where users' kernels keep each buffer: global, private, local, recomputed or dropped."""
     assumed: tuple[tuple[str, str], ...] = ()
     """The plan's assumptions that this fusion rests on."""
+    footprint: Footprint = Footprint()
+    build_log: str = ""
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from .window import Step, turn_s
 
 _FREE = frozenset({"literal", "scalar", "register", "exact", "copy", "positive", "conjugate"})
 _LIKE = {"reciprocal": "divide", "cos": "sin", "float_power": "power"}
-_SHORT_POWERS = {-1: "divide", 0.5: "sqrt", **dict.fromkeys(range(5), "multiply")}
+_SHORT_POWERS = {-1: "divide", 0.5: "sqrt"} | {float(power): "multiply" for power in range(5)}
 _STEPS = {"maximum": 3, "minimum": 3, "clip": 6, "window": 2}
 """Instructions, where they are not the flops: a maximum also has to pass a NaN on."""
 _LOGIC = frozenset(

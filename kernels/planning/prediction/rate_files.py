@@ -48,7 +48,7 @@ def _read(content: bytes, source: str) -> Mapping[str, Rates]:
     except (ValueError, RecursionError):
         document = None
     devices = document.get("devices") if isinstance(document, dict) else None
-    if not isinstance(devices, dict) or document.get("format") != FORMAT:
+    if not document or not isinstance(devices, dict) or document.get("format") != FORMAT:
         raise DeviceError(f"{source} is not a file of rates that this release reads. {_AGAIN}")
     for hardware, given in devices.items():
         fields = given if isinstance(given, dict) else {}

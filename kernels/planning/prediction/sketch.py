@@ -121,9 +121,9 @@ class Sketch:
 
     def _excess_bytes(self, placement: Placement) -> int:
         spans: dict[tuple[str, int], list[int]] = {}
-        for place, device in enumerate(placement):
+        for place, number in enumerate(placement):
             for value in (*self._reads[place], *self._makes[place]):
-                spans.setdefault((value, device), [place, place])[1] = place
+                spans.setdefault((value, number), [place, place])[1] = place
         changes: dict[str, Counter[int]] = defaultdict(Counter)
         excess = 0
         for (value, number), (first, last) in spans.items():

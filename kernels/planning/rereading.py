@@ -1,0 +1,91 @@
+"""Where a plan could recompute a value instead of storing it, or the other way round."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from .estimator import Estimator
+from .groups import Group, stored_by
+from .recomputing import POINTWISE, Recomputation, node_refusals
+from .scheduling import holds_launch
+
+if TYPE_CHECKING:
+    from .plan import Plan
+
+Change = tuple[tuple[str, ...], tuple[Group, ...], tuple[Group, ...]]
+"""Nodes, and the kernels that they bear on, before and after."""
+
+_MOST_NODES = 8
+_MOST_READERS = 8
+_LEAST_GAIN = 0.1
+"""Of the kernels that change. Nominal rates cannot be trusted with less."""
+
+
+def recomputations(plan: Plan) -> Iterator[Change]:
+    now = Recomputation(plan.graph, plan._links.home, plan.recomputed)
+    for names in _cones(plan):
+        yield from _change(plan, now, names, plan.recomputed.union(names))
+    for group in plan.groups:
+        if names := tuple(name for name in group.nodes if name in plan.recomputed):
+            yield from _change(plan, now, names, plan.recomputed.difference(names))
+
+
+def worth_recomputing(plan: Plan, estimator: Estimator) -> frozenset[str]:
+    """The plan's recomputed nodes, and the cheap producers that plainly pay. Each is estimated together with
+    those before it, so all of the kernels are legal. A tuned kernel is left as it is."""
+    now = Recomputation(plan.graph, plan._links.home, plan.recomputed)
+    tuned = {entry.nodes for entry in plan.tuning}
+    for cone in _cones(plan):
+        for _, before, after in _change(plan, now, cone, chosen := frozenset({*now.chosen, *cone})):
+            if _spares(plan, before, after) and tuned.isdisjoint(work.nodes for work in before):
+                before_s, after_s = (sum(map(estimator.call_s, own)) for own in (before, after))
+                now = replace(now, chosen=chosen) if after_s < (1 - _LEAST_GAIN) * before_s else now
+    return frozenset(now.chosen)
+
+
+def _spares(plan: Plan, before: tuple[Group, ...], after: tuple[Group, ...]) -> bool:
+    """Whether the kernels would read and write fewer bytes, by their operands' sizes alone."""
+    graph = plan.graph
+
+    def moved_bytes(work: Group) -> int:
+        read = {operand for name in work.nodes for operand in graph.operands[name]}.difference(work.nodes)
+        return sum(graph[name].nbytes for name in (*read, *stored_by(graph, work)))
+
+    return sum(map(moved_bytes, after)) < (1 - _LEAST_GAIN) * sum(map(moved_bytes, before))
+
+
+def _cones(plan: Plan) -> Iterator[tuple[str, ...]]:
+    """For each stored pointwise value, the few nodes of its group that it takes to compute it again."""
+    graph, home, cones = plan.graph, plan._links.home, []
+    for group in plan.groups:
+        stored = () if holds_launch(graph, group.nodes) else stored_by(graph, plan._recomputation.work(group))
+        for last in (name for name in stored if graph[name].op in POINTWISE and name not in graph.results):
+            cone, pending = {last}, [last]
+            while pending and len(cone) <= _MOST_NODES:
+                operands = (one for one in graph.operands[pending.pop()] if home.get(one) == home[last])
+                new = {one for one in operands if one not in stored and graph[one].op in POINTWISE} - cone
+                cone |= new
+                pending += new
+            if len(cone) <= _MOST_NODES:
+                cones.append(tuple(sorted(cone, key=graph.position.__getitem__)))
+    names = [name for cone in cones for name in cone]
+    refused = {name for refusal in node_refusals(graph, names) for name in refusal.nodes} if names else set()
+    yield from (cone for cone in cones if refused.isdisjoint(cone))
+
+
+def _change(
+    plan: Plan, now: Recomputation, names: tuple[str, ...], chosen: frozenset[str]
+) -> Iterator[Change]:
+    then, graph = replace(now, chosen=chosen), plan.graph
+    widest = then if len(chosen) > len(now.chosen) else now
+    touched = {*names, *(consumer for name in names for consumer in widest.consumers(name))}
+    touched.update(one for name in (*names, *widest.repeated_for(names)) for one in graph.operands[name])
+    groups = [
+        plan.groups[place] for place in sorted({now.home[name] for name in touched if name in now.home})
+    ]
+    if len(groups) <= 2 * _MOST_READERS and not any(any(then.refusals(group)) for group in groups):
+        pairs = [(old, new) for group in groups if (old := now.work(group)) != (new := then.work(group))]
+        if pairs:
+            yield names, tuple(old for old, _ in pairs), tuple(new for _, new in pairs)
