@@ -5,13 +5,20 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import fusion_kernels as fk
 
 from .bench import command as bench
+from .commands import export, run, tune, verify
+from .commands.choosing import add_size_argument
 from .loading import load
+from .subject import Subject, Unsized
 from .units import amount, count
 from .worker import shared_worker
+
+if TYPE_CHECKING:
+    from .views.explorer import Explorer
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -32,6 +39,8 @@ def _parse(words: list[str]) -> argparse.Namespace:
     end = words.index("--") if "--" in words else len(words)
     arguments, unknown = parser.parse_known_args(words[:end])
     arguments.for_script = unknown + words[end + 1 :]
+    if unknown and arguments.run is not _serve:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     if arguments.for_script and not getattr(arguments, "location", None):
         return parser.parse_args(words, argparse.Namespace(for_script=[]))
     return arguments
@@ -46,21 +55,29 @@ def _parser() -> argparse.ArgumentParser:
 
     serve = commands.add_parser(
         "serve",
-        help="open the app, on the gallery, your own function or a PyOpenCL script",
+        help="open the app, on the gallery, your own function, a PyOpenCL script or a model",
         epilog="Other arguments go to the script. Put -- before any that serve would take for its own.",
         allow_abbrev=False,
     )
     serve.add_argument(
         "location",
         nargs="?",
-        metavar="script.py | file.py:name",
-        help="a PyOpenCL script, which is run and captured. Or the name of a tuple (function, *arguments), a "
-        "Graph, a Workload or an Explorer; of a function that returns one of these; or of a function whose "
-        "parameters all have defaults",
+        metavar="model.onnx | script.py | file.py:name",
+        help="an ONNX model. Or a PyOpenCL script, which is run and captured. Or the name of a tuple "
+        "(function, *arguments), a Graph, a Workload or an Explorer; of a function that returns one of "
+        "these; or of a function whose parameters all have defaults",
     )
     serve.add_argument("--port", type=_port, default=5006, help="0 picks a free one (default: %(default)s)")
+    add_size_argument(serve)
     serve.add_argument("--show", action="store_true", help="open a browser tab")
     serve.set_defaults(run=_serve)
+
+    for module in (run, verify, tune, export):
+        command = commands.add_parser(
+            module.__name__.rpartition(".")[2], help=module.SUMMARY, allow_abbrev=False
+        )
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
 
     commands.add_parser("devices", help="list the OpenCL devices").set_defaults(run=_devices)
 
@@ -78,7 +95,14 @@ def _port(text: str) -> int:
 
 def _serve(arguments: argparse.Namespace) -> int:
     fk.devices()  # Without a driver, say so here and not in a browser.
-    target = load(arguments.location, *arguments.for_script) if arguments.location else None
+    location, sizes = arguments.location, dict(arguments.size)
+    target: Subject | Explorer | Unsized | None = None
+    try:
+        target = load(location, *arguments.for_script, sizes=sizes) if location else None
+    except fk.MissingSizesError as error:
+        if not location.lower().endswith(".onnx"):
+            raise
+        target = Unsized(location, sizes, error.missing)
     shared_worker().keep_warm()  # It warms up while Panel is imported.
 
     from .serving import serve

@@ -14,8 +14,10 @@ Ring = NDArray[np.float64]
 
 
 @lru_cache(maxsize=1024)
-def hull(layout: Layout, members: tuple[str, ...]) -> tuple[tuple[Ring, tuple[Ring, ...]], ...]:
-    """Polygons, each an outline and its holes, that cover the members and no other node.
+def hull(
+    layout: Layout, members: tuple[str, ...], wider: float = 0.0
+) -> tuple[tuple[Ring, tuple[Ring, ...]], ...]:
+    """Polygons, each an outline and its holes, that cover these boxes and no other.
 
     It is convex unless that would reach another kernel, and so show a group that does not exist.
     """
@@ -33,16 +35,16 @@ def hull(layout: Layout, members: tuple[str, ...]) -> tuple[tuple[Ring, tuple[Ri
         [_rectangle(box) for name, box in layout.boxes.items() if name not in inside], object
     )
     shape = shapely.GeometryCollection(parts).convex_hull.buffer(margin, quad_segs=4)
-    rivals = [_rectangle(layout.boxes[name]) for name in layout.kernels - inside]
+    rivals = [_rectangle(layout.boxes[name]) for name in layout.members.keys() - inside]
     if shapely.intersects(shape, rivals).any():
         shape = _joined(shapely.union_all(shapely.buffer(parts, margin, quad_segs=4)), margin)
         shape = shape.buffer(90).buffer(-90).union(shape)  # Fills the bays.
     near = strangers[shapely.dwithin(shape, strangers, margin)]
     shape = shape.difference(shapely.union_all(shapely.buffer(near, margin, quad_segs=4)))
-    shape = shape.buffer(0.5 - margin).buffer(margin - 0.5, quad_segs=4).simplify(0.1)  # Rounds the cuts.
+    shape = shape.buffer(0.5 - margin).buffer(margin + wider - 0.5, quad_segs=4)  # Rounds the cuts.
     return tuple(
         (np.array(part.exterior.coords), tuple(np.array(hole.coords) for hole in part.interiors))
-        for part in shapely.get_parts(shape)
+        for part in shapely.get_parts(shape.simplify(0.1))
     )
 
 

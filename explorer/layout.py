@@ -1,4 +1,4 @@
-"""Where each node and edge of a graph is drawn. It depends on the graph alone, so edits move nothing.
+"""Where each node and edge of a graph is drawn. It does not depend on the plan, so edits move nothing.
 
 Units are pixels at a zoom of one, and y points up. Data flows down.
 """
@@ -8,7 +8,9 @@ from __future__ import annotations
 import itertools
 import re
 from collections import Counter
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
+from functools import cached_property
 from operator import itemgetter
 
 import numpy as np
@@ -16,6 +18,7 @@ from numpy.typing import NDArray
 
 import fusion_kernels as fk
 
+from .folding import all_scopes, fold, is_large
 from .layers import assign_layers, order_rows
 from .spacing import spread, straighten
 from .wiring import Link, Wiring, wire
@@ -25,6 +28,8 @@ BOX_HEIGHT = 19.0
 BAR = 4.0
 """A launch has a bar this far inside each end of its box."""
 MARKER_FONT_SIZE, MARKER_HEIGHT, SWITCH_WIDTH = 11.0, 15.0, 17.0
+_SHARE_WIDTH = 30.0
+"""The room beside each box of a large graph for its share of the time."""
 _LONGEST_LABEL = 30
 _MOST_INITIALS = 6
 _PAGE_WIDTH, _PAGE_HEIGHT = 720.0, 580.0
@@ -52,8 +57,8 @@ class Edge:
 @dataclass(frozen=True, eq=False)
 class Layout:
     boxes: dict[str, Box]
-    kernels: frozenset[str]
-    """The boxes that compute. The others are arrays."""
+    members: dict[str, tuple[str, ...]]
+    """The kernel nodes in each box that computes: one, or those of a folded scope. The others are arrays."""
     edges: tuple[Edge, ...]
     pitch: float
     """The distance between layers."""
@@ -63,6 +68,16 @@ class Layout:
     """For each value that a launch leaves in a buffer, the room for its switch. Its edges pass through."""
     host_turns: tuple[float, ...]
     """The heights at which the host read or wrote between launches."""
+
+    @cached_property
+    def box_of(self) -> dict[str, str]:
+        """For each kernel node, the box that it is or is in."""
+        return {name: box for box, names in self.members.items() for name in names}
+
+    def boxes_within(self, nodes: Iterable[str]) -> tuple[str, ...]:
+        """The boxes that hold nothing else."""
+        counts = Counter(self.box_of[name] for name in nodes if name in self.box_of)
+        return tuple(box for box, number in counts.items() if number == len(self.members[box]))
 
     @property
     def bounds(self) -> tuple[float, float, float, float]:
@@ -74,11 +89,13 @@ class Layout:
         return min(xs, default=0), min(ys) - BOX_HEIGHT / 2, max(xs, default=0), max(ys) + BOX_HEIGHT / 2
 
 
-def lay_out(graph: fk.Graph) -> Layout:
-    wiring, kernels = wire(graph), frozenset(graph.kernels)
+def lay_out(graph: fk.Graph, open_scopes: Set[str] | None = None) -> Layout:
+    """By default no scope is folded."""
+    members = fold(graph, all_scopes(graph) if open_scopes is None else open_scopes)
+    wiring, large = wire(graph, members), is_large(graph)
     names = list(wiring.boxes)
     if not names:
-        return Layout({}, frozenset(), (), 0.0, {}, {}, ())
+        return Layout({}, {}, (), 0.0, {}, {}, ())
     index = {name: place for place, name in enumerate([*names, *wiring.marked])}
     layers, breaks = _layers(graph, wiring, index)
 
@@ -101,21 +118,22 @@ def lay_out(graph: fk.Graph) -> Layout:
 
     pitch = float(np.clip(_PAGE_HEIGHT / len(rows), 28, 40 if marked else 60))
     # Kernels line up with each other. Arrays give way to them, and waypoints to both.
-    firmness = [1.0 if name in kernels or name in marked else 0.03 for name in index]
+    firmness = [1.0 if name in members or name in marked else 0.03 for name in index]
     firmness += [0.002] * (len(layers) - len(index))
     tags = [_shortened(graph.memory[value]) for value in wiring.marked]
-    for initials in ({}, _initials(names)):
-        labels = _labels(graph, names, initials, marked)
+    for initials in [{}] if large else [{}, _initials(names)]:
+        labels = _labels(graph, names, members, initials, marked)
         widths = np.zeros(len(layers))
         widths[: len(names)] = [
-            _width(label) + 2 * BAR * (graph[name].op == "launch")
+            _width(label) + 2 * BAR * (name in graph.position and graph[name].op == "launch")
             for name, label in zip(names, labels, strict=True)
         ]
         widths[len(names) : len(index)] = [marker_width(f"{tag} \N{MIDDLE DOT} recomputed") for tag in tags]
-        xs = spread(rows, steps, widths, firmness)
+        room = widths + 2 * _SHARE_WIDTH * large * (widths > 0)
+        xs = spread(rows, steps, room, firmness)
         if np.ptp(xs) + widths.max() <= _PAGE_WIDTH * max(1, pitch * len(rows) / _PAGE_HEIGHT):
             break
-    straighten(xs, rows, list(trunks.values()), widths)
+    straighten(xs, rows, list(trunks.values()), room)
     ys = -pitch * np.array(layers, dtype=float)
     placed = {
         name: Box(label, float(xs[i]), float(ys[i]), float(widths[i]))
@@ -127,7 +145,7 @@ def lay_out(graph: fk.Graph) -> Layout:
     widths[len(names) : len(index)] = 16  # An edge meets a marker in the middle.
     return Layout(
         {name: placed[name] for name in names},
-        kernels,
+        members,
         tuple(
             Edge(link.source, link.target, _curve(xs[at], ys[at], widths[at], heights[at]), link.value)
             for link, at in zip([*wiring.links, *unread], routes, strict=True)
@@ -141,7 +159,7 @@ def lay_out(graph: fk.Graph) -> Layout:
 
 def _layers(graph: fk.Graph, wiring: Wiring, index: dict[str, int]) -> tuple[list[int], list[int]]:
     """The layer of each box and marker, and those of the host's turns. The last two get rows of their own."""
-    segments = [graph[name].attrs.get("segment") for name in wiring.boxes]
+    segments = [graph[name].attrs.get("segment") if name in graph.position else None for name in wiring.boxes]
     layers = assign_layers([(index[link.source], index[link.target]) for link in wiring.links], segments)
     ends = {
         segment: layer for layer, segment in sorted(zip(layers, segments, strict=True), key=itemgetter(0))
@@ -173,17 +191,27 @@ def _function(scope: str) -> str:
     return re.sub(r"\.\d+$", "", scope)
 
 
-def _labels(graph: fk.Graph, names: list[str], initials: dict[str, str], marked: set[str]) -> list[str]:
-    """Results say where they go, unless a marker does."""
+def _labels(
+    graph: fk.Graph,
+    names: list[str],
+    members: dict[str, tuple[str, ...]],
+    initials: dict[str, str],
+    marked: set[str],
+) -> list[str]:
+    """Results say where they go, unless a marker does. A large graph has only the ends of names."""
     leaving = {graph.storage[name]: "out" for name in graph.outputs}
     leaving |= {graph.storage[value]: argument for argument, value in graph.writes}
     destinations = {graph.maker.get(value): to for value, to in leaving.items() if value not in marked}
     labels = []
     for name in names:
-        *scopes, last = name.split("/")
+        is_fold = len(members.get(name, ())) > 1
+        path, _, part = name.rpartition("/") if is_fold else (name, "", "")
+        *scopes, last = path.split("/")[-2 if is_large(graph) else 0 :]
         parts = [(_function(scope), scope) for scope in scopes]
         label = "/".join([*(initials.get(head, head) + scope[len(head) :] for head, scope in parts), last])
-        label = _shortened(label)
+        label = _shortened(label) + f", part {part}" * bool(part)
+        if is_fold:
+            label = f"{label}  ({len(members[name])})"
         labels.append(f"{label} \N{RIGHTWARDS ARROW} {destinations[name]}" if name in destinations else label)
     return labels
 

@@ -1,4 +1,4 @@
-"""Opening `file.py:name` or `script.py`."""
+"""Opening `file.py:name`, `script.py` or `model.onnx`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import importlib.util
 import inspect
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
@@ -18,7 +18,7 @@ from fusion_kernels.workloads import Workload
 
 from .capturing import from_script
 from .errors import LoadError, blaming
-from .subject import Subject, from_call
+from .subject import Subject, from_call, from_model
 
 if TYPE_CHECKING:
     from .views.explorer import Explorer
@@ -33,7 +33,13 @@ def load_graph(location: str | os.PathLike[str], *arguments: str) -> fk.Graph:
     return found.graph
 
 
-def load(location: str, *arguments: str) -> Subject | Explorer:
+def load(location: str, *arguments: str, sizes: Mapping[str, int] | None = None) -> Subject | Explorer:
+    if location.lower().endswith(".onnx"):
+        if arguments:
+            raise LoadError(f"A model takes no arguments, only --size name=number: {' '.join(arguments)}")
+        return from_model(location, sizes=sizes)
+    if sizes:
+        raise LoadError(f"Only an ONNX model has dynamic dimensions, and {location} is none.")
     if Path(location).is_file() or location.endswith(".py"):
         return from_script(Path(location).resolve(), arguments)
     file, _, name = location.rpartition(":")

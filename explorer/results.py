@@ -21,7 +21,16 @@ class Report:
     launches: tuple[fk.Launch, ...] | None = None
     timing: fk.Measurement | None = None
     check: fk.Verification | None = None
+    prediction: fk.Prediction | None = None
+    """All that a plan with described devices gets."""
+    unpredicted: str = ""
+    """Why a plan that ran has no prediction."""
     error: str | None = None
+
+
+def described(plan: fk.Plan) -> list[str]:
+    """The devices that keep a plan from running, since they are only described."""
+    return list(dict.fromkeys(device.id for device in (plan.device, *plan.devices) if device.is_described))
 
 
 @dataclass(frozen=True)

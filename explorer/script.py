@@ -8,26 +8,31 @@ import textwrap
 import fusion_kernels as fk
 
 from .buffers import reference
+from .results import described
 from .subject import Subject
 
 
 def script(subject: Subject, plan: fk.Plan) -> str:
     imports = "\n".join(("import fusion_kernels as fk", *subject.imports))
     steps = "\n".join(_steps(plan))
-    captured = plan.graph.device is not None
+    captured, absent = plan.graph.device is not None, described(plan)
     if not subject.setup:
-        body = textwrap.indent(f"{steps}\nreturn plan.compile()", "    ")
+        body = textwrap.indent(f"{steps}\nreturn plan.{'predict' if absent else 'compile'}()", "    ")
         usage = (
             '    """Call as build(recording.graph())."""'
             if captured
+            else '    """Call as build(fk.trace(f, *arguments)). With described devices it cannot run."""'
+            if absent
             else '    """Call as build(fk.trace(f, *arguments)), then call the result like f."""'
         )
         return f"{imports}\n\n\ndef build(graph):\n{usage}\n{body}\n"
-    run = (
+    run: tuple[str, ...] = (
         "program = plan.compile()" + ("" if captured else "  # Call it like the function."),
         f'print("matches {reference(plan.graph)}:", program.verify().ok)',
         'print(f"median time: {program.measure().median_s * 1e3:.3f} ms")',
     )
+    if absent:
+        run = ("print(plan.predict())  # It has described devices, and cannot run.",)
     return "\n\n".join((imports, "\n".join(subject.setup), steps, "\n".join(run))) + "\n"
 
 
@@ -35,7 +40,7 @@ def _steps(plan: fk.Plan) -> list[str]:
     """Edits that read well, if they arrive at this very plan; otherwise the text of its file."""
     try:
         lines, rebuilt = _edits(plan)
-        if rebuilt == plan:
+        if rebuilt == plan and not described(plan):
             return lines
     except fk.PlanError:
         pass
@@ -50,6 +55,9 @@ def _edits(plan: fk.Plan) -> tuple[list[str], fk.Plan]:
     if (precision := plan.options.precision) != rebuilt.options.precision:
         rebuilt = rebuilt.with_options(precision=precision)
         lines.append(f'plan = plan.with_options(precision="{precision}")')
+    if (queues := plan.options.queues) != rebuilt.options.queues:
+        rebuilt = rebuilt.with_options(queues=queues)
+        lines.append(f"plan = plan.with_options(queues={queues})")
     if rebuilt.temporaries != plan.temporaries:
         rebuilt = rebuilt.with_temporaries(*sorted(plan.temporaries))
         lines.append(_call("with_temporaries", tuple(sorted(plan.temporaries))))

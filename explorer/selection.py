@@ -41,6 +41,10 @@ class Verdict:
     devices: tuple[str, ...]
     refusals: tuple[fk.Refusal, ...]
     assumptions: tuple[tuple[str, str], ...]
+    holds_fusion: bool
+    """Whether one of the groups is more than an operation."""
+    alike: int
+    """In how many other places the fusion that it has, or would make, can be repeated."""
 
     @property
     def can_fuse(self) -> bool:
@@ -69,10 +73,15 @@ def judge(plan: fk.Plan, selection: tuple[str, ...]) -> Verdict:
     selected = set(selection)
     groups = [group for group in plan.groups if not selected.isdisjoint(group.nodes)]
     nodes = tuple(name for group in groups for name in group.nodes)
+    refusals = plan.check(*selection) if len(groups) > 1 else ()
+    holds_fusion = len(nodes) > len(groups) and len(plan.split(nodes).groups) > len(plan.groups)
+    fused = plan.fuse(nodes) if len(groups) > 1 and not refusals else plan
     return Verdict(
         groups=len(groups),
         nodes=nodes,
         devices=tuple(sorted({group.device.id for group in groups})),
-        refusals=plan.check(*selection) if len(groups) > 1 else (),
+        refusals=refusals,
         assumptions=assumptions_within(plan, nodes),
+        holds_fusion=holds_fusion,
+        alike=len(fused.alike(nodes)) if holds_fusion or fused is not plan else 0,
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import os
 import socket
 from functools import cache
 from html import escape
@@ -13,25 +14,40 @@ import panel as pn
 import fusion_kernels as fk
 
 from .errors import LoadError
-from .subject import Subject
+from .subject import Subject, Unsized
 from .views.connection import guard
 from .views.explorer import Explorer
-from .views.parts import html_pane
+from .views.models import ask_sizes
+from .views.parts import column, html_pane
+from .views.sheet import Sheet
 
 TITLE = "Fusion Explorer"
 
 
-def page(target: Subject | Explorer | None = None) -> pn.viewable.Viewable:
+def page(target: Subject | Explorer | Unsized | None = None) -> pn.viewable.Viewable:
     """What one browser tab shows. Tabs have their own plans, unless `target` is an Explorer to share."""
     _exempt_imports_from_collection()
     if pn.state.curdoc is not None:
         guard(pn.state.curdoc)
     if isinstance(target, Explorer):
         return target.fill_window()
+    if isinstance(target, Unsized):
+        return _asking(target)
     try:
         return Explorer(target).fill_window()
     except fk.Error as error:
         return html_pane(f"<div class='fatal'><h1>{TITLE} cannot start</h1><p>{escape(str(error))}</p></div>")
+
+
+def _asking(model: Unsized) -> pn.viewable.Viewable:
+    sheet = Sheet(can_cancel=False)
+    holder = column(column(sheet, style="app"))
+
+    def show(subject: Subject) -> None:
+        holder.objects = [Explorer(subject).fill_window()]
+
+    ask_sizes(sheet, model.path, os.path.basename(model.path), model.sizes, model.missing, show)
+    return holder
 
 
 @cache
@@ -45,7 +61,7 @@ def _free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def serve(target: Subject | Explorer | None, *, port: int, show: bool) -> None:
+def serve(target: Subject | Explorer | Unsized | None, *, port: int, show: bool) -> None:
     """Serve to this machine only, until interrupted."""
     try:
         port = port or _free_port()
@@ -59,10 +75,10 @@ def serve(target: Subject | Explorer | None, *, port: int, show: bool) -> None:
         )
     except OSError as error:
         raise LoadError(f"Cannot listen on port {port}: {error.strerror}. Try another --port.") from error
-    if not isinstance(target, Explorer):
-        # Build and time the roofs before any browser competes for the processor.
+    if not isinstance(target, Explorer | Unsized):
+        # Build, and measure the device, before any browser competes for the processor.
         with contextlib.closing(Explorer(target)) as first, contextlib.suppress(fk.Error):
-            print("Building the first kernels...", flush=True)
+            print("Building the first kernels, and measuring the device...", flush=True)
             first.wait()
     server.start()
     print(f"{TITLE} is at http://localhost:{server.port}/ (Ctrl+C stops it)", flush=True)

@@ -11,11 +11,13 @@ import param
 
 import fusion_kernels as fk
 
-from .buffers import switchable
 from .errors import WorkerError
-from .job import CAREFUL_BUDGET_S, Job, Notes
-from .results import Report
-from .selection import assumptions_within, judge, match
+from .evaluation import CAREFUL_BUDGET_S, Evaluation
+from .folding import first_open
+from .job import Job, Notes
+from .results import Report, described
+from .search import Search
+from .selection import match
 from .worker import shared_worker
 
 BUDGET_S = 0.1
@@ -43,6 +45,18 @@ class Session(param.Parameterized):
     baseline: param.Parameter[fk.Measurement | None] = param.Parameter(
         None, doc="The timing of the unfused plan."
     )
+    prediction: param.Parameter[fk.Prediction | None] = param.Parameter(
+        None, doc="The latest prediction, perhaps of an older plan."
+    )
+    predicted_baseline: param.Parameter[fk.Prediction | None] = param.Parameter(
+        None, doc="What a plan that cannot run is compared with."
+    )
+    devices: param.Parameter[dict[str, fk.DeviceSpec]] = param.Parameter(
+        {}, doc="By id: this machine's, and the described ones that have been met."
+    )
+    open_scopes: param.Parameter[frozenset[str]] = param.Parameter(
+        frozenset(), doc="The scopes whose contents are drawn."
+    )
     roofs: param.Parameter[dict[str, fk.Roofs]] = param.Parameter({}, doc="By device id.")
     activity: param.Parameter[str] = param.Parameter(
         "", doc="What the worker is doing for this session; empty when idle."
@@ -53,9 +67,10 @@ class Session(param.Parameterized):
     connected: param.Parameter[bool] = param.Parameter(True, doc="Whether there is a point in drawing yet.")
 
     def __init__(self, plan: fk.Plan, *, quiet_in_s: float = 0.0) -> None:
-        super().__init__(plan=plan)
+        devices = {device.id: device for device in fk.devices()}
+        super().__init__(plan=plan, devices=devices, open_scopes=first_open(plan.graph))
         self.graph = plan.graph
-        self.unfused = fk.Plan(plan.graph, device=plan.device)
+        self.unfused = fk.Plan(plan.graph, device=None if plan.device.is_described else plan.device)
         self.lock = threading.RLock()
         self._history = [plan]
         self._position = 0
@@ -88,63 +103,20 @@ class Session(param.Parameterized):
             self._history[self._position :] = [plan]
             self._show(plan)
 
-    def fuse(self, *patterns: str) -> None:
-        self.apply(self.plan.fuse(*self._named(patterns)))
+    def search(self, kind: type[Search], **settings: Any) -> Search:
+        """Look for a plan in the background, and apply it. Any edit meanwhile ends the search."""
+        with self.lock:
+            self._require_open()
+            search = kind(self.plan, self._notes, self._publish, self._conclude, **settings)
+            self._start(search)
+            self._publish(search, activity=search.activity, notice="")
+        return search
 
-    def split(self, *patterns: str) -> None:
-        self.apply(self.plan.split(*self._named(patterns)))
-
-    def place(self, device: str | fk.DeviceSpec, *patterns: str) -> None:
-        self.apply(self.plan.place(list(self._named(patterns)), device))
-
-    def auto(self) -> None:
-        plan = fk.auto_plan(self.plan)
-        if plan == self.plan:
-            self.tell("The automatic planner finds nothing more worth fusing.")
-        else:
-            self.apply(plan)
-
-    def unfuse(self) -> None:
-        """Back to one group for each operation that the user wrote. Devices and options stay."""
-        if self.graph.kernels:
-            self.apply(self.plan.split("*"))
-
-    def set_precision(self, precision: str) -> None:
-        self.apply(self.plan.with_options(precision=precision))
-
-    def set_temporary(self, name: str, on: bool) -> None:
-        if name not in (known := switchable(self.graph)):
-            raise fk.PlanError(
-                f"No kernel writes a buffer {name!r}. They write: {', '.join(known) or 'none'}."
-            )
-        others = set(self.plan.temporaries) - {name}
-        try:
-            self.apply(self.plan.with_temporaries(*sorted(others | {name} if on else others)))
-        except fk.FusionError as error:
-            why = (
-                f"A fused group needs {name} as it is, so split that group first. {error.refusals[0].reason}"
-            )
-            raise fk.PlanError(why) from error
-
-    def assume_independent(self, *patterns: str) -> None:
-        """Assert what could not be proven about these nodes, and no more."""
-        plan = self.plan
-        unproven = judge(plan, match(self.graph, self._named(patterns))).unproven
-        if not unproven:
-            raise fk.PlanError("There is nothing to assume: no missing proof keeps these nodes apart.")
-        for refusal in unproven:
-            plan = plan.assume_independent(*refusal.nodes)
-        self.apply(plan)
-
-    def withdraw_assumptions(self, *patterns: str) -> None:
-        """Those about these nodes' groups, or with no selection all. A group that holds one is split."""
-        named = set(match(self.graph, patterns or self.selection or ("*",)))
-        plan = self.plan
-        groups = [group.nodes for group in plan.groups if not named.isdisjoint(group.nodes)]
-        for nodes in groups:
-            if assumptions_within(plan, nodes):
-                plan = plan.split(*nodes)
-        self.apply(plan.without_assumptions(*groups))
+    def meet(self, devices: Iterable[fk.DeviceSpec]) -> None:
+        """Offer these devices too."""
+        with self.lock:
+            if (known := self.devices | {device.id: device for device in devices}) != self.devices:
+                self.devices = known
 
     @property
     def can_undo(self) -> bool:
@@ -176,7 +148,7 @@ class Session(param.Parameterized):
         self._notes.quiet_at = time.monotonic() + duration_s
 
     def wait(self, timeout_s: float | None = None) -> Report:
-        """Block until the current plan is built, timed and checked."""
+        """Block until the current plan is built, timed, checked and predicted."""
         if not self._idle.wait(timeout_s):
             raise WorkerError(f"No results after {timeout_s} s. The worker is still at: {self.activity}.")
         if self.report.error:
@@ -193,13 +165,8 @@ class Session(param.Parameterized):
 
     @property
     def stale(self) -> bool:
-        """Whether `timing` belongs to something other than the current plan."""
-        return self.report.timing is None
-
-    def _named(self, patterns: tuple[str, ...]) -> tuple[str, ...]:
-        if not patterns and not self.selection:
-            raise fk.PlanError("Nothing is selected. Select some nodes first, or name them.")
-        return patterns or self.selection
+        """Whether the times on show belong to something other than the current plan."""
+        return self.report.timing is None and not (described(self.plan) and self.report.prediction)
 
     def _require_open(self) -> None:
         if self._closed:
@@ -217,21 +184,41 @@ class Session(param.Parameterized):
     def _show(self, plan: fk.Plan, budget_s: float = BUDGET_S) -> None:
         """Make `plan` current, with what is already known of it, and start on the rest."""
         with self.lock:
-            if self._job is not None:
-                self._job.cancel()
-            self._idle.clear()
-            report = self._notes.report(plan)
-            self._job = Job(plan, self._notes, budget_s, self._publish)
-            self._job.start()  # First, so that the build overlaps the drawing.
+            report, job = self._notes.report(plan), Evaluation(plan, self._notes, budget_s, self._publish)
+            self._start(job)  # First, so that the build overlaps the drawing.
+            self.meet([plan.device, *plan.devices])
+            if described(plan):
+                timing, activity = None, "" if report.prediction else "Predicting"
+            else:
+                timing = report.timing or self.timing
+                activity = "Building" if not report.timing else "" if report.check else "Checking"
             self._publish(
-                self._job,
+                job,
                 plan=plan,
                 report=report,
-                timing=report.timing or self.timing,
-                activity="Building" if report.timing is None else "Checking" if report.check is None else "",
+                timing=timing,
+                prediction=report.prediction or self.prediction,
+                activity=activity,
                 notice="",
             )
             self._notes.quiet_at = max(self._notes.quiet_at, time.monotonic() + DRAWING_S)
+
+    def _start(self, job: Job) -> None:
+        if self._job is not None:
+            self._job.cancel()
+        self._idle.clear()
+        self._job = job
+        job.start()
+
+    def _conclude(self, search: Search) -> None:
+        with self.lock:
+            if search is not self._job:
+                return
+            if search.found != self.plan:
+                self.apply(search.found)
+            else:
+                self._show(self.plan)
+                self.notice = search.error or search.nothing
 
     def _publish(self, job: Job, *, done: bool = False, **changes: Any) -> None:
         """Set parameters for `job`, unless a later edit has overtaken it."""

@@ -2,15 +2,29 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import fusion_kernels as fk
-from fusion_kernels.workloads import GALLERY, OPENCL_GALLERY, TRAINING_GALLERY, Workload
+from fusion_kernels import workloads
+from fusion_kernels.workloads import Workload
 
 from .errors import LoadError
+from .units import array_type, count
+
+_GALLERIES: dict[str, dict[str, Workload]] = {
+    name: getattr(workloads, name) for name in workloads.__all__ if name.endswith("GALLERY")
+}
+WORKLOADS = {
+    name: workload
+    for gallery in (workloads.GALLERY, workloads.OPENCL_GALLERY, *_GALLERIES.values())
+    for name, workload in gallery.items()
+}
+"""All that the app offers, the simplest first."""
+_MOST_INPUTS = 4
 
 
 @dataclass(frozen=True)
@@ -24,29 +38,45 @@ class Subject:
     """Lines of Python that leave the graph in `graph`; empty if there is no telling where it came from."""
 
 
+@dataclass(frozen=True)
+class Unsized:
+    """A model's file, which cannot be opened until the user has given more sizes."""
+
+    path: str
+    sizes: Mapping[str, int]
+    missing: tuple[str, ...]
+
+
 def from_workload(workload: Workload) -> Subject:
-    plan = fk.Plan(workload.graph())
-    if OPENCL_GALLERY.get(workload.name) is workload:
-        return Subject(
-            plan,
-            workload.title,
-            workload.description,
-            imports=("from fusion_kernels.workloads import OPENCL_GALLERY",),
-            setup=(f'graph = OPENCL_GALLERY["{workload.name}"].graph()',),
-        )
-    galleries = {"GALLERY": GALLERY, "TRAINING_GALLERY": TRAINING_GALLERY}
-    home = next((name for name, gallery in galleries.items() if gallery.get(workload.name) is workload), None)
+    subject = Subject(fk.Plan(workload.graph()), workload.title, workload.description)
+    home = next((name for name, held in _GALLERIES.items() if held.get(workload.name) is workload), None)
     if home is None:
-        return Subject(plan, workload.title, workload.description)
-    return Subject(
-        plan,
-        workload.title,
-        workload.description,
+        return subject
+    return replace(
+        subject,
         imports=(f"from fusion_kernels.workloads import {home}",),
-        setup=(
-            f'workload = {home}["{workload.name}"]',
-            "graph = fk.trace(workload.function, *workload.arguments())",
-        ),
+        setup=(f'graph = {home}["{workload.name}"].graph()',),
+    )
+
+
+def from_model(
+    model: str | os.PathLike[str] | bytes,
+    examples: Mapping[str, Any] | None = None,
+    *,
+    sizes: Mapping[str, int] | None = None,
+    name: str = "model.onnx",
+) -> Subject:
+    """An ONNX model. One that is given as bytes is called `name`, and can reach no file."""
+    graph = fk.from_onnx(model, examples, sizes=sizes)
+    path = name if isinstance(model, bytes) else os.path.abspath(model)
+    inputs = ", ".join(f"{each} {array_type(graph[each])}" for each in graph.inputs[:_MOST_INPUTS])
+    description = count(len(graph.kernels), "node") + f", on {'your' if examples else 'seeded'} inputs: "
+    setup = f"graph = fk.from_onnx({path!r}{f', sizes={dict(sizes)!r}' if sizes else ''})"
+    return Subject(
+        fk.Plan(graph),
+        os.path.basename(path),
+        description + inputs + ", ..." * (len(graph.inputs) > _MOST_INPUTS),
+        setup=() if examples else (setup,),
     )
 
 
@@ -60,6 +90,10 @@ def from_call(
         return target
     if isinstance(target, Workload):
         return from_workload(target)
+    if isinstance(target, str | os.PathLike | bytes):
+        if len(args) > 1 or kwargs.keys() - {"sizes"}:
+            raise LoadError('A model opens as Explorer("model.onnx", examples) or with sizes={"batch": 1}.')
+        return from_model(target, *args, **kwargs)
     if isinstance(target, fk.Graph | fk.Plan):
         plan = target if isinstance(target, fk.Plan) else fk.Plan(target)
         name = _name_of(plan.graph, namespace)
@@ -68,7 +102,7 @@ def from_call(
     if not callable(target):
         raise LoadError(
             f"Cannot explore a {type(target).__name__}. Pass a function and its example inputs, as in "
-            "Explorer(f, x, w), or a Graph, a Plan or a Workload."
+            "Explorer(f, x, w), or a Graph, a Plan, a Workload or the path of an ONNX model."
         )
     graph = fk.trace(target, *args, **kwargs)
     return Subject(fk.Plan(graph), graph.name, setup=_trace_lines(target, args, kwargs, namespace))

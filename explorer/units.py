@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import fusion_kernels as fk
 
+ABOUT = "\N{ALMOST EQUAL TO}\N{THIN SPACE}"
+"""It stands before every figure that is predicted."""
 _TIMES = ((1.0, "s"), (1e-3, "ms"), (1e-6, "\N{MICRO SIGN}s"), (1e-9, "ns"))
 _PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, ""))
 
@@ -18,6 +20,10 @@ def _scaled(value: float, steps: tuple[tuple[float, str], ...]) -> str:
 
 def duration(seconds: float) -> str:
     return _scaled(seconds, _TIMES) if seconds else "0 s"
+
+
+def estimate(seconds: float) -> str:
+    return ABOUT + duration(seconds)
 
 
 def amount(value: float, unit: str) -> str:

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import fusion_kernels as fk
 
 from .buffers import buffer_of
+from .folding import is_large
 
 _MOST_WITH_EVERY_MARKER = 12
 """In a larger graph, a run of updates in place has one marker, at its end."""
+_MOST_INPUTS = 12
+"""A large graph shows no constants, and no inputs either if it has more than this."""
 
 
 @dataclass(frozen=True)
@@ -18,42 +22,56 @@ class Link:
     source: str
     target: str
     value: str | None
-    """The node that travels along it. None if the target only has to wait for the source."""
+    """The node that travels along it, or the folded scope that it leaves. None if the target only waits."""
 
 
 @dataclass(frozen=True)
 class Wiring:
     boxes: tuple[str, ...]
-    """Kernel nodes and the arrays that they read, in the graph's order."""
+    """Kernel nodes or folded scopes, and the arrays that they read. Every link leads to a later one."""
     links: tuple[Link, ...]
     marked: tuple[str, ...]
     """The values that a launch leaves in a buffer with a switch. Each gets a marker on its edge."""
 
 
-def wire(graph: fk.Graph) -> Wiring:
+def wire(graph: fk.Graph, members: Mapping[str, tuple[str, ...]]) -> Wiring:
     """Views and host scalars cost nothing, and are left out.
 
-    So is a buffer that only its first writer sees: the marker under that launch stands for it.
+    So is a buffer that only its first writer sees: the marker under that launch stands for it. `members` has
+    the kernels in each box.
     """
     kernels, overwritten = set(graph.kernels), set(graph.overwritten.values())
-    boxes = tuple(
+    kinds = ("input",) * (len(graph.inputs) <= _MOST_INPUTS) if is_large(graph) else ("input", "constant")
+    arrays = [
         node.name
         for node in graph.nodes
-        if node.name in kernels
-        or (node.op in ("input", "constant") and len(graph.readers[node.name]) > (node.name in overwritten))
-    )
-    drawn = set(boxes)
-    shown = _behind_loops(graph)
-    links = [
-        Link(source, name, read)
-        for name in graph.kernels
-        for read in graph.operands[name]
-        if (source := graph.maker.get(made := shown.get(read, read), made)) in drawn
+        if node.op in kinds and len(graph.readers[node.name]) > (node.name in overwritten)
     ]
+    boxes = (*arrays, *members)
+    if len(members) == len(kernels):
+        boxes = tuple(sorted(boxes, key=graph.position.__getitem__))
+    box_of = {name: box for box, names in members.items() for name in names} | {name: name for name in arrays}
+    links = list(
+        dict.fromkeys(
+            Link(box_of[source], box_of[name], read if box_of[source] == source else box_of[source])
+            for source, read, name in reads(graph)
+            if box_of.get(source, box_of[name]) != box_of[name]
+        )
+    )
     marked = tuple(value for value in graph.overwritten if buffer_of(graph, value))
     if len(kernels) > _MOST_WITH_EVERY_MARKER:
         marked = tuple(value for value in marked if not _is_passed_on(graph, value, overwritten))
     return Wiring(boxes, (*links, *_orderings(graph, links)), marked)
+
+
+def reads(graph: fk.Graph) -> list[tuple[str, str, str]]:
+    """For each operand of each kernel: the node that it comes from, its name, and the kernel."""
+    shown = _behind_loops(graph)
+    return [
+        (graph.maker.get(made := shown.get(read, read), made), read, name)
+        for name in graph.kernels
+        for read in graph.operands[name]
+    ]
 
 
 def _behind_loops(graph: fk.Graph) -> dict[str, str]:

@@ -24,7 +24,6 @@ from typing import Any
 import fusion_kernels as fk
 
 from .errors import WorkerCrashError, WorkerError
-from .shipping import pack
 
 DEFAULT_TIMEOUT_S = 120.0
 ABANDON_AFTER_S = 5.0
@@ -92,7 +91,7 @@ class Worker:
                 self._exchange(process, ("forget", (old,)), wanted)
                 loaded.discard(old)
             if key not in loaded:
-                self._exchange(process, ("load", (key, pack(graph))), wanted)
+                self._exchange(process, ("load", (key, graph.pickled())), wanted)
                 loaded.add(key)
             return self._exchange(process, (operation, arguments), wanted)
 

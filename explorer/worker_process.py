@@ -1,4 +1,4 @@
-"""The worker's own side: a process that builds, times and checks plans.
+"""The worker's own side: a process that builds, times, checks and predicts plans.
 
 It reads pickled `(operation, arguments)` requests from its standard input, and writes a pickled
 `(succeeded, value)` reply for each to its standard output.
@@ -15,13 +15,12 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Sequence
 from typing import IO, Any
 
 import numpy as np
 
 import fusion_kernels as fk
-
-from .shipping import unpack
 
 
 class Operations:
@@ -32,7 +31,7 @@ class Operations:
         self._latest: tuple[int, str, fk.Program] | None = None
 
     def load(self, key: int, packed: bytes) -> None:
-        self._graphs[key] = unpack(packed)
+        self._graphs[key] = pickle.loads(packed)
 
     def forget(self, key: int) -> None:
         self._graphs.pop(key, None)
@@ -50,11 +49,24 @@ class Operations:
     def roofs(self, device: fk.DeviceSpec, refresh: bool) -> fk.Roofs:
         return fk.roofs(device, refresh=refresh)
 
+    def calibrate(self, device: fk.DeviceSpec) -> None:
+        """The first prediction for a device measures it."""
+        fk.Plan(fk.trace(np.negative, np.ones(1, np.float32)), device).predict()
+
+    def predict(self, key: int, plan: str) -> fk.Prediction:
+        return self._plan(key, plan).predict()
+
+    def auto(self, key: int, plan: str, devices: Sequence[fk.DeviceSpec] | None) -> str:
+        return fk.auto_plan(self._plan(key, plan), devices=devices).to_json()
+
+    def _plan(self, key: int, plan: str) -> fk.Plan:
+        return fk.Plan.from_json(plan, self._graphs[key])
+
     def _program(self, key: int, plan: str) -> fk.Program:
         """Only the latest program is kept, since each holds device memory. Its builds stay cached."""
         if self._latest is None or self._latest[:2] != (key, plan):
             self._latest = None
-            self._latest = (key, plan, fk.Plan.from_json(plan, self._graphs[key]).compile())
+            self._latest = (key, plan, self._plan(key, plan).compile())
         return self._latest[2]
 
 

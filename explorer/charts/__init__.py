@@ -1,4 +1,4 @@
-"""Pure functions from data to HoloViews objects."""
+"""Pure functions from data to HoloViews objects, or to HTML."""
 
 import holoviews as hv
 import holoviews.plotting.bokeh  # Registers the backend, without a notebook's side effects.

@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
-import fusion_kernels as fk
-
 INK = "#1c2430"
 MUTED = "#5f6b7a"
 EDGE = "#7d8999"
+FAINT = "#b4bcc8"
 RULE = "#e3e7ec"
 ARRAY = "#eceff3"
 TRANSFER = "#d55e00"
 ASSUMED = "#b8420a"
 TEMPORARY = "#00795a"
+ESTIMATE = "#6a4c9c"
 FONT = "Helvetica"
 
 _DEVICES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#8c6d31")
 
 
-def device_colours(devices: Iterable[fk.DeviceSpec]) -> dict[str, str]:
-    return {device.id: _DEVICES[place % len(_DEVICES)] for place, device in enumerate(devices)}
+class DeviceColours(dict[str, str]):
+    """By device id. A device gets the next colour when it is first drawn, and keeps it."""
+
+    def __missing__(self, device: str) -> str:
+        return self.setdefault(device, _DEVICES[len(self) % len(_DEVICES)])
 
 
 def shade(colour: str) -> str:

@@ -8,6 +8,7 @@ import panel as pn
 import param
 
 from ..buffers import PLACES, residences, switchable
+from ..gestures import Gestures
 from ..session import Session
 from ..units import amount
 from .parts import attempt, column, control, html_pane, row
@@ -61,5 +62,5 @@ class BuffersView(pn.viewable.Viewer):
         session, on = self._session, bool(event.new)
         with session.lock:
             if on != (name in session.plan.temporaries):
-                attempt(session, lambda: session.set_temporary(name, on))
+                attempt(session, lambda: Gestures(session).set_temporary(name, on))
                 self.refresh(True)  # A switch that was refused springs back.

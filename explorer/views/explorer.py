@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from html import escape
 from typing import Any
@@ -11,23 +13,22 @@ import panel as pn
 import param
 
 import fusion_kernels as fk
-from fusion_kernels.workloads import GALLERY, OPENCL_GALLERY, TRAINING_GALLERY
 
-from ..charts.palette import device_colours
-from ..results import Report
+from ..charts.palette import DeviceColours
+from ..gestures import Gestures
 from ..script import script
 from ..session import Session
-from ..subject import Subject, from_call, from_workload
+from ..subject import WORKLOADS, Subject, from_call, from_model, from_workload
 from . import notebook
+from .charts import ChartsView
 from .details import DetailsView
 from .editing import EditingView
 from .files import FilesView
 from .graph import GraphView
 from .headline import HeadlineView
 from .parts import SessionRow, attempt, column, control, frame, html_pane, row
-from .roofline import RooflineView
+from .sheet import Sheet
 
-_WORKLOADS = {**GALLERY, **OPENCL_GALLERY, **TRAINING_GALLERY}
 _PAGE_LOAD_S = 8.0
 """The longest that the first timing waits for a page to load."""
 _FIRST_DRAWING_S = 0.6
@@ -37,16 +38,15 @@ _FIRST_DRAWING_S = 0.6
 class _Screen:
     subject: Subject
     session: Session
-    files: FilesView
     body: pn.Row
 
 
-class Explorer(pn.viewable.Viewer):
+class Explorer(pn.viewable.Viewer, Gestures):
     """Draws a graph, and lets you fuse, place, time and check it.
 
     `Explorer(f, *args, **kwargs)` traces `f` on those example inputs. `Explorer(graph)`, `Explorer(plan)` and
-    `Explorer(workload)` open on what they are given, and `Explorer()` on the gallery. End a notebook cell
-    with it, or call `.servable()`.
+    `Explorer(workload)` open on what they are given, `Explorer("model.onnx", sizes={"batch": 1})` on a model,
+    and `Explorer()` on the gallery. End a notebook cell with it, or call `.servable()`.
 
     Every gesture has a method. Those that take node names or patterns use the selection when given none.
     """
@@ -59,21 +59,21 @@ class Explorer(pn.viewable.Viewer):
         super().__init__()
         notebook.load_extension()
         self._screens: dict[str, _Screen] = {}
-        self._picker = None
         if target is None:
-            name = next(iter(_WORKLOADS))
-            subject = from_workload(_WORKLOADS[name])
-            titles = {workload.title: workload.name for workload in _WORKLOADS.values()}
-            self._picker = pn.widgets.Select(options=titles, value=name, width=290, **control("workload"))
-            self._picker.param.watch(
-                lambda event: attempt(self.session, lambda: self._pick(event.new)), "value"
-            )
+            name = next(iter(WORKLOADS))
+            subject = from_workload(WORKLOADS[name])
+            titles = {workload.title: workload.name for workload in WORKLOADS.values()}
         else:
             caller = sys._getframe(1)
             name, subject = "", from_call(target, args, kwargs, {**caller.f_globals, **caller.f_locals})
-
+            titles = {subject.title: name}
+        self._picker = pn.widgets.Select(
+            options=titles, value=name, width=290, visible=target is None, **control("workload")
+        )
+        self._picker.param.watch(lambda event: attempt(self.session, lambda: self._pick(event.new)), "value")
+        self._sheet = Sheet()
+        self._files = FilesView(self, self._sheet, self._add)
         self._about = html_pane(sizing_mode="stretch_both")
-        self._files = row(sizing_mode=None, align="center")
         self._body = column()
         self._screen = self._screens[name] = self._make_screen(subject)
         self._enter(self._screen)
@@ -82,10 +82,6 @@ class Explorer(pn.viewable.Viewer):
             pn.state.on_session_destroyed(lambda _: self.close())
 
     # What is on screen
-
-    @property
-    def session(self) -> Session:
-        return self._screen.session
 
     @property
     def graph(self) -> fk.Graph:
@@ -105,68 +101,19 @@ class Explorer(pn.viewable.Viewer):
         """Python that rebuilds the current plan and runs it."""
         return script(self._screen.subject, self.session.plan)
 
-    # Gestures
+    # Gestures beyond those on one graph
 
-    def select(self, *patterns: str) -> tuple[fk.Refusal, ...]:
-        """Select these nodes, or none. Returns why they cannot fuse: empty if they can."""
-        self.session.select(patterns)
-        return self.plan.check(*self.selection) if self.selection else ()
-
-    def fuse(self, *patterns: str) -> None:
-        self.session.fuse(*patterns)
-
-    def split(self, *patterns: str) -> None:
-        self.session.split(*patterns)
-
-    def place(self, *patterns_then_device: str | fk.DeviceSpec) -> None:
-        """`place("gpu")` moves the selection's groups; `place("encoder/*", "gpu")` moves those named."""
-        if not patterns_then_device:
-            raise fk.PlanError('Name a device, as in place("cpu").')
-        *patterns, device = patterns_then_device
-        self.session.place(device, *map(str, patterns))
-
-    def auto(self) -> None:
-        self.session.auto()
-
-    def unfuse(self) -> None:
-        self.session.unfuse()
-
-    def set_precision(self, precision: str) -> None:
-        """`"tf32"` lets tensor cores round the operands of float32 products; `"exact"` does not."""
-        self.session.set_precision(precision)
-
-    def set_temporary(self, buffer: str, on: bool = True) -> None:
-        """Give up a buffer's final contents, so that it may leave global memory; or keep them after all."""
-        self.session.set_temporary(buffer, on)
-
-    def assume_independent(self, *patterns: str) -> None:
-        """Assert the independence that could not be proven between these nodes, so that they can fuse."""
-        self.session.assume_independent(*patterns)
-
-    def withdraw_assumptions(self, *patterns: str) -> None:
-        """Take back the assertions about these nodes, or with no selection all. Their groups are split."""
-        self.session.withdraw_assumptions(*patterns)
-
-    def undo(self) -> None:
-        self.session.undo()
-
-    def redo(self) -> None:
-        self.session.redo()
-
-    def remeasure(self) -> None:
-        self.session.remeasure()
-
-    def open(self, workload: str) -> None:
-        """Switch an `Explorer()` to another workload of the gallery. Each keeps its own history."""
-        if self._picker is None or workload not in _WORKLOADS:
+    def open(self, target: str | os.PathLike[str], *, sizes: Mapping[str, int] | None = None) -> None:
+        """Switch to a workload of the gallery, or to an ONNX model's file. Each keeps its own history."""
+        if target in self._picker.values:
+            self._picker.value = target
+        elif os.fspath(target).lower().endswith(".onnx"):
+            self._add(from_model(target, sizes=sizes))
+        else:
+            offered = ", ".join(self._picker.values) if len(self._picker.values) > 1 else "no workloads"
             raise fk.ArgumentError(
-                f"Only Explorer() opens workloads, and only these: {', '.join(_WORKLOADS)}."
+                f"Expected a path that ends in .onnx. This explorer also offers {offered}."
             )
-        self._picker.value = workload
-
-    def wait(self, timeout_s: float | None = None) -> Report:
-        """Block until the plan is built, timed and checked. Returns `.launches`, `.timing` and `.check`."""
-        return self.session.wait(timeout_s)
 
     def close(self) -> None:
         """Stop measuring. The worker process ends with the last explorer."""
@@ -181,6 +128,7 @@ class Explorer(pn.viewable.Viewer):
         return notebook.NotebookFrame(
             self._header(),
             self._body,
+            self._sheet,
             session=lambda: self.session,
             sizing_mode="stretch_width",
             height=notebook.HEIGHT,
@@ -189,12 +137,11 @@ class Explorer(pn.viewable.Viewer):
 
     def fill_window(self) -> pn.viewable.Viewable:
         """The app as a whole page."""
-        return column(self._header(), self._body, style="app", min_height=560)
+        return column(self._header(), self._body, self._sheet, style="app", min_height=560)
 
     def _header(self) -> pn.Row:
         brand = html_pane("<h1 class='brand'>Fusion Explorer</h1>", sizing_mode=None, align="center")
-        parts = (brand, self._picker, self._about, self._files)
-        return row(*(part for part in parts if part is not None), style="bar masthead", height=52)
+        return row(brand, self._picker, self._about, self._files, style="bar masthead", height=52)
 
     def _make_screen(self, subject: Subject) -> _Screen:
         loading = _in_browser_session() and not pn.state.loaded
@@ -204,29 +151,39 @@ class Explorer(pn.viewable.Viewer):
         elif self._screens:
             session.expect_drawing(3 * _FIRST_DRAWING_S)
         session.param.watch(lambda _: self._follow(session), "plan")
-        colours = device_colours(fk.devices())
+        colours = DeviceColours()
         editing = EditingView(session)
         left = column(editing.toolbar, GraphView(session, colours), editing.verdict, style="card graph")
         right = column(
             HeadlineView(session),
-            RooflineView(session, colours),
+            ChartsView(session, colours),
             DetailsView(session, subject, colours),
             style="results",
         )
-        return _Screen(subject, session, FilesView(session), SessionRow(session, left, right, style="body"))
+        return _Screen(subject, session, SessionRow(session, left, right, style="body"))
 
     def _pick(self, name: str) -> None:
         if name not in self._screens:
-            self._screens[name] = self._make_screen(from_workload(_WORKLOADS[name]))
+            self._screens[name] = self._make_screen(from_workload(WORKLOADS[name]))
         self._enter(self._screens[name])
 
+    def _add(self, subject: Subject) -> None:
+        """A model takes the place of an earlier one of its name, and so frees its weights."""
+        name = self._picker.options.get(subject.title, subject.title)
+        old, self._screens[name] = self._screens.get(name), self._make_screen(subject)
+        self._picker.param.update(options={**self._picker.options, subject.title: name}, value=name)
+        self._picker.visible = len(self._picker.options) > 1
+        self._enter(self._screens[name])
+        if old is not None:
+            old.session.close()
+
     def _enter(self, screen: _Screen) -> None:
-        self._screen = screen
-        title = "" if self._picker else f"<b>{escape(screen.subject.title)}</b> "
+        self._screen, self.session = screen, screen.session
+        title = "" if self._picker.visible else f"<b>{escape(screen.subject.title)}</b> "
         description = escape(screen.subject.description)
         self._about.object = f"<div class='about'><p title='{description}'>{title}{description}</p></div>"
         with screen.session.lock:
-            self._files.objects = [screen.files]
+            self._files.refresh()
             self._body.objects = [screen.body]
         self._follow(screen.session)
 

@@ -1,51 +1,84 @@
-"""Downloading and uploading a plan."""
+"""Opening a plan, placement rules or a model, and downloading the plan."""
 
 from __future__ import annotations
 
 import io
 import re
+from collections.abc import Sequence
 
 import panel as pn
 
 import fusion_kernels as fk
 
-from ..session import Session
+from ..gestures import Gestures
 from ..units import amount
+from .models import Show, open_model
 from .parts import control, row
+from .sheet import Sheet
+from .upload import Upload
 
-LARGEST_PLAN_BYTES = 8_000_000
+LARGEST_BYTES = {"plan": 8_000_000, "file of rules": 1_000_000, "model": 500_000_000}
+_KINDS = {"yaml": "file of rules", "yml": "file of rules", "onnx": "model"}
 
 
 class FilesView(pn.viewable.Viewer):
-    def __init__(self, session: Session) -> None:
+    """It acts on whichever session `gestures` has at the time. An upload never touches the disk."""
+
+    def __init__(self, gestures: Gestures, sheet: Sheet, show: Show) -> None:
         super().__init__()
-        self._session = session
-        stem = re.sub(r"\W+", "_", session.graph.name).strip("_") or "graph"
-        self._download = pn.widgets.FileDownload(
-            callback=lambda: io.BytesIO(session.plan.to_json().encode()),
-            filename=f"{stem}.plan.json",
+        self._gestures, self._sheet, self._show = gestures, sheet, show
+        self._upload = Upload(self._admit, self._take, width=86, height=30, **control("upload"))
+        self._plan = pn.widgets.FileDownload(
+            callback=lambda: io.BytesIO(gestures.session.plan.to_json().encode()),
+            filename="plan.json",
             label="Download plan",
             **control(),
         )
-        self._upload = pn.widgets.FileInput(accept=".json", width=104, **control("upload"))
-        self._upload.param.watch(lambda event: self._on_upload(event.new), "value")
-        self._upload.param.watch(lambda event: self._on_name(event.new), "filename")
 
     def __panel__(self) -> pn.viewable.Viewable:
-        return row(self._upload, self._download, style="cluster", sizing_mode=None, align="center")
+        return row(self._upload, self._plan, style="cluster", sizing_mode=None, align="center")
 
-    def _on_name(self, name: str | None) -> None:
-        if name and self._upload.value is None:  # An empty file arrives as a name alone.
-            self._on_upload(b"")
+    def refresh(self) -> None:
+        stem = re.sub(r"\W+", "_", self._gestures.session.graph.name).strip("_") or "graph"
+        self._plan.filename = f"{stem}.plan.json"
 
-    def _on_upload(self, content: bytes | None) -> None:
-        if content is None:
+    def _admit(self, name: str, size: int, received: int) -> bool:
+        kind = _kind(name)
+        if size > LARGEST_BYTES[kind]:
+            limit = f"It is over {amount(LARGEST_BYTES[kind], 'B')}: too large to be uploaded as a {kind}."
+            self._refuse(name, limit + " Open it with `fusion-explorer serve`." * (kind == "model"))
+            return False
+        if received < size:
+            self._sheet.busy(f"Opening {name}", f"{amount(received, 'B')} of {amount(size, 'B')} received")
+        return True
+
+    async def _take(self, name: str, content: bytes) -> None:
+        if _kind(name) == "model":
+            await open_model(self._sheet, content, name, self._show)
             return
-        name = self._upload.filename or "The file"
+        self._sheet.close()
         try:
-            if len(content) > LARGEST_PLAN_BYTES:
-                raise fk.PlanError(f"It is over {amount(LARGEST_PLAN_BYTES, 'B')}: too large to be a plan.")
-            self._session.apply(fk.Plan.from_json(content, self._session.graph))
+            if _kind(name) == "plan":
+                self._gestures.load_plan(content)
+            else:
+                self._gestures.place_by(fk.Rules.from_yaml(content, name))
+        except fk.MissingDevicesError as error:
+            self._offer_remap(name, content, error.missing)
         except fk.Error as error:
-            self._session.tell(f"{name} was not loaded, and the plan is unchanged. {error}")
-        self._upload.clear()  # So that the same file can be chosen again.
+            self._refuse(name, str(error))
+
+    def _refuse(self, name: str, why: str) -> None:
+        self._sheet.tell(f"{name} was not loaded, and the plan is unchanged", why)
+
+    def _offer_remap(self, name: str, content: bytes, missing: Sequence[str]) -> None:
+        here = {str(device): device.id for device in fk.devices()}
+        fields = {each: pn.widgets.Select(options=here, width=300, **control("remap")) for each in missing}
+        detail = "Choose a device to take the place of each. Its groups are checked again there."
+        title = f"{name} uses {'devices that are' if missing[1:] else 'a device that is'} not here"
+        self._sheet.ask(
+            title, detail, fields, "Remap and load", lambda to: self._gestures.load_plan(content, to)
+        )
+
+
+def _kind(name: str) -> str:
+    return _KINDS.get(name.rpartition(".")[2].lower(), "plan")

@@ -1,143 +1,147 @@
-"""The graph, its legend, and the selection tools."""
+"""The graph, and the tools that select in it and fold it."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from html import escape
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import holoviews as hv
 import panel as pn
 
-import fusion_kernels as fk
-
-from ..buffers import has_launches, residences
-from ..charts.graph import backdrop_layer, graph_chart, nodes_layer
+from ..breakdown import steps
+from ..buffers import residences
+from ..charts import notes
+from ..charts.canvas import graph_chart
+from ..charts.graph import backdrop_layer, highlighted, nodes_layer
 from ..charts.markers import marker_at, markers_layer
-from ..charts.palette import ASSUMED, shade, tint
-from ..layout import Layout, lay_out
-from ..selection import assumptions_within
+from ..folding import first_open, is_large
+from ..gestures import Gestures
+from ..layout import BOX_HEIGHT, lay_out
 from ..session import Session
-from .parts import attempt, column, follow, html_pane, swatch
+from .key import graph_key
+from .parts import attempt, button, column, control, follow, html_pane, row
 
 
 class GraphView(pn.viewable.Viewer):
     def __init__(self, session: Session, colours: Mapping[str, str]) -> None:
         super().__init__()
-        self._session, self._colours = session, colours
-        self._layout = lay_out(session.graph)
-        self._drawn = (session.plan, session.selection)
-        self._redraw = hv.streams.Counter()
-        backdrop = hv.DynamicMap(self._draw_backdrop, streams=[self._redraw])
-        self._nodes = hv.DynamicMap(self._draw_nodes, streams=[self._redraw])
-        self._switched = self._switches_now()
-        self._redraw_switches = hv.streams.Counter()
-        switches = hv.DynamicMap(self._draw_switches, streams=[self._redraw_switches])
-        self._chart = graph_chart(self._layout, session.graph, backdrop, switches, self._nodes)
-        if self._layout.markers:
-            self._tapped = hv.streams.SingleTap(source=switches)
-            self._tapped.add_subscriber(self._on_tap)
-        self._picked = hv.streams.Selection1D(source=self._nodes)
-        self._picked.add_subscriber(self._on_pick)
-        self._legend = html_pane(css_classes=["floating"], sizing_mode=None)
-        follow(session, ["plan", "selection"], self._refresh)
-        follow(session, ["plan", "report"], self._refresh_switches)
+        self._session, self._colours, self._gestures = session, colours, Gestures(session)
+        self._drawing = _Drawing(session, colours, frozenset())
+        self._plot = pn.pane.HoloViews(
+            self._drawing.chart, sizing_mode="stretch_both", margin=0, linked_axes=False
+        )
+        self._key = html_pane(css_classes=["floating"], sizing_mode=None)
+        self._find = pn.widgets.TextInput(placeholder="Find: text or gelu/*", width=140, **control("find"))
+        self._find.param.watch(lambda _: self._on_find(), "enter_pressed")
+        self._overview = button("Overview", session, self._gestures.collapse, "small")
+        follow(session, ["plan", "selection", "report", "open_scopes"], self._refresh)
 
     def __panel__(self) -> pn.viewable.Viewable:
         if not self._session.graph.kernels:
             return column(html_pane("<p class='empty'>This function computes nothing on arrays.</p>"))
-        plot = pn.pane.HoloViews(self._chart, sizing_mode="stretch_both", margin=0, linked_axes=False)
-        return column(plot, self._legend, style="canvas")
+        tools = row(self._find, self._overview, style="overlay", sizing_mode=None)
+        return column(self._plot, self._key, tools, style="canvas")
 
-    def _draw_backdrop(self, counter: int) -> hv.Overlay:
-        return backdrop_layer(self._layout, self._session.plan, self._colours)
+    def _on_find(self) -> None:
+        attempt(self._session, lambda: self._gestures.find(self._find.value_input or ""))
 
-    def _draw_nodes(self, counter: int) -> hv.Points:
-        return nodes_layer(self._layout, self._session.plan, self._session.selection, self._colours)
-
-    def _switches_now(self) -> tuple[frozenset[str], dict[str, str]]:
+    def _refresh(self) -> None:
         session = self._session
-        return frozenset(session.plan.temporaries), residences(session.graph, session.report.launches)
+        if session.open_scopes != self._drawing.open_scopes:
+            changed = session.open_scopes ^ self._drawing.open_scopes
+            self._drawing = _Drawing(session, self._colours, changed)
+            self._plot.object = self._drawing.chart
+        self._drawing.refresh()
+        self._overview.visible = session.open_scopes != first_open(session.graph)
+        self._key.object = graph_key(session.plan, self._colours, self._drawing.layout)
 
-    def _draw_switches(self, counter: int) -> hv.Points:
-        return markers_layer(self._layout, self._session.graph, *self._switched)
 
-    def _refresh_switches(self) -> None:
-        if (now := self._switches_now()) != self._switched:
-            self._switched = now
-            self._redraw_switches.event()
+class _Layer:
+    """Drawn again only when what it shows has changed."""
+
+    def __init__(self, state: Callable[[], Any], draw: Callable[..., Any]) -> None:
+        self._state, self._redraw, self.shown = state, hv.streams.Counter(), state()
+        self.map = hv.DynamicMap(lambda counter: draw(*self.shown), streams=[self._redraw])
+
+    def refresh(self) -> None:
+        if (now := self._state()) != self.shown:
+            self.shown = now
+            self._redraw.event()
+
+
+class _Drawing:
+    """The chart for one set of open scopes. It opens on those that have just `changed`."""
+
+    def __init__(self, session: Session, colours: Mapping[str, str], changed: frozenset[str]) -> None:
+        graph = session.graph
+        self._session, self._gestures, self.open_scopes = session, Gestures(session), session.open_scopes
+        self.layout = layout = lay_out(graph, self.open_scopes)
+        self._rails = notes.rails(layout, graph)
+
+        def written() -> tuple[list[notes.Note]]:
+            found = steps(graph, session.report.timing, session.report.prediction)
+            return (notes.notes(layout, session.plan, found, colours),)
+
+        self._switches = _Layer(
+            lambda: (frozenset(session.plan.temporaries), residences(graph, session.report.launches)),
+            lambda *state: markers_layer(layout, graph, *state),
+        )
+        self._nodes = _Layer(
+            lambda: (session.plan, session.selection), lambda *state: nodes_layer(layout, *state, colours)
+        )
+        self._layers = [
+            _Layer(lambda: (session.plan,), lambda plan: backdrop_layer(layout, plan, colours)),
+            _Layer(written, notes.notes_layer),
+            *[self._switches] * bool(layout.markers),
+            self._nodes,
+        ]
+        inside = tuple(f"{scope}/" for scope in changed)
+        heights = [layout.boxes[box].y for box in layout.members if box.startswith(inside)]
+        top = max(heights, default=math.inf) + 2 * layout.pitch
+        self.chart = graph_chart(layout, graph, self._rails, top, [layer.map for layer in self._layers])
+        self._streams = [hv.streams.Selection1D(source=self._nodes.map, subscribers=[self._on_pick])]
+        if layout.markers:
+            self._streams.append(hv.streams.SingleTap(source=self._switches.map, subscribers=[self._on_tap]))
+        if is_large(graph):
+            self._streams.append(hv.streams.DoubleTap(source=self._nodes.map, subscribers=[self._on_double]))
+
+    def refresh(self) -> None:
+        for layer in self._layers:
+            layer.refresh()
 
     def _on_tap(self, x: float | None, y: float | None) -> None:
         session = self._session
         with session.lock:
             if x is None or y is None:
                 return
-            if value := marker_at(self._layout, session.graph, *self._switched, x, y):
+            if value := marker_at(self.layout, session.graph, *self._switches.shown, x, y):
                 name = session.graph.memory[value]
-                attempt(session, lambda: session.set_temporary(name, name not in session.plan.temporaries))
+                attempt(
+                    session, lambda: self._gestures.set_temporary(name, name not in session.plan.temporaries)
+                )
+
+    def _on_double(self, x: float | None, y: float | None) -> None:
+        """A folded scope opens. A bracket closes its scope, and a node the one that it is in."""
+        if x is None or y is None:
+            return
+        for rail in self._rails:
+            if abs(x - rail.x) <= notes.RAIL_PITCH / 2 and rail.bottom <= y <= rail.top:
+                self._gestures.collapse(rail.scope)
+        for name, members in self.layout.members.items():
+            box, scope = self.layout.boxes[name], name.rpartition("/")[0]
+            if scope and abs(x - box.x) <= box.width / 2 and abs(y - box.y) <= BOX_HEIGHT / 2:
+                (self._gestures.expand if members[1:] else self._gestures.collapse)(scope)
 
     def _on_pick(self, index: list[int]) -> None:
-        session, kernels = self._session, self._session.graph.kernels
-        names = tuple(kernels[place] for place in sorted(set(index)) if 0 <= place < len(kernels))
+        session, members = self._session, list(self.layout.members.values())
         with session.lock:
-            self._drawn = (self._drawn[0], names)  # The browser has drawn it already.
+            # Our own drawing comes back as a pick, and must not swell a selection to the boxes that hold it.
+            if session.open_scopes != self.open_scopes or sorted(set(index)) == highlighted(
+                self.layout, session.selection
+            ):
+                return
+            picked = {name for place in index if 0 <= place < len(members) for name in members[place]}
+            names = tuple(name for name in session.graph.kernels if name in picked)
+            self._nodes.shown = (self._nodes.shown[0], names)  # The browser has drawn it already.
             session.select(names)
-
-    def _refresh(self) -> None:
-        plan, selection = self._session.plan, self._session.selection
-        self._legend.object = _legend(plan, self._colours, self._layout)
-        if plan is not self._drawn[0] or selection != self._drawn[1]:
-            self._drawn = (plan, selection)
-            self._redraw.event()
-
-
-def _box(colour: str, strength: float, style: str = "") -> str:
-    look = f"border: 1px solid {colour}; background: {tint(colour, strength)}"
-    return f"<i class='swatch {style}' style='{look}'></i>"
-
-
-def _legend(plan: fk.Plan, colours: Mapping[str, str], layout: Layout) -> str:
-    devices = sorted({group.device for group in plan.groups}, key=lambda device: device.id)
-    if not devices:
-        return ""
-    colour = colours[devices[0].id]
-    items = [
-        f"<span><b>{escape(short)}</b> = {escape(name)}</span>" for name, short in layout.initials.items()
-    ]
-    items.append("<span><i class='swatch array'></i>array</span>")
-    items += [
-        f"<span title='{escape(device.name)}'>{_box(colours[device.id], 0.08)}on {escape(device.id)}</span>"
-        for device in devices
-    ]
-    items.append(f"<span>{swatch(shade(colour))}selected</span>")
-    if any(len(group.nodes) > 1 for group in plan.groups):
-        items.append(f"<span>{_box(colour, 0.25, 'hull')}fused group</span>")
-    if has_launches(plan.graph):
-        items += _launch_legend(plan, layout)
-    if len(devices) > 1:
-        items.append("<span><i class='stroke transfer'></i>transfer</span>")
-    return f"<div class='legend stacked'>{''.join(items)}</div>"
-
-
-def _launch_legend(plan: fk.Plan, layout: Layout) -> list[str]:
-    graph = plan.graph
-    entries = (
-        (
-            any(assumptions_within(plan, g.nodes) for g in plan.groups),
-            _box(ASSUMED, 0.25, "hull"),
-            "assumed independent",
-        ),
-        (
-            any(graph[name].op != "launch" for name in graph.kernels),
-            "<i class='swatch launch'></i>",
-            "your kernel",
-        ),
-        (
-            any(graph[name].attrs.get("problem") for name in graph.kernels),
-            "<i class='swatch opaque'></i>",
-            "not analysed",
-        ),
-        (layout.markers, "<i class='switch'></i>", "buffer is kept"),
-        (layout.markers, "<i class='switch on'></i>", "temporary"),
-        (any(edge.value is None for edge in layout.edges), "<i class='stroke dashed'></i>", "order only"),
-    )
-    return [f"<span>{sign}{meaning}</span>" for shown, sign, meaning in entries if shown]

@@ -1,4 +1,4 @@
-"""The plan's time beside the baseline, and the check of its results."""
+"""The plan's time beside the baseline and the prediction, and the check of its results."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ import panel as pn
 import fusion_kernels as fk
 
 from ..buffers import reference
-from ..results import NOISE_FLOOR, Report, compare
+from ..gestures import Gestures
+from ..results import NOISE_FLOOR, Report, compare, described
 from ..session import Session
-from ..units import count, duration, share
+from ..units import ABOUT, count, duration, estimate, share
 from .parts import button, column, follow, html_pane, row
 
 _NOISY = 0.35
@@ -24,29 +25,61 @@ class HeadlineView(pn.viewable.Viewer):
         self._session = session
         self._figures = html_pane(height=88)
         self._status = html_pane(sizing_mode="stretch_both")
-        self._again = button("Measure again", session, session.remeasure, "quiet")
-        follow(session, ["report", "timing", "baseline", "activity"], self._refresh)
+        gestures = Gestures(session)
+        self._again = button("Measure again", session, gestures.remeasure, "quiet")
+        here = session.unfused.device
+        self._remap = button(
+            f"Run on {here.id}", session, lambda: gestures.remap(dict.fromkeys(described(session.plan), here))
+        )
+        follow(session, ["plan", "report", "timing", "baseline", "prediction", "activity"], self._refresh)
 
     def __panel__(self) -> pn.viewable.Viewable:
-        status = row(self._status, self._again, style="bar below slim", height=38)
+        status = row(self._status, self._remap, self._again, style="bar below slim", height=38)
         return column(self._figures, status, style="card fixed", sizing_mode="stretch_width")
 
     def _refresh(self) -> None:
-        session = self._session
-        check = session.report.check
-        wrong = check is not None and not check.ok
-        self._figures.object = _figures(session.timing, session.baseline, session.stale, wrong)
-        self._status.object = _status(session.report, session.activity, reference(session.graph))
+        session, absent = self._session, described(self._session.plan)
+        self._figures.object = _figures(session)
+        self._status.object = _status(session.report, session.activity, reference(session.graph), absent)
+        self._remap.visible, self._again.visible = bool(absent), not absent
 
 
-def _figures(timing: fk.Measurement | None, baseline: fk.Measurement | None, stale: bool, wrong: bool) -> str:
-    change = (
-        _cell("Check", "Wrong result", "do not use this plan", "change wrong")
-        if wrong
-        else _change(timing, baseline)
-    )
-    cells = _time("Unfused", baseline) + _time("This plan", timing) + change
-    return f"<div class='headline {'stale' if stale else 'fresh'}'>{cells}</div>"
+def _figures(session: Session) -> str:
+    timing, baseline, report = session.timing, session.baseline, session.report
+    if described(session.plan):
+        own = _cell("This plan", "Not run", "described devices", "this-plan same")
+        change = _predicted_change(report.prediction, session.predicted_baseline)
+    else:
+        own, change = _time("This plan", timing), _change(timing, baseline)
+    if report.check is not None and not report.check.ok:
+        change = _cell("Check", "Wrong result", "do not use this plan", "change wrong")
+    cells = _time("Unfused", baseline) + own + _predicted(report) + change
+    return f"<div class='headline {'stale' if session.stale else 'fresh'}'>{cells}</div>"
+
+
+def _predicted(report: Report) -> str:
+    prediction, timing = report.prediction, report.timing
+    if prediction is None:
+        note = (
+            f"<span title='{escape(report.unpredicted)}'>not available</span>" if report.unpredicted else ""
+        )
+        return _cell("Predicted", "&ndash;", note or "&nbsp;", "predicted estimate")
+    note = "by a model" if prediction.fits else "does not fit"
+    if timing is not None and timing.launches and prediction.time_s:
+        ratio = prediction.time_s / timing.median_s
+        gap = f"{abs(ratio - 1):.0%}" if ratio < 2 else f"{ratio:.1f}&times;"
+        note = f"{gap} {'the measured' if ratio >= 2 else 'over measured' if ratio > 1 else 'under measured'}"
+    return _cell("Predicted", estimate(prediction.time_s), note, "predicted estimate")
+
+
+def _predicted_change(prediction: fk.Prediction | None, baseline: fk.Prediction | None) -> str:
+    """A prediction is compared with a prediction, so that the model's bias does not pass for a gain."""
+    if prediction is None or baseline is None or not (prediction.time_s and baseline.time_s):
+        return _cell("Change", "&ndash;", "&nbsp;", "change estimate")
+    ratio = baseline.time_s / prediction.time_s
+    value = f"{ABOUT}{max(ratio, 1 / ratio):.1f}&times; {'faster' if ratio >= 1 else 'slower'}"
+    hint = f"The unfused plan is predicted to take {duration(baseline.time_s)}."
+    return _cell("Change", value, f"<span title='{hint}'>both predicted</span>", "change estimate")
 
 
 def _cell(title: str, value: str, note: str, style: str = "") -> str:
@@ -75,16 +108,23 @@ def _change(timing: fk.Measurement | None, baseline: fk.Measurement | None) -> s
         return _cell("Change", "Unclear", "the timings overlap", "change same")
     gap = duration(abs(baseline.median_s - timing.median_s))
     ratio = f"{found.ratio:.{2 if found.ratio < 2 else 1}f}&times; {found.outcome}"
-    note = f"{gap} {'saved' if found.outcome == 'faster' else 'lost'} per call"
+    note = f"{gap} {'saved' if found.outcome == 'faster' else 'lost'} a call"
     if any(each.spread_s > _NOISY * each.median_s for each in (timing, baseline)):
         note = "rough: noisy timings"
     return _cell("Change", ratio, note, f"change {found.outcome}")
 
 
-def _status(report: Report, activity: str, against: str) -> str:
+def _status(report: Report, activity: str, against: str, absent: list[str]) -> str:
     check = report.check
     if report.error:
         state, text = "problem", f"<b>This plan did not run.</b> {escape(report.error.splitlines()[0])}"
+    elif absent and not activity and report.prediction:
+        state, text = (
+            "foreseen",
+            f"<b>Predicted, not measured.</b> Only described: {escape(', '.join(absent))}.",
+        )
+        if not report.prediction.fits:
+            state, text = "problem", escape(" ".join(report.prediction.shortages))
     elif activity or check is None:
         state, text = "busy", f"{escape(activity or 'Waiting')}&hellip;"
     else:
@@ -101,5 +141,6 @@ def _status(report: Report, activity: str, against: str) -> str:
             )
             text += f": {size}. {escape(' '.join(check.failures))}"
     rounded = f"Rounded to tf32: {', '.join(check.rounded)}" if check and check.rounded else ""
-    hint = escape(report.error or " ".join(check.failures if check else ()) or rounded)
+    problems = check.failures if check else report.prediction.shortages if report.prediction else ()
+    hint = escape(report.error or " ".join(problems) or rounded)
     return f"<div class='verdict status {state}' role='status'><div title='{hint}'>{text}</div></div>"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from importlib.resources import files
 from typing import Any
 
@@ -15,9 +15,9 @@ import fusion_kernels as fk
 from ..job import Job
 from ..session import Session
 
-FRAME_CSS, CONTROLS_CSS, CONTENT_CSS = (
+FRAME_CSS, CONTROLS_CSS, CONTENT_CSS, CHARTS_CSS = (
     files(__package__).joinpath(f"{name}.css").read_text(encoding="utf-8")
-    for name in ("frame", "controls", "content")
+    for name in ("frame", "controls", "content", "charts")
 )
 
 
@@ -101,6 +101,11 @@ def follow(session: Session, names: list[str], refresh: Callable[[], None]) -> N
 
     session.param.watch(on_change, [*names, "connected"])
     draw()
+
+
+def legend(items: Iterable[str]) -> str:
+    """For the right end of a card's tabs."""
+    return f"<div class='legend beside'>{''.join(f'<span>{item}</span>' for item in items)}</div>"
 
 
 def swatch(colour: str) -> str:

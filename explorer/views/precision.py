@@ -5,6 +5,7 @@ from __future__ import annotations
 import panel as pn
 import param
 
+from ..gestures import Gestures
 from ..session import Session
 from .parts import attempt, control, follow
 
@@ -41,5 +42,5 @@ class PrecisionSwitch(pn.viewable.Viewer):
         session, precision = self._session, "tf32" if event.new else "exact"
         with session.lock:
             if precision != session.plan.options.precision:
-                attempt(session, lambda: session.set_precision(precision))
+                attempt(session, lambda: Gestures(session).set_precision(precision))
                 self._refresh()

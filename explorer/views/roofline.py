@@ -11,8 +11,9 @@ import panel as pn
 import fusion_kernels as fk
 
 from ..charts.roofline import changes, roofline_chart, uncounted, works
+from ..results import described
 from ..session import Session
-from .parts import column, follow, html_pane
+from .parts import column, follow, html_pane, legend
 
 
 class RooflineView(pn.viewable.Viewer):
@@ -21,7 +22,7 @@ class RooflineView(pn.viewable.Viewer):
         self._session, self._colours = session, colours
         self._drawn = (session.timing, session.baseline, session.roofs)
         self._redraw = hv.streams.Counter()
-        self._key = html_pane(height=34)
+        self.key = html_pane(height=35)
         chart = hv.DynamicMap(self._draw, streams=[self._redraw])
         self._plot = pn.pane.HoloViews(
             chart, sizing_mode="stretch_both", margin=(0, 4, 4, 6), linked_axes=False
@@ -30,7 +31,10 @@ class RooflineView(pn.viewable.Viewer):
         follow(session, ["timing", "baseline", "roofs", "report"], self._refresh)
 
     def __panel__(self) -> pn.viewable.Viewable:
-        return column(self._key, self._canvas, style="card")
+        return self._canvas
+
+    def set_open(self, is_open: bool) -> None:
+        self._canvas.visible = self.key.visible = is_open
 
     def _draw(self, counter: int) -> hv.Overlay:
         session = self._session
@@ -39,8 +43,8 @@ class RooflineView(pn.viewable.Viewer):
 
     def _refresh(self) -> None:
         session = self._session
-        self._canvas.styles = {"opacity": "0.35" if session.stale else "1"}
-        self._key.object = _key(session, self._colours[session.plan.device.id])
+        self._canvas.styles = {"opacity": "0.35" if session.stale or described(session.plan) else "1"}
+        self.key.object = _key(session, self._colours[session.plan.device.id])
         if (shown := (session.timing, session.baseline, session.roofs)) != self._drawn:
             self._drawn = shown
             self._redraw.event()
@@ -57,6 +61,8 @@ def _precision(graph: fk.Graph) -> str:
 
 
 def _key(session: Session, colour: str) -> str:
+    if described(session.plan):
+        return legend(["Only the unfused plan was measured"])
     items = [f"<i class='dot' style='background: {colour}'></i>kernel"]
     if session.timing is not session.baseline:
         items.append("<i class='dot hollow'></i>unfused")
@@ -67,7 +73,6 @@ def _key(session: Session, colour: str) -> str:
     if uncounted(session.timing):
         hint = "The data decide how much it computes. It lies somewhere on this line, which is its bandwidth."
         items.append(f"<span title='{hint}'><i class='stroke dotted'></i>flops unknown</span>")
-    items.append(f"<i class='stroke' style='border-color: {colour}'></i>memory roof")
-    items.append(f"<i class='stroke dashed' style='border-color: {colour}'></i>cache roof")
-    legend = "".join(f"<span>{item}</span>" for item in items)
-    return f"<div class='heading'><h3>Roofline</h3><div class='legend'>{legend}</div></div>"
+    items.append(f"<i class='stroke' style='border-color: {colour}'></i>memory")
+    items.append(f"<i class='stroke dashed' style='border-color: {colour}'></i>cache")
+    return legend(items)

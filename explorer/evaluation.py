@@ -1,0 +1,116 @@
+"""Evaluating one plan in the background: build it, time it, check it, predict it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+import fusion_kernels as fk
+
+from .errors import WorkerCrashError, WorkerError
+from .job import Job, Notes, explained
+from .results import compare, described
+from .worker import Abandoned
+
+CAREFUL_BUDGET_S = 0.4
+"""The time spent on timing the baseline, which every ratio rests on."""
+_CONFIRMING_S = 0.2
+
+
+class Evaluation(Job):
+    """Asks the worker for whatever the notes lack. Predictions come last, and so delay no timing."""
+
+    def __init__(self, plan: fk.Plan, notes: Notes, budget_s: float, publish: Callable[..., None]) -> None:
+        super().__init__(plan, notes, publish)
+        self._budget_s, self._text = budget_s, plan.to_json()
+
+    def run(self) -> None:
+        try:
+            try:
+                self._evaluate()
+            except WorkerCrashError as crash:  # Once more: it may have died of something else.
+                self._publish(self, notice=str(crash))
+                self._evaluate()
+        except Abandoned:
+            return
+        except Exception as error:  # Whatever went wrong, it must reach the screen and end the wait.
+            report = replace(self._notes.report(self._plan), error=explained(error))
+            self._publish(self, report=report, activity="", done=True)
+
+    def _evaluate(self) -> None:
+        plan, notes = self._plan, self._notes
+        if described(plan):
+            self._time(notes.unfused, CAREFUL_BUDGET_S, "Timing the baseline")
+            self._predict(notes.unfused)
+            self._predict(plan)
+            self._tell(done=True)
+            return
+        self._run()
+        report = notes.report(plan)
+        try:
+            self._predict(plan)
+            report = notes.report(plan)
+        except WorkerCrashError:
+            raise
+        except WorkerError as error:  # What was measured stands.
+            report = replace(report, unpredicted=str(error))
+        self._publish(self, report=report, prediction=report.prediction, activity="", done=True)
+
+    def _run(self) -> None:
+        plan, notes = self._plan, self._notes
+        if notes.report(plan).launches is None:
+            self._publish(self, report=notes.add(plan, launches=self._ask("build", notes.key, self._text)))
+        for device in {plan.device, *plan.devices}:
+            if device.id not in notes.roofs:
+                self._await_quiet(f"Measuring the roofs of {device.id}")
+                notes.roofs[device.id] = self._ask("roofs", device, notes.refresh_roofs)
+        self._time(notes.unfused, CAREFUL_BUDGET_S, "Timing the baseline")
+        self._time(plan, self._budget_s, "Timing")
+        if notes.report(plan).check is None:
+            self._tell("Checking")
+            notes.add(plan, check=self._ask("verify", notes.key, self._text))
+            self._confirm_baseline()
+        self._tell("" if notes.report(plan).prediction else "Predicting")
+
+    def _time(self, plan: fk.Plan, budget_s: float, activity: str) -> None:
+        notes = self._notes
+        if notes.report(plan).timing is None:
+            self._await_quiet(activity)
+            notes.add(plan, timing=self._ask("measure", notes.key, plan.to_json(), budget_s))
+
+    def _confirm_baseline(self) -> None:
+        """A page that is still loading can slow the first timing severalfold, and so flatter every plan."""
+        notes = self._notes
+        if notes.confirmations_left and (known := notes.report(notes.unfused).timing):
+            notes.quiet_at = max(notes.quiet_at, time.monotonic() + _CONFIRMING_S)
+            self._await_quiet("Confirming the baseline")
+            again = self._ask("measure", notes.key, notes.unfused.to_json(), _CONFIRMING_S)
+            notes.confirmations_left -= 1
+            if (
+                compare(known.samples_s, again.samples_s).outcome != "same"
+                and again.median_s < known.median_s
+            ):
+                notes.add(notes.unfused, timing=again)
+
+    def _predict(self, plan: fk.Plan) -> None:
+        notes = self._notes
+        if notes.report(plan).prediction is None:
+            self._calibrate(plan.devices)
+            self._publish(self, activity="Predicting")
+            notes.add(plan, prediction=self._ask("predict", notes.key, plan.to_json()))
+
+    def _tell(self, activity: str = "", done: bool = False) -> None:
+        notes = self._notes
+        report, unfused = notes.report(self._plan), notes.report(notes.unfused)
+        self._publish(
+            self,
+            report=report,
+            timing=report.timing,
+            baseline=unfused.timing,
+            predicted_baseline=unfused.prediction,
+            roofs=notes.roofs.copy(),
+            activity=activity,
+            done=done,
+            **({"prediction": report.prediction} if report.prediction else {}),
+        )

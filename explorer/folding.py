@@ -1,0 +1,89 @@
+"""Drawing a large graph by its scopes: one that is not open is a single box."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Set
+
+import igraph
+
+import fusion_kernels as fk
+
+_MOST_UNFOLDED = 80
+"""A graph of more kernels than this is large."""
+_FIRST_BOXES = 24
+"""A large graph opens with about so many boxes, which can be read on a laptop."""
+
+
+def is_large(graph: fk.Graph) -> bool:
+    """Users' kernels are never folded, since the switches on their edges must stay in reach."""
+    return len(graph.kernels) > _MOST_UNFOLDED and not graph.overwritten
+
+
+def scopes_of(name: str) -> list[str]:
+    """`a` and `a/b`, for `a/b/add_1`."""
+    return [name[:at] for at, character in enumerate(name) if character == "/"]
+
+
+def all_scopes(graph: fk.Graph) -> frozenset[str]:
+    return frozenset(scope for name in graph.kernels for scope in scopes_of(name))
+
+
+def first_open(graph: fk.Graph) -> frozenset[str]:
+    """The largest scopes are opened while there is room. Repeated blocks are opened together."""
+    if not is_large(graph):
+        return all_scopes(graph)
+    opened: frozenset[str] = frozenset()
+    while True:
+        sizes = Counter(filter(None, (_closed(name, opened) for name in graph.kernels)))
+        largest = max(sizes.values(), default=0)
+        wider = opened.union(scope for scope, size in sizes.items() if size >= 0.7 * largest)
+        boxes, more = (
+            len({_closed(name, each) or name for name in graph.kernels}) for each in (opened, wider)
+        )
+        if not sizes or (more > _FIRST_BOXES and boxes > 1 and more > 1.25 * boxes):
+            return opened
+        opened = wider
+
+
+def opening(opened: Set[str], scopes: Iterable[str]) -> frozenset[str]:
+    """These are opened too, with the scopes around them."""
+    return frozenset(opened).union(*(scopes_of(f"{scope}/") for scope in scopes))
+
+
+def fold(graph: fk.Graph, opened: Set[str]) -> dict[str, tuple[str, ...]]:
+    """The kernels in each box, in an order that the edges follow. A folded scope's box is named
+    `scope/`. One that a path leaves and comes back to is drawn in parts, `scope/1`, `scope/2`..."""
+    homes = {name: _closed(name, opened) for name in graph.kernels}
+    if not any(homes.values()):
+        return {name: (name,) for name in graph.kernels}
+    parted: set[str] = set()
+    while True:
+        boxes = _boxes(homes, parted)
+        names, place = list(boxes), {name: at for at, own in enumerate(boxes.values()) for name in own}
+        pairs = {(place[name], place[later]) for name in homes for later in graph.successors[name]}
+        links = igraph.Graph(len(boxes), sorted(pair for pair in pairs if pair[0] != pair[1]), directed=True)
+        if links.is_dag():
+            return {names[at]: boxes[names[at]] for at in links.topological_sorting()}
+        rings = [ring for ring in links.connected_components() if len(ring) > 1]
+        parted.update(homes[boxes[names[at]][0]] for ring in rings for at in ring)
+
+
+def _closed(name: str, opened: Set[str]) -> str:
+    """The outermost scope around a node that is not open; empty if there is none."""
+    return next((scope for scope in scopes_of(name) if scope not in opened), "")
+
+
+def _boxes(homes: dict[str, str], parted: Set[str]) -> dict[str, tuple[str, ...]]:
+    """The parts of a scope are its runs in the graph's order, which can form no cycle among themselves."""
+    runs: dict[str, list[list[str]]] = defaultdict(list)
+    for home, run in itertools.groupby(homes, key=lambda name: homes[name] or name):
+        if home in parted or not runs[home]:
+            runs[home].append([])
+        runs[home][-1] += run
+    return {
+        run[0] if len(run) == 1 else f"{home}/{number if len(own) > 1 else ''}": tuple(run)
+        for home, own in runs.items()
+        for number, run in enumerate(own, 1)
+    }

@@ -1,0 +1,178 @@
+"""Every gesture of the app, as a method. The buttons call these, and so can a script."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+
+import fusion_kernels as fk
+
+from . import edits
+from .folding import all_scopes, first_open, opening, scopes_of
+from .results import Report
+from .search import Fusing, Placing, Search
+from .session import Session
+
+
+class Gestures:
+    """Those that take node names or patterns use the selection when given none."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+
+    # Looking
+
+    def select(self, *patterns: str) -> tuple[fk.Refusal, ...]:
+        """Select these nodes, or none. Returns why they cannot fuse: empty if they can."""
+        session = self.session
+        session.select(patterns)
+        return session.plan.check(*session.selection) if session.selection else ()
+
+    def find(self, text: str) -> None:
+        """Select the nodes that match a pattern, or whose names hold this text."""
+        text = text.strip()
+        is_exact = "*" in text or text in self.session.graph.kernels
+        self.session.select([text if is_exact else f"*{text}*"] if text else [])
+
+    def expand(self, *scopes: str) -> None:
+        """Draw what is in these scopes, such as `encoder/layer.0`; with none, in all."""
+        session = self.session
+        with session.lock:
+            session.open_scopes = opening(
+                session.open_scopes, self._scopes(scopes) or all_scopes(session.graph)
+            )
+
+    def collapse(self, *scopes: str) -> None:
+        """Draw each of these scopes as one box; with none, go back to the first view."""
+        session, closing = self.session, self._scopes(scopes)
+        if session.graph.overwritten:
+            raise fk.PlanError("A graph with your own kernels is always drawn whole.")
+        with session.lock:
+            left = {each for each in session.open_scopes if closing.isdisjoint(scopes_of(f"{each}/"))}
+            session.open_scopes = frozenset(left) if scopes else first_open(session.graph)
+
+    # Fusing
+
+    def fuse(self, *patterns: str) -> None:
+        self.session.apply(self.session.plan.fuse(*self._named(patterns)))
+
+    def fuse_alike(self, *patterns: str) -> None:
+        """Fuse these nodes here and in all blocks like theirs, as one step. If they cannot be one group, the
+        fusions among them are repeated."""
+        plan, refused = edits.fusing_alike(self.session.plan, self._named(patterns))
+        self.session.apply(plan)
+        if refused:
+            self.session.tell(f"{refused} of the places like this refused. Select one of them to see why.")
+
+    def split(self, *patterns: str) -> None:
+        self.session.apply(self.session.plan.split(*self._named(patterns)))
+
+    def auto(self, *, wait: bool = True) -> None:
+        """Apply `fk.auto_plan`. Unless told not to wait, it returns once `plan` has changed."""
+        self._await(self.session.search(Fusing), wait)
+
+    def unfuse(self) -> None:
+        """Back to one group for each operation that the user wrote. Devices and options stay."""
+        if self.session.graph.kernels:
+            self.split("*")
+
+    # Placing
+
+    def place(self, *patterns_then_device: str | fk.DeviceSpec) -> None:
+        """`place("gpu")` moves the selection's groups; `place("encoder/*", "gpu")` moves those named."""
+        if not patterns_then_device:
+            raise fk.PlanError('Name a device, as in place("cpu").')
+        *patterns, device = patterns_then_device
+        names = self._named(tuple(map(str, patterns)))
+        self.session.apply(self.session.plan.place(names, self._known(device)))
+
+    def place_by(self, rules: str | os.PathLike[str] | fk.Rules) -> None:
+        """Apply a YAML file of rules. The devices that it describes can be named from then on."""
+        rules = rules if isinstance(rules, fk.Rules) else fk.Rules.load(rules)
+        self.session.apply(self.session.plan.place_by(rules))
+        self.session.meet(rules.devices.values())
+
+    def auto_place(self, *devices: str | fk.DeviceSpec, wait: bool = True) -> None:
+        """Fuse, and put the groups that are not pinned where the prediction is shortest: on these devices, or
+        on any that is here or has been described."""
+        session = self.session
+        found = [self._resolved(device) for device in devices] or list(session.devices.values())
+        self._await(session.search(Placing, devices=found), wait)
+
+    def unpin(self, *patterns: str) -> None:
+        """Let automatic placement move these nodes' groups again; with no selection, all."""
+        self.session.apply(self.session.plan.unpin(*(patterns or self.session.selection)))
+
+    def remap(self, devices: Mapping[str, str | fk.DeviceSpec]) -> None:
+        """Replace devices, as in `{"optical": "cpu"}`."""
+        self.session.apply(self.session.plan.remap({old: self._known(new) for old, new in devices.items()}))
+
+    # Options
+
+    def set_queues(self, queues: int) -> None:
+        self.session.apply(self.session.plan.with_options(queues=queues))
+
+    def set_precision(self, precision: str) -> None:
+        """`"tf32"` lets tensor cores round the operands of float32 products; `"exact"` does not."""
+        self.session.apply(self.session.plan.with_options(precision=precision))
+
+    def set_temporary(self, buffer: str, on: bool = True) -> None:
+        """Give up a buffer's final contents, so that it may leave global memory; or keep them after all."""
+        self.session.apply(edits.with_temporary(self.session.plan, buffer, on))
+
+    def assume_independent(self, *patterns: str) -> None:
+        """Assert the independence that could not be proven between these nodes, so that they can fuse."""
+        self.session.apply(edits.assuming(self.session.plan, self._named(patterns)))
+
+    def withdraw_assumptions(self, *patterns: str) -> None:
+        """Take back the assertions about these nodes, or with no selection all. Their groups are split."""
+        self.session.apply(edits.withdrawing(self.session.plan, patterns or self.session.selection or ("*",)))
+
+    # The history and the results
+
+    def load_plan(
+        self, plan: str | os.PathLike[str] | bytes, devices: Mapping[str, str | fk.DeviceSpec] | None = None
+    ) -> None:
+        """From a path or a file's bytes. `devices` remaps those that `fk.MissingDevicesError` names."""
+        graph = self.session.graph
+        if isinstance(plan, bytes):
+            self.session.apply(fk.Plan.from_json(plan, graph, devices=devices))
+        else:
+            self.session.apply(fk.Plan.load(plan, graph, devices=devices))
+
+    def undo(self) -> None:
+        self.session.undo()
+
+    def redo(self) -> None:
+        self.session.redo()
+
+    def remeasure(self) -> None:
+        self.session.remeasure()
+
+    def wait(self, timeout_s: float | None = None) -> Report:
+        """Block until the results are in. Returns `.launches`, `.timing`, `.check` and `.prediction`."""
+        return self.session.wait(timeout_s)
+
+    def _named(self, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        if not patterns and not self.session.selection:
+            raise fk.PlanError("Nothing is selected. Select some nodes first, or name them.")
+        return patterns or self.session.selection
+
+    def _scopes(self, scopes: tuple[str, ...]) -> set[str]:
+        known, named = all_scopes(self.session.graph), {scope.rstrip("/*") for scope in scopes}
+        if strays := sorted(named - known):
+            outer = ", ".join(sorted(scope for scope in known if "/" not in scope)[:8]) or "none"
+            raise fk.PlanError(f"There is no scope {strays[0]!r}. The outermost are: {outer}.")
+        return named
+
+    def _known(self, device: str | fk.DeviceSpec) -> str | fk.DeviceSpec:
+        return self.session.devices.get(device, device) if isinstance(device, str) else device
+
+    def _resolved(self, device: str | fk.DeviceSpec) -> fk.DeviceSpec:
+        known = self._known(device)
+        return known if isinstance(known, fk.DeviceSpec) else fk.Plan(self.session.graph, known).device
+
+    @staticmethod
+    def _await(search: Search, wait: bool) -> None:
+        if wait:
+            search.finish()

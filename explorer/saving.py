@@ -1,0 +1,56 @@
+"""Writing the app's files, and reading its versioned JSON."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from .errors import LoadError
+from .units import amount
+
+Source = str | os.PathLike[str] | bytes
+"""A path, or a file's contents."""
+
+
+def save_bytes(path: str | os.PathLike[str], contents: bytes) -> None:
+    """A failure leaves the old file whole."""
+    target = Path(os.path.realpath(path))
+    draft = (
+        target.with_name(f".draft.{os.urandom(8).hex()}")
+        if target.is_file() or not target.exists()
+        else target
+    )
+    try:
+        try:
+            draft.write_bytes(contents)
+            draft.replace(target)
+        finally:
+            if draft != target:
+                draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise LoadError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def read_document(source: Source, kind: str, newest: int, noun: str, max_bytes: int) -> dict[str, Any]:
+    """UTF-8, -16 and -32 are all read, with or without a byte-order mark."""
+    name = "The file" if isinstance(source, bytes) else os.fspath(source)
+    try:
+        if not isinstance(source, bytes):
+            with open(source, "rb") as file:
+                source = file.read(max_bytes + 1)
+        if len(source) > max_bytes:
+            raise LoadError(f"{name} is over {amount(max_bytes, 'B')}, too large for {noun}.")
+        document = json.loads(source)
+    except OSError as error:
+        raise LoadError(f"Cannot read {name}: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        raise LoadError(f"{name} is not {noun}, since it is not JSON: {str(error)[:200]}") from None
+    if not isinstance(document, dict) or document.get("format") != kind:
+        raise LoadError(f"{name} is not {noun}: it lacks the format {kind!r}.")
+    if type(version := document.get("version")) is not int or not 1 <= version <= newest:
+        raise LoadError(
+            f"{name} has format version {str(version)[:20]}, and this release reads up to {newest}."
+        )
+    return document

@@ -1,0 +1,77 @@
+"""A question that covers the page until it is answered."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from html import escape
+from typing import Any
+
+import panel as pn
+
+import fusion_kernels as fk
+
+from .parts import column, control, html_pane, row
+
+Answer = Callable[[dict[str, Any]], Awaitable[None] | None]
+
+
+class Sheet(pn.viewable.Viewer):
+    def __init__(self, can_cancel: bool = True) -> None:
+        super().__init__()
+        self._can_cancel = can_cancel
+        self._card = column(style="card sheet", sizing_mode=None, width=500, align="center")
+        self._veil = column(self._card, style="veil", visible=False)
+
+    def __panel__(self) -> pn.viewable.Viewable:
+        return self._veil
+
+    def close(self) -> None:
+        self._veil.visible, self._card.objects = False, []
+
+    def busy(self, title: str, detail: str) -> None:
+        self._show(_text(title, detail))
+
+    def tell(self, title: str, problem: str) -> None:
+        self._show(_text(title, problem, "problem"), _buttons(self._closer("Close")))
+
+    def ask(self, title: str, detail: str, fields: Mapping[str, Any], verb: str, answer: Answer) -> None:
+        """`answer` gets the value of each field. If it raises an `fk.Error`, the question stays open."""
+        text = _text(title, detail)
+
+        async def on_click(event: object) -> None:
+            go.disabled = True
+            try:
+                if inspect.isawaitable(
+                    pending := answer({name: each.value for name, each in fields.items()})
+                ):
+                    await pending
+            except fk.Error as error:
+                text.object = _text(title, str(error), "problem").object
+            else:
+                if text in self._card.objects:
+                    self.close()
+            finally:
+                go.disabled = False
+
+        go = pn.widgets.Button(label=verb, on_click=on_click, **control("primary"))
+        rows = [
+            row(html_pane(f"<p class='field'>{escape(name)}</p>", align="center"), field, style="cluster")
+            for name, field in fields.items()
+        ]
+        self._show(text, *rows, _buttons(*[self._closer("Cancel")] * self._can_cancel, go))
+
+    def _closer(self, label: str) -> pn.widgets.Button:
+        return pn.widgets.Button(label=label, on_click=lambda _: self.close(), **control())
+
+    def _show(self, *parts: Any) -> None:
+        self._card.objects, self._veil.visible = list(parts), True
+
+
+def _text(title: str, detail: str, style: str = "") -> pn.pane.HTML:
+    body = f"<h2>{escape(title)}</h2><p class='{style}'>{escape(detail)}</p>"
+    return html_pane(f"<div class='question' role='dialog' aria-label='{escape(title)}'>{body}</div>")
+
+
+def _buttons(*buttons: Any) -> pn.Row:
+    return row(pn.layout.HSpacer(), *buttons, style="cluster")
