@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from .display import html_table
+
 
 class Error(Exception):
     """The base of every error of this package."""
@@ -75,6 +77,18 @@ class Refusal:
 
     def __str__(self) -> str:
         return f"{self.reason} {self.fix}"
+
+    def _repr_html_(self) -> str:
+        return Refusals((self,))._repr_html_()
+
+
+class Refusals(tuple[Refusal, ...]):
+    """A tuple that a notebook shows as a table."""
+
+    def _repr_html_(self) -> str:
+        rows = ((one.rule, one.reason, one.fix, ", ".join(one.nearest)) for one in self)
+        caption = "These nodes cannot fuse" if self else "Nothing keeps these nodes from fusing"
+        return html_table(caption, ("Rule", "Reason", "Fix", "Nearest legal selection"), rows, len(self))
 
 
 class FusionError(PlanError):

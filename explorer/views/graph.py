@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import holoviews as hv
@@ -85,10 +86,10 @@ class _Drawing:
 
         self._switches = _Layer(
             lambda: (frozenset(session.plan.temporaries), residences(graph, session.report.launches)),
-            lambda *state: markers_layer(layout, graph, *state),
+            partial(markers_layer, layout, graph),
         )
         self._nodes = _Layer(
-            lambda: (session.plan, session.selection), lambda *state: nodes_layer(layout, *state, colours)
+            lambda: (session.plan, session.selection), partial(nodes_layer, layout, colours=colours)
         )
         self._layers = [
             _Layer(lambda: (session.plan,), lambda plan: backdrop_layer(layout, plan, colours)),
@@ -115,7 +116,8 @@ class _Drawing:
         with session.lock:
             if x is None or y is None:
                 return
-            if value := marker_at(self.layout, session.graph, *self._switches.shown, x, y):
+            temporaries, places = self._switches.shown
+            if value := marker_at(self.layout, session.graph, temporaries, places, x, y):
                 name = session.graph.memory[value]
                 attempt(
                     session, lambda: self._gestures.set_temporary(name, name not in session.plan.temporaries)

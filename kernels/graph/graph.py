@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
+from ..display import html_table
 from .device import DeviceSpec
 from .kinds import SOURCES, VIEWS
 from .loops import HostLoops, Loop, with_loop_edges
@@ -168,6 +169,13 @@ class Graph:
     def pickled(self) -> bytes:
         """For `pickle.loads` in a process that cannot import the user's code, and runs only the examples."""
         return portable_pickle(self)
+
+    def _repr_html_(self) -> str:
+        rows = (
+            (node.name, node.op, f"{node.dtype}{list(node.shape)}", node.origin.text if node.origin else "")
+            for node in map(self.__getitem__, self.kernels)
+        )
+        return html_table(repr(self)[1:-1], ("Node", "Operation", "Result", "From"), rows, len(self.kernels))
 
     def __repr__(self) -> str:
         return f"<Graph {self.name}: inputs={len(self.inputs)}, kernels={len(self.kernels)}>"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import groupby
 
@@ -15,6 +15,7 @@ from .chains import join_chains
 from .convolutions import join_paddings
 from .estimator import Estimator
 from .groups import Group, GroupGraph, merged
+from .merging import Merging
 from .placement import auto_place, with_best_queues
 from .plan import Plan
 from .remembered import remembered
@@ -142,9 +143,9 @@ class _Search(Estimator):
 
     def sweep(self, groups: Sequence[Group], side_by_side: bool) -> list[Group]:
         """Merge each group in turn with what it reads from, or with one that runs beside it."""
-        work = _Merging(GroupGraph(self.graph, groups))
+        work = Merging(GroupGraph(self.graph, groups))
         grown: set[int] = set()
-        for place in list(work.order):
+        for place in work.order:
             for partners in work.candidates(place, side_by_side):
                 places = work.closed(partners)
                 parts = [work.groups[one] for one in places]
@@ -158,58 +159,6 @@ class _Search(Estimator):
                     if len(whole.nodes) > _LARGE_NODES:
                         grown.add(place)
         return [work.groups[place] for place in work.order]
-
-
-class _Merging:
-    """A graph of groups that stays in a topological order as groups are merged."""
-
-    def __init__(self, links: GroupGraph) -> None:
-        self.groups, self.before, self.after = list(links.groups), links.before, links.after
-        self.order = links.order()
-        self.rank = {place: rank for rank, place in enumerate(self.order)}
-
-    def candidates(self, place: int, side_by_side: bool) -> Iterator[set[int]]:
-        if side_by_side:
-            earlier = self.order[max(self.rank[place] - 4, 0) : self.rank[place]]
-        else:
-            earlier = sorted(self.before[place], key=self.rank.__getitem__)
-        for other in reversed(earlier):
-            if other in self.rank:
-                yield {other, place}
-        # A value is still stored until all its readers have joined it.
-        for other in () if side_by_side else sorted(self.before[place]):
-            readers = self.after[other] if other in self.rank else set()
-            if len(readers) > 1 and max(readers, key=self.rank.__getitem__) == place:
-                yield {other, *readers}
-
-    def _reach(self, places: set[int], edges: Sequence[set[int]]) -> set[int]:
-        """What these groups lead to, among those that stand between them in the order."""
-        low, high = (extreme(self.rank[place] for place in places) for extreme in (min, max))
-        found, pending = set(places), list(places)
-        while pending:
-            new = {place for place in edges[pending.pop()] - found if low < self.rank[place] < high}
-            found |= new
-            pending += new
-        return found
-
-    def closed(self, places: set[int]) -> set[int]:
-        """The groups, and those on paths between them."""
-        return self._reach(places, self.after) & self._reach(places, self.before)
-
-    def merge(self, places: set[int], into: int, whole: Group) -> None:
-        low, high = (extreme(self.rank[place] for place in places) for extreme in (min, max))
-        later, window = self._reach(places, self.after), self.order[low : high + 1]
-        self.order[low : high + 1] = [
-            *(place for place in window if place not in later),
-            into,
-            *(place for place in window if place in later and place not in places),
-        ]
-        self.rank = {place: rank for rank, place in enumerate(self.order)}
-        for forward, backward in ((self.before, self.after), (self.after, self.before)):
-            forward[into] = set().union(*(forward[place] for place in places)) - places
-            for other in forward[into]:
-                backward[other] = backward[other] - places | {into}
-        self.groups[into] = whole
 
 
 def _direct(graph: Graph, first: Group, second: Group) -> bool:

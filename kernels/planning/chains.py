@@ -6,6 +6,7 @@ neighbours cannot find it. This tries everything at once, and cuts where a refus
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from itertools import groupby
@@ -22,6 +23,9 @@ Judge = Callable[[Group], Refusal | bool]
 """Why a group is illegal, or else whether it plainly pays."""
 
 _FEW_COLUMNS = 3
+_LONG, _MANY_WIDE = 200, 16
+"""Cutting a deep network a layer at a time takes quadratic time. So a piece of more groups, with more wide
+products, is first halved at one of those, where hardly any chain could pass."""
 
 
 def join_chains(graph: Graph, groups: Sequence[Group], judge: Judge) -> list[Group]:
@@ -34,6 +38,10 @@ def join_chains(graph: Graph, groups: Sequence[Group], judge: Judge) -> list[Gro
     pending = [set(places) for _, places in stretches][::-1]
     while pending:
         piece = pending.pop()
+        if len(piece) > _LONG and len(wide := sorted(piece & cutter.wide)) > _MANY_WIDE:
+            early = {place for place in piece if place < wide[len(wide) // 2]}
+            pending += [piece - early, early]
+            continue
         parts = [groups[place] for place in sorted(piece)]
         early, is_mixed = cutter.apart(piece)
         if len(piece) > 1 and not is_mixed:
@@ -51,7 +59,16 @@ def join_chains(graph: Graph, groups: Sequence[Group], judge: Judge) -> list[Gro
 
 class _Cutter:
     def __init__(self, links: GroupGraph) -> None:
-        self.links, self.graph = links, links.graph
+        self.links, self.graph = links, (graph := links.graph)
+        self._by_op: dict[str, set[int]] = defaultdict(set)
+        self.wide: set[int] = set()
+        for name, place in links.home.items():
+            self._by_op[graph[name].op].add(place)
+            if graph[name].op == "matmul" and is_wide(graph, graph[name], links.groups[place].device):
+                self.wide.add(place)
+
+    def _with(self, piece: Collection[int], *ops: str) -> set[int]:
+        return set().union(*(self._by_op[op].intersection(piece) for op in ops if op in self._by_op))
 
     def _holding(self, piece: Collection[int], test: Callable[[Node], bool]) -> set[int]:
         return {place for place in piece if any(test(self.graph[n]) for n in self.links.groups[place].nodes)}
@@ -60,7 +77,7 @@ class _Cutter:
         return within(places, self.links.after, piece)
 
     def _products(self, piece: Collection[int]) -> set[int]:
-        return self._holding(piece, lambda node: node.op == "matmul")
+        return self._with(piece, "matmul")
 
     def _rows(self, places: Collection[int]) -> int:
         """Of the first product, or else of the first scan; 0 if there is neither."""
@@ -74,15 +91,12 @@ class _Cutter:
     def apart(self, piece: set[int], unwanted: Collection[str] = ()) -> tuple[set[int], bool]:
         """An earlier part that separates narrow products from what can join no chain, or is an `unwanted`
         operation, if there are both; and whether the piece is surely no single group."""
-        graph, groups, products = self.graph, self.links.groups, self._products(piece)
-        alone = self._holding(piece, lambda node: node.op == "launch")
-        for place in products:
-            nodes = (graph[name] for name in groups[place].nodes if graph[name].op == "matmul")
-            alone |= {place} if any(is_wide(graph, node, groups[place].device) for node in nodes) else set()
+        groups, products = self.links.groups, self._products(piece)
+        alone = self._with(piece, "launch") | (products & self.wide)
         device = groups[min(products - alone or piece)].device
         alone |= {place for place in piece if groups[place].device != device}
         if products - alone:
-            alone |= self._holding(piece, lambda node: node.op in unwanted)
+            alone |= self._with(piece, *unwanted)
         narrow = products - alone
         if not (narrow and alone):
             return set(), bool(alone)
@@ -119,7 +133,7 @@ class _Cutter:
         products, before, depths = self._products(piece), self.links.before, dict[int, int]()
         for place in sorted(piece):
             depths[place] = (place in products) + max((depths[p] for p in before[place] & piece), default=0)
-        gathers = self._holding(piece, lambda node: node.op == "gather")
+        gathers = self._with(piece, "gather")
         between = gathers & self._after([first], piece) & within([last], before, piece)
         if not between:
             return set(), set()
@@ -146,7 +160,7 @@ class _Cutter:
 
     def _cut(self, piece: set[int], early: set[int], late: set[int]) -> set[int]:
         """Any reduction would save bytes, but only a chain can sum over its rows, and then no further."""
-        reductions = self._holding(piece, lambda node: node.op in REDUCTIONS)
+        reductions = self._with(piece, *REDUCTIONS)
         if self._products(early):
             readers = {reader for total in self._totals(piece) for reader in self.links.after[total] & piece}
             reductions &= self._after(readers, piece)
@@ -155,7 +169,7 @@ class _Cutter:
                 reductions = self._holding(
                     reductions, lambda node: node.op in REDUCTIONS and node.size % rows > 0
                 )
-            reductions |= self._holding(piece, lambda node: node.op == "scatter_add")
+            reductions |= self._with(piece, "scatter_add")
         return earlier_part(self.links, piece, early, late | reductions)
 
     def _totals(self, piece: set[int]) -> set[int]:

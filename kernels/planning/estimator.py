@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..errors import FusionError, Refusal
@@ -33,6 +34,7 @@ class Estimator:
         self._contents = Contents(self.graph)
         self._first: dict[Hashable, Group] = {}
         """Of the groups that are equal but for their names, the one that was scheduled."""
+        self._verdicts: dict[Hashable, tuple[Group, Refusal | bool]] = {}
 
     def _schedule(self, group: Group) -> Schedule | SourceSchedule | None:
         machine, stored = (
@@ -68,6 +70,19 @@ class Estimator:
         """Why a group of array nodes is illegal, or else whether it plainly pays."""
         if refusals := loop_refusals(self.graph, group.nodes):
             return refusals[0]
+        key = self._contents.of(group.nodes), group.device
+        if key not in self._verdicts:
+            self._verdicts[key] = group, self._judged(group)
+        first, verdict = self._verdicts[key]
+        if not isinstance(verdict, Refusal):
+            self._estimates[group], self.operations[group] = self._estimates[first], self.operations[first]
+            return verdict
+        own = dict(zip(first.nodes, group.nodes, strict=True))
+        if own.keys() >= set(verdict.nodes):
+            return replace(verdict, nodes=tuple(own[name] for name in verdict.nodes))
+        return verdict if first is group else self._judged(group)
+
+    def _judged(self, group: Group) -> Refusal | bool:
         machine = self.options.machine(group.device)
         try:
             schedule = Schedule(self.graph, group.nodes, machine)

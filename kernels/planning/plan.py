@@ -10,7 +10,8 @@ from functools import cached_property
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
-from ..errors import DeviceError, FusionError, PlanError, Refusal
+from ..display import html_table
+from ..errors import DeviceError, FusionError, PlanError, Refusal, Refusals
 from ..graph.device import DeviceSpec
 from ..graph.graph import Graph
 from ..schedules.source.choices import Choices
@@ -134,12 +135,14 @@ class Plan:
     def check(self, *nodes: str | Iterable[str]) -> tuple[Refusal, ...]:
         """Why `fuse` would refuse these nodes; empty if it would not."""
         if not self._recomputed:
-            return selection_refusals(self._links, self._places(nodes), self._options, self._choices)
+            return Refusals(
+                selection_refusals(self._links, self._places(nodes), self._options, self._choices)
+            )
         try:
             self.fuse(*nodes)
         except FusionError as error:
-            return error.refusals
-        return ()
+            return Refusals(error.refusals)
+        return Refusals()
 
     def fuse(self, *nodes: str | Iterable[str]) -> Plan:
         """Merge the groups that hold these nodes."""
@@ -503,6 +506,10 @@ class Plan:
     def _identity(self) -> tuple[object, ...]:
         chosen = self._options, self._choices, self._groups, self._recomputed, self._tuning
         return self._graph, self._device, *chosen
+
+    def _repr_html_(self) -> str:
+        rows = ((len(group.nodes), listing(group.nodes), group.device.id) for group in self._groups)
+        return html_table(repr(self)[1:-1], ("Size", "Group", "Device"), rows, len(self._groups))
 
     def __repr__(self) -> str:
         devices = listing([device.id for device in self.devices])

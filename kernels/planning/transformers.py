@@ -10,6 +10,7 @@ from ..schedules.attention import attention_products
 from ..schedules.tile import are_siblings
 from .chains import Judge
 from .groups import Group, GroupGraph, merged
+from .merging import Merging
 
 _MOST_NODES = 96
 """That may follow from the scores before the next product."""
@@ -61,11 +62,15 @@ def _joined(
     pays: Callable[[Sequence[Group]], bool],
 ) -> list[Group]:
     links = GroupGraph(graph, groups)
+    work, home = Merging(links), links.home
     for nodes in candidates:
-        places = {links.home[name] for name in nodes}
-        parts = [links.groups[place] for place in sorted(places)]
+        places = {home[name] for name in nodes}
+        parts = [work.groups[place] for place in sorted(places)]
         settings = {(part.device, id(graph.loop_of.get(part.nodes[0]))) for part in parts}
-        if len(parts) > 1 and len(settings) == 1 and not links.between(places) and pays(parts):
-            others = (group for place, group in enumerate(links.groups) if place not in places)
-            links = GroupGraph(graph, [*others, merged(graph, parts)])
-    return list(groups) if links.groups is groups else [links.groups[place] for place in links.order()]
+        if len(parts) > 1 and len(settings) == 1 and work.closed(places) == places and pays(parts):
+            work.merge(places, max(places), whole := merged(graph, parts))
+            home.update(dict.fromkeys(whole.nodes, max(places)))
+    if len(work.rank) == len(groups):
+        return list(groups)
+    joined = [work.groups[place] for place in work.order]
+    return [joined[place] for place in GroupGraph(graph, joined).order()]

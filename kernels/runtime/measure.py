@@ -10,6 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from ..display import html_table, in_bytes, in_seconds
 from ..graph.device import DeviceSpec
 from ..graph.evaluate import step_totals
 from ..planning.timeline import Span
@@ -50,7 +51,7 @@ class TransferTiming:
     count: int = 1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Measurement:
     """Times are of one run, with its arguments already on the device. A spread is an interquartile range."""
 
@@ -78,6 +79,24 @@ class Measurement:
     def slowdowns(self, before: Measurement) -> tuple[Slowdown, ...]:
         """The fusions that take longer than their parts did in an earlier plan, and why; the worst first."""
         return slowdowns(before, self)
+
+    def __repr__(self) -> str:
+        times = f"median {in_seconds(self.median_s)}, spread {in_seconds(self.spread_s)}"
+        return f"<Measurement: {times}, samples={len(self.samples_s)}, launches={len(self.launches)}>"
+
+    def _repr_html_(self) -> str:
+        rows = (
+            (
+                one.name,
+                len(one.nodes),
+                one.device,
+                *map(in_seconds, (one.median_s, one.spread_s)),
+                in_bytes(one.moved_bytes),
+            )
+            for one in sorted(self.launches, key=lambda one: -one.count * one.median_s)
+        )
+        head = "Kernel, slowest first", "Nodes", "Device", "Time", "Spread", "Moved"
+        return html_table(repr(self)[1:-1], head, rows, len(self.launches))
 
 
 def measure(watch: Stopwatch, budget_s: float) -> Measurement:

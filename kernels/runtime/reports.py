@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ..graph.device import DeviceSpec
+from ..targets.text import identifier
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,13 @@ class Launch:
     """The plan's assumptions that this fusion rests on."""
     footprint: Footprint = Footprint()
     build_log: str = ""
+
+    def lines_of(self, *nodes: str) -> tuple[int, ...]:
+        """The lines of `source`, from 0, that name what these nodes compute."""
+        stems = "|".join(re.escape(identifier(name)) for name in nodes if name in self.nodes)
+        named = re.compile(rf"\b(?:{stems})(?:_\w+)?\b")
+        lines = enumerate(self.source.splitlines())
+        return tuple(at for at, line in lines if stems and line.startswith(" ") and named.search(line))
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ T = TypeVar("T")
 
 _SOURCE = Path(__file__).with_name("roofs.cl")
 _STREAMS = {"copy": 2, "triad": 3, "update": 3}
+_NEAR_BYTES = 16 << 10
 _CHAINS, _TURNS = 12, 4096
 MATRIX_LANES = 16 * 8 * 16 // 32  # A work-item's share of one matrix instruction.
 _KEPT_S = 24 * 3600  # A measurement on a busy machine should not stand for ever.
@@ -40,6 +41,8 @@ class Roofs:
     peak_flops_per_s: Mapping[str, float]
     """By the name of the dtype. That of float16 is of tensor cores, if there are any."""
     launch_s: float
+    near_cache_bandwidth_bytes_per_s: float = 0.0
+    """Of the first level, which each compute unit has to itself. The other is of the levels behind it."""
 
 
 def roofs(device: str | DeviceSpec | None = None, *, refresh: bool = False) -> Roofs:
@@ -86,6 +89,7 @@ class _Bench:
         self.local, self.run = (1, 1024) if self.is_cpu else (min(256, device.max_work_group_size), 1)
         self.lanes = {"float32": self.width if self.is_cpu else 1}
         defines = {"V": f"float{self.width}", "RUN": self.run, "STRIDE": self.local}
+        self.near = defines["NEAR"] = max(_NEAR_BYTES // (4 * self.width * self.local), 8)
         defines["SINGLE"] = defines["V"] if self.is_cpu else "float"
         if device.has_float64:
             self.lanes["float64"] = self.width // 2 if self.is_cpu else 1
@@ -107,7 +111,13 @@ class _Bench:
         cached = max(self._bandwidth("update", buffers, min(size << 20, large)) for size in (1, 4, 16))
         peaks = {name: self._peak(name, buffers[0]) for name in self.lanes}
         launch_s = self._best_s("peak_float32", self.local, [buffers[0], np.float32(0.5), np.int32(0)])
-        return Roofs(bandwidth, max(cached, bandwidth), peaks, launch_s)
+        return Roofs(bandwidth, max(cached, bandwidth), peaks, launch_s, self._near_bandwidth(buffers))
+
+    def _near_bandwidth(self, buffers: list[cl.Buffer]) -> float:
+        """All work-groups read the same few kilobytes over and over."""
+        groups, turns = self.device.compute_units * 16, 512
+        seconds = self._best_s("reread", groups * self.local, [*buffers[:2], np.int32(turns)])
+        return groups * turns * self.near * self.local * 4 * self.width / seconds
 
     def _bandwidth(self, name: str, buffers: list[cl.Buffer], nbytes: int) -> float:
         return _STREAMS[name] * nbytes / self._best_s(name, nbytes // (4 * self.width * self.run), buffers)

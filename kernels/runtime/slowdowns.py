@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ..planning.prediction.result import in_bytes
+from ..display import in_bytes
 
 if TYPE_CHECKING:
     from .measure import LaunchTiming, Measurement

@@ -8,9 +8,11 @@ from itertools import zip_longest
 from ...planning.advice.candidates import regroupings
 from ...planning.advice.moves import Move
 from ...planning.estimator import Estimator
+from ...planning.groups import Group, GroupGraph, merged, operations
 from ...planning.placement import useful_queues
 from ...planning.plan import Plan
 
+_FEW_OPERATIONS = 7
 _LEAST_SHARE = 0.03
 """A kernel with less of the time could not gain more than the noise."""
 _WORST_LOSS = 1.0
@@ -29,10 +31,31 @@ def proposals(plan: Plan, regroup: bool) -> Iterator[Move]:
         ) > least_s and gain_s > -_WORST_LOSS * before_s:
             (likely if gain_s > 0 else unlikely).append(candidate.move)
     yield from likely
+    yield from _every_grouping(plan, estimator, (1 + _WORST_LOSS) * sum(times_s.values())) if regroup else ()
     queues = [Move("queues", values=(("queues", number),)) for number in useful_queues(plan)]
     heavy = sorted((group for group in plan.groups if times_s[group] > least_s), key=lambda g: -times_s[g])
     for turn in zip_longest(unlikely, queues, *(_settings(plan, group.nodes[-1]) for group in heavy)):
         yield from filter(None, turn)
+
+
+def _every_grouping(plan: Plan, estimator: Estimator, most_s: float) -> Iterator[Move]:
+    """Of a small graph on one device, by their estimates. The best may lie several moves away."""
+    graph, units = plan.graph, operations(plan.graph, plan.graph.kernels, plan.devices[0])
+    if len(units) > _FEW_OPERATIONS or plan.devices[1:]:
+        return
+    partitions: list[list[Group]] = [[]]
+    for unit in units:
+        partitions = [
+            [*parts[:at], merged(graph, [*parts[at : at + 1], unit]), *parts[at + 1 :]]
+            for parts in partitions
+            for at in range(len(parts) + 1)
+        ]
+    legal = (parts for parts in partitions if len(GroupGraph(graph, parts).order()) == len(parts))
+    for time_s, parts in sorted(
+        (sum(map(estimator.call_s, own)), tuple(g.nodes for g in own)) for own in legal
+    ):
+        if time_s < most_s:
+            yield Move("regroup", graph.kernels, parts)
 
 
 def _settings(plan: Plan, node: str) -> Iterator[Move]:

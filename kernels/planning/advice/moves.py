@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+from ...display import in_seconds
 from ...graph.device import DeviceSpec
 
 if TYPE_CHECKING:
     from ..plan import Plan
 
-Kind = Literal["fuse", "split", "place", "recompute", "store", "queues", "parameters"]
+Kind = Literal["fuse", "split", "regroup", "place", "recompute", "store", "queues", "parameters"]
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Move:
     kind: Kind
     nodes: tuple[str, ...] = ()
     parts: tuple[tuple[str, ...], ...] = ()
-    """What stays fused after a split."""
+    """The groups that the nodes form after a split or a regrouping."""
     device: DeviceSpec | None = None
     values: tuple[tuple[str, int], ...] = ()
     """The number of queues, or kernel parameters."""
@@ -28,7 +29,7 @@ class Move:
         match self.kind:
             case "fuse":
                 return plan.fuse(self.nodes)
-            case "split":
+            case "split" | "regroup":
                 plan = plan.split(self.nodes)
                 for part in self.parts:
                     plan = plan.fuse(part)
@@ -55,6 +56,8 @@ class Move:
                 return (
                     f"Cut the kernel of {nodes} after {self.parts[0][-1]}" if self.parts else f"Split {many}"
                 )
+            case "regroup":
+                return f"Regroup {many} as {' + '.join(str(len(part)) for part in self.parts)}"
             case "place":
                 return f"Move {many} to {self.device and self.device.id}"
             case "queues":
@@ -93,4 +96,4 @@ class Suggestion:
         return f"{self.title}: {self.reason}."
 
     def __repr__(self) -> str:
-        return f"<Suggestion, about {self.gain_s * 1e6:,.1f} µs: {self}>"
+        return f"<Suggestion, about {in_seconds(self.gain_s)}: {self}>"

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ...display import in_bytes
 from ...schedules.group import Schedule
 from ..groups import Group, stored_by
 from ..plan import Plan
 from ..prediction.costs import Costs
 from ..prediction.launches import Launch
-from ..prediction.result import Prediction, in_bytes
+from ..prediction.result import Prediction
 from ..tuning import machine_of
 
 _NOTABLE = 1.15

@@ -19,8 +19,10 @@ from .pricing import crossing, difference, overlap, price
 
 _FEW_GROUPS = 40
 """Up to so many, a move is priced by predicting the whole plan. Past it, by the kernels that it changes."""
-_PRICED_EACH = 4
-"""So many candidates are priced for each suggestion that is asked for."""
+_MANY_GROUPS = 400
+"""Past so many, queues and devices are not considered: each would take a long prediction."""
+_PRICED_EACH, _PRICED_NODES = 4, 60
+"""For each suggestion that is asked for, so many candidates are priced, of so many nodes together."""
 _LEAST_GAIN = 0.02
 """Of the kernels that a move changes. The model cannot tell a smaller gain from none."""
 
@@ -29,8 +31,12 @@ def suggest(plan: Plan, limit: int, devices: Sequence[DeviceSpec]) -> tuple[Sugg
     if isinstance(limit, bool) or not isinstance(limit, int) or limit < 1:
         raise PlanError(f"The limit is a whole number from 1 up, not {limit!r}.")
     advisor = _Advisor(plan)
-    found = [*advisor.queues(), *advisor.placements(devices)]
-    for _, candidate in regroupings(plan)[: _PRICED_EACH * limit]:
+    found = [*advisor.queues(), *advisor.placements(devices)] if len(plan.groups) <= _MANY_GROUPS else []
+    priced = 0
+    for place, (gain_s, candidate) in enumerate(regroupings(plan)[: _PRICED_EACH * limit]):
+        if priced > _PRICED_NODES * limit and (place >= limit or gain_s <= 0):
+            break
+        priced += sum(len(work.nodes) for work in candidate.before)
         with suppress(PlanError, UnschedulableError):
             suggestion, before_s = advisor.priced(candidate)
             found += [suggestion] * (suggestion.gain_s > _LEAST_GAIN * before_s)

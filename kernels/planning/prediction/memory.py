@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from ...display import in_bytes
 from ...errors import DeviceError
 from ...graph.device import DeviceSpec
 from ..allocations import Allocation
 from ..names import listing
 from ..tasks import Tasks
-from .result import in_bytes
 
 _KINDS = {
     "argument": "arguments",

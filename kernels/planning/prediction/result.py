@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from ...display import in_bytes, in_seconds
 from ..timeline import Span
 
 
@@ -30,19 +31,9 @@ class Prediction:
         return not self.shortages
 
     def __repr__(self) -> str:
-        parts = [_in_units(self.time_s, ((1, "s"), (1e-3, "ms"), (1e-6, "µs")))]
+        parts = [in_seconds(self.time_s)]
         parts += [f"{in_bytes(nbytes)} on {device}" for device, nbytes in self.peak_bytes.items()]
         parts += [f"described: {', '.join(self.described)}"] if self.described else []
         parts += [f"{device} was calibrated under load" for device in self.calibrated_under_load]
         parts += [] if self.fits else ["does not fit"]
         return f"<Prediction, not measured: {'; '.join(parts)}>"
-
-
-def in_bytes(nbytes: int) -> str:
-    return _in_units(nbytes, ((1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B")))
-
-
-def _in_units(value: float, units: tuple[tuple[float, str], ...]) -> str:
-    value = float(f"{value:.3g}")
-    scale, unit = next((pair for pair in units if value >= pair[0]), units[-1])
-    return f"{value / scale:g} {unit}"
