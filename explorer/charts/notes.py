@@ -24,6 +24,8 @@ from .graph import box_devices
 Note = tuple[float, float, float, str, float, str, str]
 _COLUMNS = ["x", "y", "width", "fill", "text_x", "text", "colour"]
 """A note is a shaded box, a text, or both."""
+_BLANK: Note = (0.0, 0.0, 0.0, "#ffffff00", 0.0, "", palette.INK)
+"""An empty column would reach the browser as numbers, which it refuses as colours."""
 
 RAIL_PITCH = 20.0
 _MOST_RAILS_ABREAST = 6
@@ -111,6 +113,7 @@ def _transfers(layout: Layout, plan: fk.Plan, steps: Sequence[Step], about: str)
 
 
 def notes_layer(found: Sequence[Note]) -> hv.Points:
+    found = found or [_BLANK]
     columns = {column: [note[place] for note in found] for place, column in enumerate(_COLUMNS)}
     # As for the nodes, a hover tool makes HoloViews send the columns that `draw` uses.
     return hv.Points(columns, _COLUMNS[:2], _COLUMNS[2:], group="Notes").opts(

@@ -111,17 +111,18 @@ def test_uploads_and_markup_in_names(app, open_app, url, tmp_path):
         app.page.get_by_text("Download plan").click()
     download.value.save_as(tmp_path / "plan.json")
 
-    upload = app.page.locator("input[type=file]")
+    upload, sheet = app.page.locator("input[type=file]"), app.page.get_by_role("dialog")
     for name, content in (
         (f"{MARKUP}.json", b"\xff{"),
         ("empty.json", b""),
         ("huge.json", b"0" * 25_000_000),
     ):
         upload.set_input_files({"name": name, "mimeType": "application/json", "buffer": content})
-        expect(app.verdict).to_contain_text(f"{name} was not loaded, and the plan is unchanged")
+        expect(sheet).to_contain_text(f"{name} was not loaded, and the plan is unchanged")
+        assert ("too large" in sheet.inner_text()) == (name == "huge.json")
+        assert app.page.locator("img").count() == 0
+        app.button("Close").click()
         app.settle(kernels=1)
-    expect(app.verdict).to_contain_text("too large")
-    assert app.page.locator("img").count() == 0
 
     for _ in range(2):  # The same file can be chosen twice.
         app.button("Unfuse all").click()

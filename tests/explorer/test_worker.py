@@ -43,7 +43,7 @@ def test_crashed_and_hung_workers_are_replaced(session, monkeypatch):
     monkeypatch.setattr(worker, "_kept_warm", False)
     crashed = worker.pid
     os.kill(crashed, signal.SIGKILL)
-    session.fuse("*")
+    session.apply(session.plan.fuse("*"))
     assert session.wait().check.ok
     assert "crashed (Killed) and was restarted" in session.notice
     assert worker.pid != crashed
