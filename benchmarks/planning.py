@@ -1,4 +1,4 @@
-"""How long `fk.auto_plan` and `plan.suggest` take on large graphs. Prints the table of docs/advisor.md.
+"""How long `fk.auto_plan` and `plan.suggest` take on large graphs.
 
 python benchmarks/planning.py [--nodes 1250 5000] [--device gpu] [--only stencil]
 """

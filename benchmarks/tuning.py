@@ -1,4 +1,4 @@
-"""How close `fk.auto_plan` and `fk.tune` come to the best plan. Prints the tables of docs/tuning.md.
+"""How close `fk.auto_plan` and `fk.tune` come to the best plan.
 
 python benchmarks/tuning.py [--device gpu] [--budget 30] [--only gallery]
 """

@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .charts.sweep import plot_sweep
     from .loading import load_graph
     from .views.explorer import Explorer
 
-__all__ = ["Explorer", "load_graph"]
+__all__ = ["Explorer", "load_graph", "plot_sweep"]
 
 
 def __getattr__(name: str) -> Any:
@@ -21,4 +22,8 @@ def __getattr__(name: str) -> Any:
         from .loading import load_graph
 
         return load_graph
+    if name == "plot_sweep":
+        from .charts.sweep import plot_sweep
+
+        return plot_sweep
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -19,7 +19,7 @@ _CONFIRMING_S = 0.2
 
 
 class Evaluation(Job):
-    """Asks the worker for whatever the notes lack. Predictions come last, and so delay no timing."""
+    """Asks the worker for whatever the notes lack. Predictions and advice come last, to delay no timing."""
 
     def __init__(self, plan: fk.Plan, notes: Notes, budget_s: float, publish: Callable[..., None]) -> None:
         super().__init__(plan, notes, publish)
@@ -44,17 +44,19 @@ class Evaluation(Job):
             self._time(notes.unfused, CAREFUL_BUDGET_S, "Timing the baseline")
             self._predict(notes.unfused)
             self._predict(plan)
+            self._advise()
             self._tell(done=True)
             return
         self._run()
         report = notes.report(plan)
         try:
             self._predict(plan)
+            self._advise()
             report = notes.report(plan)
         except WorkerCrashError:
             raise
         except WorkerError as error:  # What was measured stands.
-            report = replace(report, unpredicted=str(error))
+            report = replace(report, unpredicted=str(error), suggestions=(), unadvised=str(error))
         self._publish(self, report=report, prediction=report.prediction, activity="", done=True)
 
     def _run(self) -> None:
@@ -99,6 +101,17 @@ class Evaluation(Job):
             self._calibrate(plan.devices)
             self._publish(self, activity="Predicting")
             notes.add(plan, prediction=self._ask("predict", notes.key, plan.to_json()))
+
+    def _advise(self) -> None:
+        plan, notes = self._plan, self._notes
+        if notes.wants_advice and notes.report(plan).suggestions is None:
+            self._tell("Looking for the next moves")
+            try:
+                notes.add(plan, suggestions=self._ask("suggest", notes.key, self._text))
+            except WorkerCrashError:
+                raise
+            except WorkerError as error:
+                notes.add(plan, suggestions=(), unadvised=str(error))
 
     def _tell(self, activity: str = "", done: bool = False) -> None:
         notes = self._notes

@@ -10,7 +10,7 @@ import fusion_kernels as fk
 from . import edits
 from .folding import all_scopes, first_open, opening, scopes_of
 from .results import Report
-from .search import Fusing, Placing, Search
+from .search import Fusing, Placing, Search, Tuning
 from .session import Session
 
 
@@ -75,6 +75,33 @@ class Gestures:
         """Back to one group for each operation that the user wrote. Devices and options stay."""
         if self.session.graph.kernels:
             self.split("*")
+
+    # Advice
+
+    def suggest(self) -> tuple[fk.Suggestion, ...]:
+        """The next moves, by predicted gain. It waits for the plan's results."""
+        self.session.want_advice()
+        return self.session.wait().suggestions or ()
+
+    def preview(self, suggestion: fk.Suggestion | None) -> None:
+        """Outline on the graph what a suggestion would change; with None, nothing."""
+        with self.session.lock:
+            outlined = suggestion.move.parts or (suggestion.nodes,) if suggestion else ()
+            self.session.preview = tuple(filter(None, outlined))
+
+    def accept(self, suggestion: fk.Suggestion) -> None:
+        if not isinstance(suggestion, fk.Suggestion):
+            raise fk.PlanError(f"Expected one of ui.suggest(), not {type(suggestion).__name__}.")
+        self.session.apply(suggestion.apply(self.session.plan))
+
+    def tune(self, budget_s: float = 30.0, *, wait: bool = True) -> None:
+        """Apply `fk.tune`. An edit meanwhile ends it, and drops what it found."""
+        self._await(self.session.search(Tuning, budget_s=budget_s), wait)
+
+    def stop(self) -> None:
+        """End the tuning, and apply the best plan so far."""
+        if isinstance(job := self.session.job, Tuning):
+            job.stop()
 
     # Placing
 

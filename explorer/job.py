@@ -29,6 +29,7 @@ class Notes:
     """Whether the roofs that are missing here are measured, even if the disk holds some."""
     calibrated: set[str] = field(default_factory=set)
     confirmations_left: int = 2
+    wants_advice: bool = False
 
     def report(self, plan: fk.Plan) -> Report:
         return self.reports.get(plan, Report())

@@ -25,6 +25,10 @@ class Report:
     """All that a plan with described devices gets."""
     unpredicted: str = ""
     """Why a plan that ran has no prediction."""
+    suggestions: tuple[fk.Suggestion, ...] | None = None
+    """Only where advice is wanted."""
+    unadvised: str = ""
+    """Why there are none, if they could not be worked out."""
     error: str | None = None
 
 

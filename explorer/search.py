@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import fusion_kernels as fk
 
 from .errors import WorkerError
 from .job import Job, Notes, explained
-from .worker import Abandoned
+from .worker import Abandoned, shared_worker
 
 
 class Search(Job):
@@ -67,3 +68,33 @@ class Placing(Search):
         self._publish(self, activity=self.activity)
         text: str = self._ask("auto", self._notes.key, self._plan.to_json(), self._devices)
         return text
+
+
+class Tuning(Search):
+    """Its trials run in a process of their own, while the worker stands still."""
+
+    activity = "Tuning"
+    nothing = "Nothing that the tuner tried was faster by more than the noise."
+
+    def __init__(self, *common: Any, budget_s: float) -> None:
+        super().__init__(*common)
+        self._budget_s, self._enough = budget_s, threading.Event()
+        self._trials: tuple[fk.Progress, ...] = ()
+
+    def stop(self) -> None:
+        """End with the best plan so far."""
+        self._enough.set()
+
+    def cancel(self) -> None:
+        super().cancel()
+        self.stop()
+
+    def _find(self) -> str:
+        self._publish(self, trials=())
+        with shared_worker().standing_still():
+            return fk.tune(self._plan, self._budget_s, progress=self._tell, cancel=self._enough).to_json()
+
+    def _tell(self, news: fk.Progress) -> None:
+        self._trials += (news,)
+        left = f"{max(news.budget_s - news.elapsed_s, 0):.0f} s left"
+        self._publish(self, trials=self._trials, activity=f"Tuning: {news.speed_up:.2f}x so far, {left}")

@@ -58,6 +58,10 @@ class Session(param.Parameterized):
         frozenset(), doc="The scopes whose contents are drawn."
     )
     roofs: param.Parameter[dict[str, fk.Roofs]] = param.Parameter({}, doc="By device id.")
+    preview: param.Parameter[tuple[tuple[str, ...], ...]] = param.Parameter(
+        (), doc="Sets of nodes to outline: what a suggestion would change."
+    )
+    trials: param.Parameter[tuple[fk.Progress, ...]] = param.Parameter((), doc="Of the latest tuning.")
     activity: param.Parameter[str] = param.Parameter(
         "", doc="What the worker is doing for this session; empty when idle."
     )
@@ -109,8 +113,21 @@ class Session(param.Parameterized):
             self._require_open()
             search = kind(self.plan, self._notes, self._publish, self._conclude, **settings)
             self._start(search)
-            self._publish(search, activity=search.activity, notice="")
+            self._publish(search, activity=search.activity, notice="", preview=())
         return search
+
+    def want_advice(self, is_wanted: bool = True) -> None:
+        """Whether each plan's results include its suggestions."""
+        with self.lock:
+            self._notes.wants_advice = is_wanted
+            is_searching = isinstance(self._job, Search) and not self._idle.is_set()
+            if is_wanted and self.report.suggestions is None and not is_searching and not self._closed:
+                self._show(self.plan)
+
+    @property
+    def job(self) -> Job | None:
+        """The latest."""
+        return self._job
 
     def meet(self, devices: Iterable[fk.DeviceSpec]) -> None:
         """Offer these devices too."""
@@ -200,6 +217,7 @@ class Session(param.Parameterized):
                 prediction=report.prediction or self.prediction,
                 activity=activity,
                 notice="",
+                preview=(),
             )
             self._notes.quiet_at = max(self._notes.quiet_at, time.monotonic() + DRAWING_S)
 

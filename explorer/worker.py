@@ -17,7 +17,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
@@ -94,6 +94,12 @@ class Worker:
                 self._exchange(process, ("load", (key, graph.pickled())), wanted)
                 loaded.add(key)
             return self._exchange(process, (operation, arguments), wanted)
+
+    @contextlib.contextmanager
+    def standing_still(self) -> Iterator[None]:
+        """No request runs meanwhile, so that the caller has the devices to itself."""
+        with self._turn:
+            yield
 
     def _running(self) -> subprocess.Popen[bytes]:
         with self._state:

@@ -56,6 +56,9 @@ class Operations:
     def predict(self, key: int, plan: str) -> fk.Prediction:
         return self._plan(key, plan).predict()
 
+    def suggest(self, key: int, plan: str) -> tuple[fk.Suggestion, ...]:
+        return self._plan(key, plan).suggest()
+
     def auto(self, key: int, plan: str, devices: Sequence[fk.DeviceSpec] | None) -> str:
         return fk.auto_plan(self._plan(key, plan), devices=devices).to_json()
 

@@ -54,6 +54,17 @@ def backdrop_layer(layout: Layout, plan: fk.Plan, colours: Mapping[str, str]) ->
     )
 
 
+def preview_layer(layout: Layout, parts: Iterable[Iterable[str]]) -> hv.Curve:
+    """A dashed outline around the boxes that hold each set of nodes."""
+    sets = (tuple(dict.fromkeys(layout.box_of[name] for name in part)) for part in parts)
+    rings = (
+        ring for boxes in sets for outline, holes in hull(layout, boxes, 1.5) for ring in (outline, *holes)
+    )
+    return hv.Curve(_strokes(rings), group="Preview").opts(
+        color=palette.ESTIMATE, line_width=2.2, line_dash="6 3", hooks=[partial(_name, "preview")], **_BARE
+    )
+
+
 def _devices(plan: fk.Plan) -> dict[str, str]:
     return {name: group.device.id for group in plan.groups for name in group.nodes}
 

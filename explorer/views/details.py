@@ -1,4 +1,4 @@
-"""The tabs: the table of kernels, their source, the buffers, and the script."""
+"""The tabs: the table of kernels, the advice, their source, the buffers, and the script."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from ..results import described
 from ..script import script
 from ..session import Session
 from ..subject import Subject
+from .advice import AdviceView
 from .board import Board
 from .buffers import BuffersView
 from .parts import column, control, follow, row
@@ -38,27 +39,42 @@ class DetailsView(pn.viewable.Viewer):
     def __init__(self, session: Session, subject: Subject, colours: Mapping[str, str]) -> None:
         super().__init__()
         self._session, self._subject, self._colours = session, subject, colours
-        tabs = ["Kernels", *["Buffers"] * bool(switchable(session.graph)), "Source", "Script"]
+        tabs = ["Kernels", "Advice", *["Buffers"] * bool(switchable(session.graph)), "Source", "Script"]
         self._tabs = pn.widgets.RadioButtonGroup(options=tabs, **control("tabs"))
-        self._buffers = BuffersView(session)
+        self._buffers, self._advice = BuffersView(session), AdviceView(session)
         self._body = Board(session)
         self._text = pn.widgets.TextAreaInput(visible=False, max_length=10**8)
         self._copy = pn.widgets.Button(label="Copy", **control("quiet"))
         self._copy.js_on_click(args={"holder": self._text}, code=_COPY)
-        self._tabs.param.watch(lambda _: self._refresh(), "value")
-        follow(session, ["plan", "selection", "report", "timing", "prediction"], self._refresh)
+        self._tabs.param.watch(lambda _: self._on_tab(), "value")
+        follow(
+            session,
+            ["plan", "selection", "report", "timing", "prediction", "trials", "activity"],
+            self._refresh,
+        )
 
     def __panel__(self) -> pn.viewable.Viewable:
         header = row(
-            self._tabs, pn.layout.HSpacer(), self._text, self._copy, style="bar above slim", height=36
+            self._tabs,
+            pn.layout.HSpacer(),
+            self._advice.tools,
+            self._text,
+            self._copy,
+            style="bar above slim",
+            height=36,
         )
-        return column(header, self._body, self._buffers, style="card")
+        return column(header, self._body, self._buffers, self._advice, style="card")
+
+    def _on_tab(self) -> None:
+        self._session.want_advice(self._tabs.value == "Advice")
+        self._refresh()
 
     def _refresh(self) -> None:
         with self._session.lock:
-            self._buffers.refresh(is_open := self._tabs.value == "Buffers")
-            self._body.visible = not is_open
-            body, text = ("", "") if is_open else self._content()
+            self._buffers.refresh(self._tabs.value == "Buffers")
+            self._advice.refresh(self._tabs.value == "Advice")
+            self._body.visible = self._tabs.value not in ("Buffers", "Advice")
+            body, text = self._content() if self._body.visible else ("", "")
             self._body.write(body)
             self._text.value, self._copy.visible = text, bool(text)
 

@@ -14,7 +14,7 @@ from ..breakdown import steps
 from ..buffers import residences
 from ..charts import notes
 from ..charts.canvas import graph_chart
-from ..charts.graph import backdrop_layer, highlighted, nodes_layer
+from ..charts.graph import backdrop_layer, highlighted, nodes_layer, preview_layer
 from ..charts.markers import marker_at, markers_layer
 from ..folding import first_open, is_large
 from ..gestures import Gestures
@@ -36,7 +36,7 @@ class GraphView(pn.viewable.Viewer):
         self._find = pn.widgets.TextInput(placeholder="Find: text or gelu/*", width=140, **control("find"))
         self._find.param.watch(lambda _: self._on_find(), "enter_pressed")
         self._overview = button("Overview", session, self._gestures.collapse, "small")
-        follow(session, ["plan", "selection", "report", "open_scopes"], self._refresh)
+        follow(session, ["plan", "selection", "report", "open_scopes", "preview"], self._refresh)
 
     def __panel__(self) -> pn.viewable.Viewable:
         if not self._session.graph.kernels:
@@ -93,6 +93,7 @@ class _Drawing:
         )
         self._layers = [
             _Layer(lambda: (session.plan,), lambda plan: backdrop_layer(layout, plan, colours)),
+            _Layer(lambda: (session.preview,), partial(preview_layer, layout)),
             _Layer(written, notes.notes_layer),
             *[self._switches] * bool(layout.markers),
             self._nodes,

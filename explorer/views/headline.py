@@ -109,6 +109,8 @@ def _change(timing: fk.Measurement | None, baseline: fk.Measurement | None) -> s
     gap = duration(abs(baseline.median_s - timing.median_s))
     ratio = f"{found.ratio:.{2 if found.ratio < 2 else 1}f}&times; {found.outcome}"
     note = f"{gap} {'saved' if found.outcome == 'faster' else 'lost'} a call"
+    if found.outcome == "slower" and timing.slowdowns(baseline):
+        note = "Advice says why"
     if any(each.spread_s > _NOISY * each.median_s for each in (timing, baseline)):
         note = "rough: noisy timings"
     return _cell("Change", ratio, note, f"change {found.outcome}")

@@ -87,5 +87,12 @@ def _change(
     ]
     if len(groups) <= 2 * _MOST_READERS and not any(any(then.refusals(group)) for group in groups):
         pairs = [(old, new) for group in groups if (old := now.work(group)) != (new := then.work(group))]
-        if pairs:
+        if pairs and all(_keeps_pins(plan, old, new) for old, new in pairs):
             yield names, tuple(old for old, _ in pairs), tuple(new for _, new in pairs)
+
+
+def _keeps_pins(plan: Plan, old: Group, new: Group) -> bool:
+    """A node that the user placed is computed again only in a group that is pinned to the same device."""
+    added = plan.pinned.intersection(new.nodes).difference(old.nodes)
+    devices = {plan.groups[plan._links.home[name]].device for name in added}
+    return not added or (devices == {new.device} and not plan.pinned.isdisjoint(old.nodes))

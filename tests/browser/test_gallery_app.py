@@ -53,6 +53,7 @@ def test_lasso_fuse_download_and_reuse(app, tmp_path):
     assert len(unfused_points) == len(places)
     assert app.arrows() == 0
     expect(app.button("Fuse")).to_be_disabled()
+    expect(app.page.get_by_text("tf32")).to_be_hidden()
 
     app.lasso(gelu)
     expect(app.verdict).to_contain_text(f"These {len(gelu)} nodes can fuse")

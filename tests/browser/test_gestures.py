@@ -141,3 +141,42 @@ def test_a_page_says_when_its_server_has_gone(browser, tmp_path):
         expect(app.verdict).to_contain_text("nothing to fuse")
     expect(app.page.get_by_role("alert")).to_contain_text("connection to the server is lost")
     app.close()
+
+
+def test_advice_is_previewed_applied_and_tuned(app):
+    outline = "[...source(figure('graph'), 'preview').data.x].filter(Number.isFinite).length"
+    app.button("Advice").click()
+    move = app.page.locator(".move").first
+    expect(move).to_contain_text(f"Fuse 4 nodes up to {TANH}")
+    expect(move).to_contain_text("saves 3 launches")
+    assert app.evaluate(outline) == 0
+    move.hover()
+    app.until(f"{outline} > 4")
+    app.page.mouse.move(0, 0)
+    app.until(f"{outline} == 0")
+    move.click()
+    app.settle(kernels=1)
+    assert app.page.locator("img").count() == 0
+
+    app.button("Undo").click()
+    app.page.locator(".budget select").select_option(label="10 min")
+    app.button("Tune").click()
+    expect(app.page.locator(".tuning")).to_contain_text("tried in")
+    if app.button("Stop").is_visible():  # It may have run out of candidates.
+        app.button("Stop").dispatch_event("click")
+    expect(app.page.locator(".tuning")).to_contain_text("Tuned")
+    app.settle()
+
+
+def test_timeline_queues_and_memory(app):
+    app.button("Timeline").click()
+    for style in ("measured", "estimate"):
+        expect(app.page.locator(f".fresh .lane.{style} a")).to_have_count(4)
+    app.page.locator(f".lane.estimate a[data-node='{ADD}']").dispatch_event("click")
+    expect(app.page.locator("tr.selected")).to_contain_text(ADD)
+    app.page.locator(".queues select").select_option(label="2 queues")
+    app.button("Script").click()
+    expect(app.page.locator("pre.code")).to_contain_text("queues=2")
+    app.button("Memory").click()
+    expect(app.page.locator(".fresh .memory")).to_contain_text("held")
+    app.button("Roofline").click()

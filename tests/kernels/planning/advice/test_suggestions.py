@@ -65,6 +65,14 @@ def test_the_automatic_plan_recomputes_for_groups_that_cannot_join():
     assert all(transfer.moved_bytes <= 6000 for transfer in program.transfers)
 
 
+def test_a_pinned_node_is_not_recomputed_on_another_device():
+    plan = fk.Plan(fk.trace(spread_out, normal(1500), normal(1500, seed=1)))
+    plan = plan.place("multiply_1", plan.device).place(["subtract_2", "max_1"], "cpu:1")
+    assert "multiply_1" not in fk.auto_plan(plan).recomputed
+    assert not any(one.kind == "recompute" and "multiply_1" in one.nodes for one in plan.suggest(10))
+    assert "multiply_1" in fk.auto_plan(plan.unpin("multiply_1")).recomputed
+
+
 def test_independent_small_kernels_get_queues_unless_the_user_set_them():
     def branches(*arrays):
         return [np.cumsum(np.sin(x)) for x in arrays]
