@@ -107,9 +107,11 @@ class _Bench:
         buffers = [allocate(device, large) for _ in range(3)]
         for buffer in buffers:
             cl.enqueue_fill_buffer(self.queue, buffer, np.float32(1.2345), 0, large)
-        bandwidth = max(self._bandwidth(name, buffers, large) for name in _STREAMS)
+        bandwidth, peaks = 0.0, dict.fromkeys(self.lanes, 0.0)
+        for stream in _STREAMS:  # A peak takes moments, so it is tried in between, to outlast other work.
+            bandwidth = max(bandwidth, self._bandwidth(stream, buffers, large))
+            peaks = {name: max(best, self._peak(name, buffers[0])) for name, best in peaks.items()}
         cached = max(self._bandwidth("update", buffers, min(size << 20, large)) for size in (1, 4, 16))
-        peaks = {name: self._peak(name, buffers[0]) for name in self.lanes}
         launch_s = self._best_s("peak_float32", self.local, [buffers[0], np.float32(0.5), np.int32(0)])
         return Roofs(bandwidth, max(cached, bandwidth), peaks, launch_s, self._near_bandwidth(buffers))
 
