@@ -117,7 +117,8 @@ def test_uploads_and_markup_in_names(app, open_app, url, tmp_path):
         ("empty.json", b""),
         ("huge.json", b"0" * 25_000_000),
     ):
-        upload.set_input_files({"name": name, "mimeType": "application/json", "buffer": content})
+        (tmp_path / name).write_bytes(content)
+        upload.set_input_files(tmp_path / name)
         expect(sheet).to_contain_text(f"{name} was not loaded, and the plan is unchanged")
         assert ("too large" in sheet.inner_text()) == (name == "huge.json")
         assert app.page.locator("img").count() == 0
