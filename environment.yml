@@ -19,7 +19,6 @@ dependencies:
   - ocl-icd-system
   # Notebooks
   - jupyterlab
-  - notebook>=7
   - jupyter_bokeh
   # Tuning and sweeps on several machines
   - distributed

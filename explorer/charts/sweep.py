@@ -25,11 +25,11 @@ def plot_sweep(sweep: fk.Sweep) -> hv.Layout:
         raise fk.ArgumentError("No plan of this sweep ran. Its rows have the reasons, in `detail`.")
     colours = palette.DeviceColours()
     markers = dict(zip(dict.fromkeys(row.plan for row in timed), itertools.cycle(_MARKERS), strict=False))
-    charts = []
+    charts, crossings = [], sweep.crossings()
     for where in dict.fromkeys((row.dtype, row.hardware) for row in timed):
         rows = [row for row in timed if (row.dtype, row.hardware) == where]
-        crossings = [one.size for one in sweep.crossings() if (one.dtype, one.hardware) == where and one.size]
-        charts.append(_chart(rows, crossings, colours, markers).opts(title=" on ".join(where)))
+        sizes = [one.size for one in crossings if (one.dtype, one.hardware) == where and one.size]
+        charts.append(_chart(rows, sizes, colours, markers).opts(title=" on ".join(where)))
     return hv.Layout(charts).cols(1).opts(shared_axes=False)
 
 

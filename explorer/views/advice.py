@@ -14,7 +14,7 @@ from ..search import Tuning
 from ..session import Session
 from ..units import duration, estimate
 from .board import Board
-from .parts import attempt, button, column, control, row
+from .parts import attempt, button, column, control, follow, row
 
 _BUDGETS_S = {"10 s": 10.0, "30 s": 30.0, "2 min": 120.0, "10 min": 600.0}
 _MOST_SLOWDOWNS, _MOST_TRIALS = 3, 30
@@ -35,15 +35,22 @@ class AdviceView(pn.viewable.Viewer):
         self.tools = row(
             self._budget, self._tune, self._stop, style="cluster", sizing_mode=None, align="center"
         )
-        self._body = column(self._board)
+        self._body = column(self._board, visible=False)
+        follow(session, ["report", "baseline", "trials", "activity"], self._refresh)
 
     def __panel__(self) -> pn.viewable.Viewable:
         return self._body
 
-    def refresh(self, is_open: bool) -> None:
-        session = self._session
+    def set_open(self, is_open: bool) -> None:
+        with self._session.lock:
+            self._body.visible = is_open
+            self._session.want_advice(is_open)
+            self._refresh()
+
+    def _refresh(self) -> None:
+        session, is_open = self._session, self._body.visible
         is_tuning = isinstance(session.job, Tuning) and bool(session.activity)
-        self._body.visible, self.tools.visible = is_open, is_open or is_tuning
+        self.tools.visible = is_open or is_tuning
         self._budget.visible, self._tune.visible, self._stop.visible = not is_tuning, not is_tuning, is_tuning
         if not is_open:
             return

@@ -47,11 +47,7 @@ class DetailsView(pn.viewable.Viewer):
         self._copy = pn.widgets.Button(label="Copy", **control("quiet"))
         self._copy.js_on_click(args={"holder": self._text}, code=_COPY)
         self._tabs.param.watch(lambda _: self._on_tab(), "value")
-        follow(
-            session,
-            ["plan", "selection", "report", "timing", "prediction", "trials", "activity"],
-            self._refresh,
-        )
+        follow(session, ["plan", "selection", "report", "timing", "prediction"], self._refresh)
 
     def __panel__(self) -> pn.viewable.Viewable:
         header = row(
@@ -66,13 +62,12 @@ class DetailsView(pn.viewable.Viewer):
         return column(header, self._body, self._buffers, self._advice, style="card")
 
     def _on_tab(self) -> None:
-        self._session.want_advice(self._tabs.value == "Advice")
+        self._advice.set_open(self._tabs.value == "Advice")
         self._refresh()
 
     def _refresh(self) -> None:
         with self._session.lock:
             self._buffers.refresh(self._tabs.value == "Buffers")
-            self._advice.refresh(self._tabs.value == "Advice")
             self._body.visible = self._tabs.value not in ("Buffers", "Advice")
             body, text = self._content() if self._body.visible else ("", "")
             self._body.write(body)

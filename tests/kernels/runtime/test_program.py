@@ -173,7 +173,7 @@ def test_roofs_are_measured_once(tmp_path, monkeypatch):
     monkeypatch.setenv("FUSION_EXPLORER_CACHE", str(tmp_path))
     roofs = fk.roofs()
     assert roofs.cache_bandwidth_bytes_per_s >= roofs.bandwidth_bytes_per_s > 0
-    assert roofs.peak_flops_per_s["float32"] > 0
+    assert roofs.peak_flops_per_s["float32"] > 0 and roofs.near_cache_bandwidth_bytes_per_s > 0
     assert fk.roofs() == roofs
 
 
