@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ from ..selection import assumptions_within
 from ..units import amount, array_type, work_items
 from ..wiring import reads
 from . import palette
+from .hooks import named
 
 _BARE: dict[str, Any] = {"apply_ranges": False, "default_tools": []}
 
@@ -61,7 +61,7 @@ def preview_layer(layout: Layout, parts: Iterable[Iterable[str]]) -> hv.Curve:
         ring for boxes in sets for outline, holes in hull(layout, boxes, 1.5) for ring in (outline, *holes)
     )
     return hv.Curve(_strokes(rings), group="Preview").opts(
-        color=palette.ESTIMATE, line_width=2.2, line_dash="6 3", hooks=[partial(_name, "preview")], **_BARE
+        color=palette.ESTIMATE, line_width=2.2, line_dash="6 3", hooks=[named("preview")], **_BARE
     )
 
 
@@ -173,10 +173,6 @@ def nodes_layer(
         nonselection_alpha=0,
         tools=["hover"],
         selected=highlighted(layout, selection),
-        hooks=[partial(_name, "nodes")],
+        hooks=[named("nodes")],
         **_BARE,
     )
-
-
-def _name(name: str, plot: Any, element: hv.Element) -> None:
-    plot.handles["glyph_renderer"].name = name

@@ -14,6 +14,7 @@ from ..buffers import PLACES
 from ..layout import MARKER_HEIGHT, SWITCH_WIDTH, Layout, marker_width
 from ..units import amount
 from . import palette
+from .hooks import named
 
 _DRAWN = ("x", "y", "width", "label", "track", "knob", "text_x", "colour", "fill")
 _COLUMNS = [*_DRAWN, "name", "kind", "origin", "problem"]
@@ -62,7 +63,7 @@ def markers_layer(
     columns = {column: [row[place] for row in rows] for place, column in enumerate(_COLUMNS)}
     # As for the nodes, a hover tool makes HoloViews send the columns that `draw` uses.
     return hv.Points(columns, _COLUMNS[:2], _COLUMNS[2:], group="Switches").opts(
-        alpha=0, tools=["hover"], hooks=[_name], apply_ranges=False, default_tools=[]
+        alpha=0, tools=["hover"], hooks=[named("switches")], apply_ranges=False, default_tools=[]
     )
 
 
@@ -74,10 +75,6 @@ def marker_at(
         if abs(x - box.x) <= width / 2 and abs(y - box.y) <= _REACH:
             return value
     return None
-
-
-def _name(plot: Any, element: hv.Element) -> None:
-    plot.handles["glyph_renderer"].name = "switches"
 
 
 def draw(figure: Any, layout: Layout) -> tuple[Any, list[Any]]:

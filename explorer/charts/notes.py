@@ -20,6 +20,7 @@ from ..units import ABOUT, amount, duration
 from ..wiring import reads
 from . import palette
 from .graph import box_devices
+from .hooks import named
 
 Note = tuple[float, float, float, str, float, str, str]
 _COLUMNS = ["x", "y", "width", "fill", "text_x", "text", "colour"]
@@ -117,12 +118,8 @@ def notes_layer(found: Sequence[Note]) -> hv.Points:
     columns = {column: [note[place] for note in found] for place, column in enumerate(_COLUMNS)}
     # As for the nodes, a hover tool makes HoloViews send the columns that `draw` uses.
     return hv.Points(columns, _COLUMNS[:2], _COLUMNS[2:], group="Notes").opts(
-        alpha=0, tools=["hover"], hooks=[_name], apply_ranges=False, default_tools=[]
+        alpha=0, tools=["hover"], hooks=[named("notes")], apply_ranges=False, default_tools=[]
     )
-
-
-def _name(plot: Any, element: hv.Element) -> None:
-    plot.handles["glyph_renderer"].name = "notes"
 
 
 def draw(figure: Any, layout: Layout, graph: fk.Graph, brackets: Sequence[Rail]) -> list[Any]:

@@ -16,6 +16,7 @@ import fusion_kernels as fk
 
 from ..units import amount, duration, rate
 from . import palette
+from .hooks import named
 
 Move = tuple[float, float, float, float]
 """An arrow: x and y before, then after."""
@@ -154,7 +155,7 @@ def roofline_chart(
             line_dash="1 3",
             line_width=1.5,
             tools=["hover"],
-            hooks=[partial(_name, "unknown")],
+            hooks=[named("unknown")],
         ),
         hv.Labels(notes, ["x", "y"], "text").opts(
             text_align="right",
@@ -208,12 +209,8 @@ def _points(found: Iterable[Work], leftmost: float, colours: Mapping[str, str], 
         for work in found
     ]
     return hv.Points(rows, ["x", "y"], ["name", "facts", "colour", "shape"], group=group).opts(
-        marker="shape", tools=["hover"], hooks=[partial(_name, group.lower())]
+        marker="shape", tools=["hover"], hooks=[named(group.lower())]
     )
-
-
-def _name(name: str, plot: Any, element: hv.Element) -> None:
-    plot.handles["glyph_renderer"].name = name
 
 
 def _finish(
