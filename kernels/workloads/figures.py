@@ -10,8 +10,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
 from ..planning.plan import Plan
+from ..runtime.measure import Measurement
 from ..runtime.roofs import roofs
 from . import image_compression, nerf, regression, scene, vortex
+from .dg.comparison import Outcome
+from .dg.problem import Problem
+from .dg.solver import Fields
 from .image_compression import ImageSettings
 from .nerf import NerfSettings
 from .optimiser import Settings
@@ -156,6 +160,61 @@ def energy_decay(run: Run[Settings]) -> Figure:
     axes.plot(times, learnt, "o", color=_BLUE, label="network")
     axes.set(xlabel="time", ylabel="mean kinetic energy")
     axes.legend(frameon=False)
+    return figure
+
+
+def times_and_memory(outcomes: Mapping[str, Outcome]) -> Figure:
+    """Of each plan, measured beside predicted."""
+    figure, (panels,) = _panels(1, 2, 5, 3.2, sharey=True)
+    rows, found = np.arange(len(outcomes)), outcomes.values()
+    quantities = {
+        "ms a step": [(one.measured.median_s * 1e3, one.predicted.time_s * 1e3) for one in found],
+        "peak memory, MB": [(one.peak_bytes / 1e6, one.predicted_bytes / 1e6) for one in found],
+    }
+    for axes, (label, pairs) in zip(panels, quantities.items(), strict=True):
+        measured, predicted = zip(*pairs, strict=True)
+        solid = axes.barh(rows - 0.2, measured, 0.36, color=_BLUE, label="measured")
+        hatched = axes.barh(rows + 0.2, predicted, 0.36, fill=False, hatch="///", ec=_GREY, label="predicted")
+        for bars in (solid, hatched):
+            axes.bar_label(bars, fmt="{:,.2f}", padding=3)
+        axes.set(xlabel=label, yticks=rows, yticklabels=list(outcomes))
+        axes.margins(x=0.15)
+    panels[0].invert_yaxis()
+    panels[0].legend(frameon=False, loc="lower right")
+    return figure
+
+
+def timelines(timings: Mapping[str, Measurement]) -> Figure:
+    """A lane for each queue, all on one scale of time."""
+    figure, rows = _panels(len(timings), 1, 10, 1.3, sharex=True)
+    for (axes,), (name, timing) in zip(rows, timings.items(), strict=True):
+        spans = timing.timeline
+        axes.barh(
+            [span.queue for span in spans],
+            [(span.end_s - span.start_s) * 1e3 for span in spans],
+            left=[span.start_s * 1e3 for span in spans],
+            color=[_ORANGE if span.is_critical else _BLUE for span in spans],
+            edgecolor="white",
+            linewidth=0.2,
+        )
+        axes.set(ylabel=name, yticks=[])
+        axes.invert_yaxis()
+    rows[0][0].set_title("A lane for each queue; the critical path is orange")
+    rows[-1][0].set_xlabel("ms")
+    return figure
+
+
+def floor_section(problem: Problem, state: Fields, time: float) -> Figure:
+    """The fourth field, a velocity or momentum along z, at the nodes on the floor of the cube."""
+    x, y, z = problem.points
+    on_floor = np.isclose(z, z.min())
+    places, first = np.unique(np.round([x[on_floor], y[on_floor]], 9), axis=1, return_index=True)
+    solved, exact = (fields[3][on_floor][first] for fields in (state, problem.exact(time)))
+    figure, (panels,) = _panels(1, 2, 4.4, 3.6)
+    shown = {"flow along z, on the floor": solved, "error": solved - exact}
+    for axes, (title, values) in zip(panels, shown.items(), strict=True):
+        figure.colorbar(axes.tripcolor(*places, values, shading="gouraud"))
+        axes.set(title=title, aspect="equal", xlabel="x", ylabel="y")
     return figure
 
 
