@@ -12,6 +12,13 @@ if TYPE_CHECKING:
 __all__ = ["Explorer", "load_graph", "plot_sweep"]
 
 
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext fusion_explorer` adds the cell magic `%%fuse`."""
+    from .magic import register
+
+    register(shell)
+
+
 def __getattr__(name: str) -> Any:
     # Imported on demand: the command line and the worker process start without Panel.
     if name == "Explorer":

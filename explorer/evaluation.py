@@ -16,14 +16,17 @@ from .worker import Abandoned
 CAREFUL_BUDGET_S = 0.4
 """The time spent on timing the baseline, which every ratio rests on."""
 _CONFIRMING_S = 0.2
+_OVER_THE_PEAK = 1.15
 
 
 class Evaluation(Job):
     """Asks the worker for whatever the notes lack. Predictions and advice come last, to delay no timing."""
 
-    def __init__(self, plan: fk.Plan, notes: Notes, budget_s: float, publish: Callable[..., None]) -> None:
+    def __init__(
+        self, plan: fk.Plan, baseline: fk.Plan, notes: Notes, budget_s: float, publish: Callable[..., None]
+    ) -> None:
         super().__init__(plan, notes, publish)
-        self._budget_s, self._text = budget_s, plan.to_json()
+        self._baseline, self._budget_s, self._text = baseline, budget_s, plan.to_json()
 
     def run(self) -> None:
         try:
@@ -41,8 +44,8 @@ class Evaluation(Job):
     def _evaluate(self) -> None:
         plan, notes = self._plan, self._notes
         if described(plan):
-            self._time(notes.unfused, CAREFUL_BUDGET_S, "Timing the baseline")
-            self._predict(notes.unfused)
+            self._time(self._baseline, CAREFUL_BUDGET_S, "Timing the baseline")
+            self._predict(self._baseline)
             self._predict(plan)
             self._advise()
             self._tell(done=True)
@@ -63,16 +66,17 @@ class Evaluation(Job):
         plan, notes = self._plan, self._notes
         if notes.report(plan).launches is None:
             self._publish(self, report=notes.add(plan, launches=self._ask("build", notes.key, self._text)))
-        for device in {plan.device, *plan.devices}:
+        for device in {plan.device, *plan.devices, *self._baseline.devices}:
             if device.id not in notes.roofs:
                 self._await_quiet(f"Measuring the roofs of {device.id}")
                 notes.roofs[device.id] = self._ask("roofs", device, notes.refresh_roofs)
-        self._time(notes.unfused, CAREFUL_BUDGET_S, "Timing the baseline")
+        self._time(self._baseline, CAREFUL_BUDGET_S, "Timing the baseline")
         self._time(plan, self._budget_s, "Timing")
         if notes.report(plan).check is None:
             self._tell("Checking")
             notes.add(plan, check=self._ask("verify", notes.key, self._text))
             self._confirm_baseline()
+        self._confirm_roofs()
         self._tell("" if notes.report(plan).prediction else "Predicting")
 
     def _time(self, plan: fk.Plan, budget_s: float, activity: str) -> None:
@@ -84,16 +88,29 @@ class Evaluation(Job):
     def _confirm_baseline(self) -> None:
         """A page that is still loading can slow the first timing severalfold, and so flatter every plan."""
         notes = self._notes
-        if notes.confirmations_left and (known := notes.report(notes.unfused).timing):
+        if notes.confirmations_left and (known := notes.report(self._baseline).timing):
             notes.quiet_at = max(notes.quiet_at, time.monotonic() + _CONFIRMING_S)
             self._await_quiet("Confirming the baseline")
-            again = self._ask("measure", notes.key, notes.unfused.to_json(), _CONFIRMING_S)
+            again = self._ask("measure", notes.key, self._baseline.to_json(), _CONFIRMING_S)
             notes.confirmations_left -= 1
             if (
                 compare(known.samples_s, again.samples_s).outcome != "same"
                 and again.median_s < known.median_s
             ):
-                notes.add(notes.unfused, timing=again)
+                notes.add(self._baseline, timing=again)
+
+    def _confirm_roofs(self) -> None:
+        """A kernel above the peak shows that the device was busy when its roofs were measured."""
+        notes, timing = self._notes, self._notes.report(self._plan).timing
+        for launch in timing.launches if timing else ():
+            device, peak = launch.device, max(notes.roofs[launch.device.id].peak_flops_per_s.values())
+            if (
+                launch.flops or 0
+            ) > _OVER_THE_PEAK * peak * launch.median_s and device.id not in notes.doubted:
+                self._tell("Checking the roofs")
+                self._await_quiet(f"Measuring the roofs of {device.id} again")
+                notes.roofs[device.id] = self._ask("roofs", device, True)
+                notes.doubted.add(device.id)
 
     def _predict(self, plan: fk.Plan) -> None:
         notes = self._notes
@@ -115,13 +132,13 @@ class Evaluation(Job):
 
     def _tell(self, activity: str = "", done: bool = False) -> None:
         notes = self._notes
-        report, unfused = notes.report(self._plan), notes.report(notes.unfused)
+        report, baseline = notes.report(self._plan), notes.report(self._baseline)
         self._publish(
             self,
             report=report,
             timing=report.timing,
-            baseline=unfused.timing,
-            predicted_baseline=unfused.prediction,
+            baseline=baseline.timing,
+            predicted_baseline=baseline.prediction,
             roofs=notes.roofs.copy(),
             activity=activity,
             done=done,

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Mapping, Set
+from weakref import WeakKeyDictionary
 
 import igraph
 
@@ -14,6 +16,9 @@ _MOST_UNFOLDED = 80
 """A graph of more kernels than this is large."""
 _FIRST_BOXES = 24
 """A large graph opens with about so many boxes, which can be read on a laptop."""
+_MOST_LOOSE = 200
+"""If a scope has more nodes of its own, they are drawn in runs, which fold like scopes."""
+_PATHS: WeakKeyDictionary[fk.Graph, Mapping[str, str]] = WeakKeyDictionary()
 
 
 def is_large(graph: fk.Graph) -> bool:
@@ -26,22 +31,42 @@ def scopes_of(name: str) -> list[str]:
     return [name[:at] for at, character in enumerate(name) if character == "/"]
 
 
+def paths(graph: fk.Graph) -> Mapping[str, str]:
+    """Each kernel's name, with its run if it is in one: `a/nodes 1-50/add_1`."""
+    if graph not in _PATHS:
+        found, loose = {name: name for name in graph.kernels}, defaultdict(list)
+        for name in graph.kernels if is_large(graph) else ():
+            loose[name[: name.rfind("/") + 1]].append(name)
+        for scope, names in loose.items():
+            length = 50 * math.ceil(len(names) / (50 * _FIRST_BOXES))
+            for at, name in enumerate(names if len(names) > _MOST_LOOSE else ()):
+                first = at - at % length
+                found[name] = (
+                    f"{scope}nodes {first + 1}-{min(first + length, len(names))}/{name[len(scope) :]}"
+                )
+        _PATHS[graph] = found
+    return _PATHS[graph]
+
+
+def scope_of_box(graph: fk.Graph, box: str) -> str:
+    """The scope that it is, or for a single node the one that it is in."""
+    return paths(graph).get(box, box).rpartition("/")[0]
+
+
 def all_scopes(graph: fk.Graph) -> frozenset[str]:
-    return frozenset(scope for name in graph.kernels for scope in scopes_of(name))
+    return frozenset(scope for path in paths(graph).values() for scope in scopes_of(path))
 
 
 def first_open(graph: fk.Graph) -> frozenset[str]:
     """The largest scopes are opened while there is room. Repeated blocks are opened together."""
     if not is_large(graph):
         return all_scopes(graph)
-    opened: frozenset[str] = frozenset()
+    opened, names = frozenset[str](), paths(graph).values()
     while True:
-        sizes = Counter(filter(None, (_closed(name, opened) for name in graph.kernels)))
+        sizes = Counter(filter(None, (_closed(name, opened) for name in names)))
         largest = max(sizes.values(), default=0)
         wider = opened.union(scope for scope, size in sizes.items() if size >= 0.7 * largest)
-        boxes, more = (
-            len({_closed(name, each) or name for name in graph.kernels}) for each in (opened, wider)
-        )
+        boxes, more = (len({_closed(name, each) or name for name in names}) for each in (opened, wider))
         if not sizes or (more > _FIRST_BOXES and boxes > 1 and more > 1.25 * boxes):
             return opened
         opened = wider
@@ -55,7 +80,7 @@ def opening(opened: Set[str], scopes: Iterable[str]) -> frozenset[str]:
 def fold(graph: fk.Graph, opened: Set[str]) -> dict[str, tuple[str, ...]]:
     """The kernels in each box, in an order that the edges follow. A folded scope's box is named
     `scope/`. One that a path leaves and comes back to is drawn in parts, `scope/1`, `scope/2`..."""
-    homes = {name: _closed(name, opened) for name in graph.kernels}
+    homes = {name: _closed(path, opened) for name, path in paths(graph).items()}
     if not any(homes.values()):
         return {name: (name,) for name in graph.kernels}
     parted: set[str] = set()

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from typing import Any
 
 import fusion_kernels as fk
@@ -14,22 +15,30 @@ from .results import Report
 from .worker import shared_worker
 
 
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
 @dataclass
 class Notes:
     """What the jobs of one session share, so that nothing is measured twice."""
 
     key: int
     """The worker's name for the graph."""
-    unfused: fk.Plan
     quiet_at: float
     """No timing starts before this `time.monotonic()`."""
     reports: dict[fk.Plan, Report] = field(default_factory=dict)
     roofs: dict[str, fk.Roofs] = field(default_factory=dict)
     refresh_roofs: bool = False
     """Whether the roofs that are missing here are measured, even if the disk holds some."""
+    doubted: set[str] = field(default_factory=set)
+    """The devices whose roofs were measured again, since a kernel beat them."""
     calibrated: set[str] = field(default_factory=set)
     confirmations_left: int = 2
     wants_advice: bool = False
+    watched_until: float = 0.0
+    """Live timing pauses at this `time.monotonic()`."""
+    series: str = field(default_factory=_now)
 
     def report(self, plan: fk.Plan) -> Report:
         return self.reports.get(plan, Report())
@@ -41,7 +50,7 @@ class Notes:
     def without_measurements(self) -> Notes:
         """Predictions go too, since they rest on the roofs."""
         kept = {plan: Report(old.launches, check=old.check) for plan, old in self.reports.copy().items()}
-        return replace(self, reports=kept, roofs={}, refresh_roofs=True, calibrated=set())
+        return replace(self, reports=kept, roofs={}, refresh_roofs=True, calibrated=set(), series=_now())
 
 
 class Job(threading.Thread):

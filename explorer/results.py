@@ -43,6 +43,11 @@ class Comparison:
     ratio: float
     """The longer time over the shorter."""
 
+    def __str__(self) -> str:
+        if self.outcome in ("same", "unclear"):
+            return "Same speed" if self.outcome == "same" else "Unclear"
+        return f"{self.ratio:.{2 if self.ratio < 2 else 1}f}\N{MULTIPLICATION SIGN} {self.outcome}"
+
 
 def compare(before_s: Sequence[float], after_s: Sequence[float]) -> Comparison:
     """Two sets of samples differ when their interquartile ranges do not overlap.

@@ -17,6 +17,8 @@ class Search(Job):
     """`conclude(search)` is called with `found` or `error` set, unless an edit has overtaken the search."""
 
     activity = ""
+    title = ""
+    """Of the step in the history."""
     nothing = ""
     """What to say if the plan stays as it is."""
 
@@ -47,7 +49,7 @@ class Search(Job):
 
 
 class Fusing(Search):
-    activity = "Planning"
+    activity, title = "Planning", "Automatic plan"
     nothing = "The automatic planner finds nothing more worth fusing."
 
     def _find(self) -> str:
@@ -56,7 +58,7 @@ class Fusing(Search):
 
 
 class Placing(Search):
-    activity = "Placing"
+    activity, title = "Placing", "Automatic placement"
     nothing = "No other placement of the groups that are not pinned is predicted to be faster."
 
     def __init__(self, *common: Any, devices: Sequence[fk.DeviceSpec]) -> None:
@@ -73,7 +75,7 @@ class Placing(Search):
 class Tuning(Search):
     """Its trials run in a process of their own, while the worker stands still."""
 
-    activity = "Tuning"
+    activity, title = "Tuning", "Tune"
     nothing = "Nothing that the tuner tried was faster by more than the noise."
 
     def __init__(self, *common: Any, budget_s: float) -> None:

@@ -4,26 +4,35 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Iterable
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import param
 
 import fusion_kernels as fk
 
+from .asides import Appraisal, Stream
 from .errors import WorkerError
 from .evaluation import CAREFUL_BUDGET_S, Evaluation
-from .folding import first_open
+from .folding import first_open, fold, is_large
+from .history import Entry, History
 from .job import Job, Notes
+from .records import Record, merged, record_of
 from .results import Report, described
 from .search import Search
-from .selection import match
+from .selection import Verdict, judge, match
+from .transcript import call, extended, patterns_for
 from .worker import shared_worker
 
 BUDGET_S = 0.1
 """The time spent on timing a plan after an edit."""
 DRAWING_S = 0.15
 """How long a browser is left to draw an edit before timing starts. Building goes on meanwhile."""
+_WATCHED_S = 2.5
+"""How long live timing goes on after a browser has said that it shows it."""
 
 
 class Session(param.Parameterized):
@@ -33,8 +42,13 @@ class Session(param.Parameterized):
     """
 
     plan: param.Parameter[fk.Plan] = param.Parameter(doc="The current plan. Change it with `apply`.")
+    history: param.Parameter[History] = param.Parameter(doc="Change it with `revise`.")
+    transcript: param.Parameter[tuple[str, ...]] = param.Parameter((), doc="Each gesture, as Python.")
     selection: param.Parameter[tuple[str, ...]] = param.Parameter(
         (), doc="Kernel nodes, in the graph's order."
+    )
+    settled_selection: param.Parameter[tuple[str, ...]] = param.Parameter(
+        (), doc="`selection` a moment later, for the views that are slow to draw."
     )
     report: param.Parameter[Report] = param.Parameter(
         Report(), doc="The results so far for the current plan."
@@ -42,9 +56,7 @@ class Session(param.Parameterized):
     timing: param.Parameter[fk.Measurement | None] = param.Parameter(
         None, doc="The latest timing, perhaps of an older plan."
     )
-    baseline: param.Parameter[fk.Measurement | None] = param.Parameter(
-        None, doc="The timing of the unfused plan."
-    )
+    baseline: param.Parameter[fk.Measurement | None] = param.Parameter(None, doc="The timing of `reference`.")
     prediction: param.Parameter[fk.Prediction | None] = param.Parameter(
         None, doc="The latest prediction, perhaps of an older plan."
     )
@@ -61,6 +73,11 @@ class Session(param.Parameterized):
     preview: param.Parameter[tuple[tuple[str, ...], ...]] = param.Parameter(
         (), doc="Sets of nodes to outline: what a suggestion would change."
     )
+    colouring: param.Parameter[str] = param.Parameter("device", doc="By `device`, `time` or `bound`.")
+    zooms: param.Parameter[int] = param.Parameter(0, doc="Counts the requests to zoom to the selection.")
+    appraisal: param.Parameter[fk.Suggestion | None] = param.Parameter(None, doc="Of fusing the selection.")
+    is_live: param.Parameter[bool] = param.Parameter(False, doc="Whether the plan is timed again and again.")
+    rounds: param.Parameter[tuple[tuple[float, ...], ...]] = param.Parameter((), doc="The live samples.")
     trials: param.Parameter[tuple[fk.Progress, ...]] = param.Parameter((), doc="Of the latest tuning.")
     activity: param.Parameter[str] = param.Parameter(
         "", doc="What the worker is doing for this session; empty when idle."
@@ -73,15 +90,20 @@ class Session(param.Parameterized):
     def __init__(self, plan: fk.Plan, *, quiet_in_s: float = 0.0) -> None:
         devices = {device.id: device for device in fk.devices()}
         super().__init__(plan=plan, devices=devices, open_scopes=first_open(plan.graph))
+        self.colouring = "time" if is_large(plan.graph) else "device"
         self.graph = plan.graph
         self.unfused = fk.Plan(plan.graph, device=None if plan.device.is_described else plan.device)
         self.lock = threading.RLock()
-        self._history = [plan]
-        self._position = 0
+        self.history = History((Entry("Unfused" if plan == self.unfused else "As opened", plan),))
+        self._earlier: dict[fk.Plan, tuple[Record, ...]] = {}
+        self._judged: tuple[fk.Plan, tuple[str, ...], Verdict] | None = None
+        self._gesturing = threading.local()
         self._job: Job | None = None
+        self._asides: dict[type[Job], Job] = {}
         self._idle = threading.Event()
         self._closed = False
-        self._notes = Notes(shared_worker().open(self.graph), self.unfused, time.monotonic() + quiet_in_s)
+        self._notes = Notes(shared_worker().open(self.graph), time.monotonic() + quiet_in_s)
+        self._release = weakref.finalize(self, shared_worker().close, self._notes.key)
         self._show(plan)
 
     # Edits
@@ -90,10 +112,24 @@ class Session(param.Parameterized):
         selection = match(self.graph, patterns)
         with self.lock:
             if selection != self.selection:
-                self.param.update(selection=selection, notice="")
+                with self.noting(call("select", *patterns_for(self.graph, selection))):
+                    self.param.update(selection=selection, notice="", appraisal=None)
+                self._appraise()
 
-    def apply(self, plan: fk.Plan) -> None:
-        """Make `plan` the next step of the history. The steps that were undone are dropped."""
+    @property
+    def verdict(self) -> Verdict:
+        with self.lock:
+            if self._judged is None or self._judged[0] is not self.plan or self._judged[1] != self.selection:
+                self._judged = self.plan, self.selection, judge(self.plan, self.selection)
+            return self._judged[2]
+
+    @property
+    def boxes(self) -> Mapping[str, tuple[str, ...]]:
+        """The kernels in each box that is drawn."""
+        return fold(self.graph, self.open_scopes)
+
+    def apply(self, plan: fk.Plan, title: str = "") -> None:
+        """Make `plan` the next step of the history."""
         if not isinstance(plan, fk.Plan):
             raise fk.PlanError(f"Expected a fusion_kernels.Plan, not {type(plan).__name__}.")
         if plan.graph is not self.graph:
@@ -102,10 +138,32 @@ class Session(param.Parameterized):
             if plan == self.plan and plan.pinned == self.plan.pinned:
                 self.tell("")
                 return
+            self.revise(lambda history: history.then(plan, title))
+
+    def revise(self, change: Callable[[History], History]) -> None:
+        with self.lock:
             self._require_open()
-            self._position += 1
-            self._history[self._position :] = [plan]
-            self._show(plan)
+            old, new = self.history, change(self.history)
+            if new.plan is old.plan and new.baseline is old.baseline:
+                self.param.update(history=new, notice="")
+                return
+            with param.parameterized.batch_call_watchers(self):
+                self.history = new
+                self._show(new.plan)
+
+    @contextmanager
+    def noting(self, line: str) -> Iterator[None]:
+        """Add a line to the transcript if the block succeeds, and leave out the gestures within it."""
+        if getattr(self._gesturing, "is_inside", False):
+            yield
+            return
+        self._gesturing.is_inside = True
+        try:
+            yield
+        finally:
+            self._gesturing.is_inside = False
+        with self.lock:
+            self.transcript = extended(self.transcript, line)
 
     def search(self, kind: type[Search], **settings: Any) -> Search:
         """Look for a plan in the background, and apply it. Any edit meanwhile ends the search."""
@@ -137,11 +195,11 @@ class Session(param.Parameterized):
 
     @property
     def can_undo(self) -> bool:
-        return self._position > 0
+        return self.history.position > 0
 
     @property
     def can_redo(self) -> bool:
-        return self._position < len(self._history) - 1
+        return self.history.position < len(self.history.entries) - 1
 
     def undo(self) -> None:
         self._step(-1)
@@ -153,8 +211,18 @@ class Session(param.Parameterized):
         """Measure the roofs again; then time the baseline and the plan, back to back and for longer."""
         with self.lock:
             self._require_open()
+            self.remember({plan: self.records(plan) for plan in self._notes.reports.copy()})
             self._notes = self._notes.without_measurements()
             self._show(self.plan, CAREFUL_BUDGET_S)
+
+    def set_live(self, is_live: bool) -> None:
+        with self.lock:
+            if is_live != self.is_live:
+                self.param.update(is_live=is_live, rounds=())
+                self._stream()
+
+    def mark_watched(self) -> None:
+        self._notes.watched_until = time.monotonic() + _WATCHED_S
 
     def tell(self, notice: str) -> None:
         with self.lock:
@@ -174,11 +242,53 @@ class Session(param.Parameterized):
 
     def close(self) -> None:
         with self.lock:
-            if self._job is not None:
-                self._job.cancel()
+            self._cancel()
             self._closed, self._job = True, None
             self._idle.set()
-        shared_worker().close(self._notes.key)
+        self._release()
+
+    # What is known
+
+    @property
+    def reference(self) -> Entry:
+        """The plan that the others are compared with."""
+        return self.history.baseline or Entry("Unfused", self.unfused)
+
+    @property
+    def series(self) -> str:
+        return self._notes.series
+
+    def report_of(self, plan: fk.Plan) -> Report:
+        return self._notes.report(plan)
+
+    def records(self, plan: fk.Plan) -> tuple[Record, ...]:
+        """Its timing of this series, if it has one, and then the earlier ones."""
+        own = record_of(plan, self.report_of(plan), self.series)
+        return (*filter(None, [own]), *self._earlier.get(plan, ()))
+
+    def remember(self, records: Mapping[fk.Plan, tuple[Record, ...]]) -> None:
+        for plan, found in records.items():
+            self._earlier[plan] = merged(self._earlier.get(plan, ()), found)
+
+    def timed(self, plan: fk.Plan) -> Record:
+        """Time and check any plan, unless that has been done. It blocks, and the current plan stays."""
+        self._require_open()
+        if absent := described(plan):
+            raise fk.PlanError(f"This plan cannot be timed, since {', '.join(absent)} is only described.")
+        notes = self._notes
+
+        def ask(operation: str, *arguments: Any) -> Any:
+            return shared_worker().ask(
+                notes.key, operation, notes.key, plan.to_json(), *arguments, wanted=lambda: True
+            )
+
+        if notes.report(plan).timing is None:
+            notes.add(plan, timing=ask("measure", CAREFUL_BUDGET_S))
+        if notes.report(plan).check is None:
+            notes.add(plan, check=ask("verify"))
+        found = record_of(plan, notes.report(plan), notes.series)
+        assert found is not None
+        return found
 
     @property
     def stale(self) -> bool:
@@ -191,17 +301,16 @@ class Session(param.Parameterized):
 
     def _step(self, steps: int) -> None:
         with self.lock:
-            if 0 <= self._position + steps < len(self._history):
-                self._require_open()
-                self._position += steps
-                self._show(self._history[self._position])
+            if 0 <= (position := self.history.position + steps) < len(self.history.entries):
+                self.revise(lambda history: replace(history, position=position))
 
     # Evaluation
 
     def _show(self, plan: fk.Plan, budget_s: float = BUDGET_S) -> None:
         """Make `plan` current, with what is already known of it, and start on the rest."""
         with self.lock:
-            report, job = self._notes.report(plan), Evaluation(plan, self._notes, budget_s, self._publish)
+            report, reference = self._notes.report(plan), self.reference.plan
+            job = Evaluation(plan, reference, self._notes, budget_s, self._publish)
             self._start(job)  # First, so that the build overlaps the drawing.
             self.meet([plan.device, *plan.devices])
             if described(plan):
@@ -214,16 +323,41 @@ class Session(param.Parameterized):
                 plan=plan,
                 report=report,
                 timing=timing,
+                baseline=self._notes.report(reference).timing,
+                appraisal=None,
+                rounds=(),
                 prediction=report.prediction or self.prediction,
                 activity=activity,
                 notice="",
                 preview=(),
             )
             self._notes.quiet_at = max(self._notes.quiet_at, time.monotonic() + DRAWING_S)
+            self._appraise()
+            self._stream()
+
+    def _appraise(self) -> None:
+        job = Appraisal(self.plan, self._notes, self._publish, self._idle)
+        job.nodes = self.selection
+        job.can_fuse = self.verdict.can_fuse
+        self._start_aside(job, job.can_fuse or self.selection != self.settled_selection)
+
+    def _stream(self) -> None:
+        self._start_aside(Stream(self.plan, self._notes, self._publish, self._idle), self.is_live)
+
+    def _start_aside(self, job: Job, is_wanted: bool) -> None:
+        if old := self._asides.pop(type(job), None):
+            old.cancel()
+        if is_wanted and not self._closed:
+            self._asides[type(job)] = job
+            job.start()
+
+    def _cancel(self) -> None:
+        for job in filter(None, (self._job, *self._asides.values())):
+            job.cancel()
+        self._asides.clear()
 
     def _start(self, job: Job) -> None:
-        if self._job is not None:
-            self._job.cancel()
+        self._cancel()
         self._idle.clear()
         self._job = job
         job.start()
@@ -233,7 +367,7 @@ class Session(param.Parameterized):
             if search is not self._job:
                 return
             if search.found != self.plan:
-                self.apply(search.found)
+                self.apply(search.found, search.title)
             else:
                 self._show(self.plan)
                 self.notice = search.error or search.nothing
@@ -241,7 +375,7 @@ class Session(param.Parameterized):
     def _publish(self, job: Job, *, done: bool = False, **changes: Any) -> None:
         """Set parameters for `job`, unless a later edit has overtaken it."""
         with self.lock:
-            if job is self._job:
+            if job is self._job or job is self._asides.get(type(job)):
                 try:
                     self.param.update(
                         {name: new for name, new in changes.items() if getattr(self, name) is not new}

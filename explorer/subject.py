@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import fusion_kernels as fk
@@ -13,7 +14,8 @@ from fusion_kernels import workloads
 from fusion_kernels.workloads import Workload
 
 from .errors import LoadError
-from .units import array_type, count
+from .resizing import lengths, stretched
+from .units import array_type, count, dimensions
 
 _GALLERIES: dict[str, dict[str, Workload]] = {
     name: getattr(workloads, name) for name in workloads.__all__ if name.endswith("GALLERY")
@@ -27,6 +29,18 @@ WORKLOADS = {
 _MOST_INPUTS = 4
 
 
+Sizes = str | Mapping[Any, Any]
+"""The name of a workload's size; or new lengths, by a model's dimensions or by the axes' old lengths."""
+
+
+@dataclass(frozen=True)
+class Resizing:
+    remake: Callable[[Sizes], Subject]
+    now: Sizes
+    labels: Mapping[Any, str]
+    """For each name of a size, or each key of `now`."""
+
+
 @dataclass(frozen=True)
 class Subject:
     plan: fk.Plan
@@ -36,6 +50,7 @@ class Subject:
     imports: tuple[str, ...] = ()
     setup: tuple[str, ...] = ()
     """Lines of Python that leave the graph in `graph`; empty if there is no telling where it came from."""
+    resizing: Resizing | None = None
 
 
 @dataclass(frozen=True)
@@ -47,15 +62,19 @@ class Unsized:
     missing: tuple[str, ...]
 
 
-def from_workload(workload: Workload) -> Subject:
-    subject = Subject(fk.Plan(workload.graph()), workload.title, workload.description)
+def from_workload(workload: Workload, size: Sizes = "default") -> Subject:
+    if not isinstance(size, str):
+        raise fk.ArgumentError(f"A workload's size is one of {', '.join(workload.shapes)}.")
+    labels = {name: f"{name}, {dimensions(shape)}" for name, shape in workload.shapes.items()}
+    resizing = Resizing(partial(from_workload, workload), size, labels)
+    subject = Subject(fk.Plan(workload.graph(size)), workload.title, workload.description, resizing=resizing)
     home = next((name for name, held in _GALLERIES.items() if held.get(workload.name) is workload), None)
     if home is None:
         return subject
     return replace(
         subject,
         imports=(f"from fusion_kernels.workloads import {home}",),
-        setup=(f'graph = {home}["{workload.name}"].graph()',),
+        setup=(f'graph = {home}["{workload.name}"].graph({"" if size == "default" else repr(size)})',),
     )
 
 
@@ -72,11 +91,21 @@ def from_model(
     inputs = ", ".join(f"{each} {array_type(graph[each])}" for each in graph.inputs[:_MOST_INPUTS])
     description = count(len(graph.kernels), "node") + f", on {'your' if examples else 'seeded'} inputs: "
     setup = f"graph = fk.from_onnx({path!r}{f', sizes={dict(sizes)!r}' if sizes else ''})"
+
+    def remake(new: Sizes) -> Subject:
+        if examples:
+            return from_model(model, stretched(dict(examples), _mapping(new), lengths(graph)), name=name)
+        return from_model(model, sizes={**(sizes or {}), **_mapping(new)}, name=name)
+
+    labels: Mapping[Any, str] = lengths(graph) if examples else {key: key for key in sizes or ()}
     return Subject(
         fk.Plan(graph),
         os.path.basename(path),
         description + inputs + ", ..." * (len(graph.inputs) > _MOST_INPUTS),
         setup=() if examples else (setup,),
+        resizing=Resizing(remake, {key: key if examples else (sizes or {})[key] for key in labels}, labels)
+        if labels
+        else None,
     )
 
 
@@ -105,7 +134,24 @@ def from_call(
             "Explorer(f, x, w), or a Graph, a Plan, a Workload or the path of an ONNX model."
         )
     graph = fk.trace(target, *args, **kwargs)
-    return Subject(fk.Plan(graph), graph.name, setup=_trace_lines(target, args, kwargs, namespace))
+    axes = lengths(graph)
+
+    def remake(new: Sizes) -> Subject:
+        new_args, new_kwargs = stretched((args, dict(kwargs)), _mapping(new), axes)
+        return from_call(target, new_args, new_kwargs, {})
+
+    resizing = Resizing(remake, {length: length for length in axes}, axes) if axes else None
+    return Subject(
+        fk.Plan(graph), graph.name, setup=_trace_lines(target, args, kwargs, namespace), resizing=resizing
+    )
+
+
+def _mapping(sizes: Sizes) -> Mapping[Any, Any]:
+    if not isinstance(sizes, Mapping):
+        raise fk.ArgumentError(
+            "Give the new sizes as a mapping, such as {1024: 4096}, or {'batch': 8} for a model."
+        )
+    return sizes
 
 
 def _trace_lines(

@@ -59,5 +59,9 @@ def work_items(launch: fk.Node) -> str:
     return " in groups of ".join([f"{sizes[0]} work-item{'s' * (items.items != 1)}", *sizes[1:]])
 
 
+def dimensions(shape: tuple[int, ...]) -> str:
+    return "\N{MULTIPLICATION SIGN}".join(map(str, shape)) or "scalar"
+
+
 def array_type(node: fk.Node) -> str:
     return f"{node.dtype}[{', '.join(map(str, node.shape))}]"

@@ -29,13 +29,14 @@ class Operations:
     def __init__(self) -> None:
         self._graphs: dict[int, fk.Graph] = {}
         self._latest: tuple[int, str, fk.Program] | None = None
+        self._read: tuple[int, str, fk.Plan] | None = None
 
     def load(self, key: int, packed: bytes) -> None:
         self._graphs[key] = pickle.loads(packed)
 
     def forget(self, key: int) -> None:
         self._graphs.pop(key, None)
-        self._latest = None
+        self._latest = self._read = None
 
     def build(self, key: int, plan: str) -> tuple[fk.Launch, ...]:
         return tuple(self._program(key, plan).launches)
@@ -59,11 +60,16 @@ class Operations:
     def suggest(self, key: int, plan: str) -> tuple[fk.Suggestion, ...]:
         return self._plan(key, plan).suggest()
 
+    def appraise(self, key: int, plan: str, nodes: Sequence[str]) -> fk.Suggestion:
+        return self._plan(key, plan).appraise(nodes)
+
     def auto(self, key: int, plan: str, devices: Sequence[fk.DeviceSpec] | None) -> str:
         return fk.auto_plan(self._plan(key, plan), devices=devices).to_json()
 
     def _plan(self, key: int, plan: str) -> fk.Plan:
-        return fk.Plan.from_json(plan, self._graphs[key])
+        if self._read is None or self._read[:2] != (key, plan):
+            self._read = (key, plan, fk.Plan.from_json(plan, self._graphs[key]))
+        return self._read[2]
 
     def _program(self, key: int, plan: str) -> fk.Program:
         """Only the latest program is kept, since each holds device memory. Its builds stay cached."""

@@ -15,7 +15,7 @@ import fusion_kernels as fk
 
 from ..folding import is_large
 from ..layout import BAR, BOX_HEIGHT, FONT_SIZE, MARKER_FONT_SIZE, Layout
-from . import markers, notes, palette
+from . import edges, markers, notes, palette
 from .graph import describe
 
 _TOOLTIP = """
@@ -57,12 +57,16 @@ for (const [range, value] of [[plot.x_range, x[chosen[0]]], [plot.y_range, y[cho
   range.setv({start: range.start + shift, end: range.end + shift})
 }
 """
+_ANNOUNCE = """
+const detail = cb_context.index.find_one(plot)
+detail?.el.dispatchEvent(new CustomEvent("graphchange", {bubbles: true, composed: true, detail}))
+"""
 _SCALE_TEXT = """
 const zoom = plot.inner_width / (plot.x_range.end - plot.x_range.start)
 if (!(zoom > 0)) return
-for (const [label, font_size] of labels) {
+for (const [label, font_size, smallest] of labels) {
   const size = font_size * zoom
-  label.visible = size >= 4
+  label.visible = size >= smallest
   for (const glyph of [label.glyph, label.selection_glyph, label.nonselection_glyph])
     glyph.text_font_size = {value: `${size.toFixed(1)}px`}
 }
@@ -142,6 +146,7 @@ def _set_up(
     figure.output_backend = "canvas"  # Quicker than WebGL at this size, and it leaves no specks.
     centres = figure.select_one({"name": "nodes"})
 
+    new_shapes, other_shapes = edges.draw(figure, layout, graph)
     texts = notes.draw(figure, layout, graph, rails)
 
     # The lasso takes the nodes' centres, and a click takes their boxes. One data source joins the two.
@@ -163,14 +168,18 @@ def _set_up(
         border_radius=10,
     )
     _mark_launches(figure, layout, graph)
-    labels = [(_labels(figure, each.data_source), FONT_SIZE) for each in (boxes, pills)]
-    hovered, tap = [boxes, pills], models.TapTool(renderers=[boxes], visible=False)
+    labels = [(_labels(figure, each.data_source), FONT_SIZE, 4.0) for each in (boxes, pills)]
+    hovered, tap = [boxes, pills], models.TapTool(renderers=[boxes], mode="replace", visible=False)
     if layout.markers:
         switches, names = markers.draw(figure, layout)
         markers.spare_selection(figure, tap, switches.data_source)
         texts += names
         hovered.append(switches)
-    labels += [(text, MARKER_FONT_SIZE) for text in texts]
+    labels += [(text, MARKER_FONT_SIZE, 4.0) for text in texts]
+    labels += [
+        (new_shapes, edges.SHAPE_FONT_SIZE, 7.0 if layout.pitch > 34 else 9.0),
+        (other_shapes, edges.SHAPE_FONT_SIZE, 13.0),
+    ]
 
     lasso = models.LassoSelectTool(renderers=[centres], continuous=False)
     box = models.BoxSelectTool(renderers=[centres])
@@ -211,11 +220,14 @@ def _set_up(
         bottom = max(min(top, bounds[3]) - _OPENING, bounds[1])
         first = [bounds[0], bottom, bounds[2], bottom + _OPENING]
         opening = models.CustomJS(args={"plot": figure, "bounds": first, "margin": _MARGIN}, code=_FIT)
-    figure.js_on_change("inner_width", opening, scale)
-    figure.js_on_change("inner_height", opening, scale)
+    announce = models.CustomJS(args={"plot": figure}, code=_ANNOUNCE)
+    figure.js_on_change("inner_width", opening, scale, announce)
+    figure.js_on_change("inner_height", opening, scale, announce)
+    for side in (figure.x_range, figure.y_range):
+        side.js_on_change("start", announce)
     figure.x_range.js_on_change("start", scale)
     figure.x_range.js_on_change("end", scale)
     reveal = models.CustomJS(args={"plot": figure, "source": centres.data_source}, code=_REVEAL)
-    centres.data_source.selected.js_on_change("indices", reveal)
+    centres.data_source.selected.js_on_change("indices", reveal, announce)
     figure.reset_policy = "event_only"  # The standard reset would also clear the selection.
     figure.js_on_event("reset", fit)

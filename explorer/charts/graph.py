@@ -9,48 +9,53 @@ from typing import Any
 import holoviews as hv
 import numpy as np
 from bokeh.transform import factor_hatch
-from numpy.typing import NDArray
 
 import fusion_kernels as fk
 
-from ..folding import is_large
 from ..hulls import hull
-from ..layout import Edge, Layout
+from ..layout import BOX_HEIGHT, Layout
 from ..selection import assumptions_within
 from ..units import amount, array_type, work_items
 from ..wiring import reads
 from . import palette
+from .edges import strokes
 from .hooks import named
 
 _BARE: dict[str, Any] = {"apply_ranges": False, "default_tools": []}
 
 
 def backdrop_layer(layout: Layout, plan: fk.Plan, colours: Mapping[str, str]) -> hv.Overlay:
-    """Hulls and edges."""
+    """Hulls and transfers."""
     device_of, box_of = _devices(plan), layout.box_of
     crossing = {
         (box_of[source], box_of[name])
         for source, _, name in reads(plan.graph)
         if device_of.get(source, device_of[name]) != device_of[name]
     }
-    plain: list[NDArray[np.float64]] = []
-    moved: list[NDArray[np.float64]] = []
-    ordering: list[NDArray[np.float64]] = []
-    for edge in layout.edges:
-        crosses = (edge.source, edge.target) in crossing
-        (ordering if edge.value is None else moved if crosses else plain).append(edge.points)
-    plain += [_arrowhead(edge) for edge in layout.edges if edge.target in layout.boxes]
-    return hv.Overlay(
-        [
-            _hulls(layout, plan, colours),
-            hv.Curve(_strokes(plain), group="Edges").opts(color=palette.EDGE, line_width=1.2, **_BARE),
-            hv.Curve(_strokes(ordering), group="Orderings").opts(
-                color=palette.EDGE, line_width=1.2, line_dash="3 3", **_BARE
-            ),
-            hv.Curve(_strokes(moved), group="Transfers").opts(
-                color=palette.TRANSFER, line_width=2.2, line_dash="4 2", **_BARE
-            ),
-        ]
+    moved = (edge.points for edge in layout.edges if edge.value and (edge.source, edge.target) in crossing)
+    transfers = hv.Curve(strokes(moved), group="Transfers").opts(
+        color=palette.TRANSFER, line_width=2.8, line_dash="4 2", **_BARE
+    )
+    return hv.Overlay([_hulls(layout, plan, colours), transfers])
+
+
+def refusal_layer(layout: Layout, selected: Iterable[str], refusals: Iterable[fk.Refusal]) -> hv.Curve:
+    """A frame around each node that breaks a rule, and the path out of the selection and back."""
+    inside = {layout.box_of[name] for name in selected}
+    named_by = [(one.rule, {layout.box_of[n] for n in one.nodes if n in layout.box_of}) for one in refusals]
+    blamed = {box for _, boxes in named_by if boxes != inside for box in boxes}
+    between = {box for rule, boxes in named_by if rule == "cycle" for box in boxes}
+    lines = [
+        edge.points
+        for edge in layout.edges
+        if {edge.source, edge.target} <= blamed
+        or ({edge.source, edge.target} <= between | inside and {edge.source, edge.target} & between)
+    ]
+    for box in map(layout.boxes.__getitem__, sorted(blamed)):
+        corners = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1)])
+        lines.append((box.x, box.y) + corners * (box.width / 2 + 2, BOX_HEIGHT / 2 + 2))
+    return hv.Curve(strokes(lines), group="Refusal").opts(
+        color=palette.ASSUMED, line_width=2.8, hooks=[named("refusal")], **_BARE
     )
 
 
@@ -60,7 +65,7 @@ def preview_layer(layout: Layout, parts: Iterable[Iterable[str]]) -> hv.Curve:
     rings = (
         ring for boxes in sets for outline, holes in hull(layout, boxes, 1.5) for ring in (outline, *holes)
     )
-    return hv.Curve(_strokes(rings), group="Preview").opts(
+    return hv.Curve(strokes(rings), group="Preview").opts(
         color=palette.ESTIMATE, line_width=2.2, line_dash="6 3", hooks=[named("preview")], **_BARE
     )
 
@@ -99,20 +104,6 @@ def _hatch_assumed(plot: Any, element: hv.Element) -> None:
         glyph.update(hatch_pattern=pattern, hatch_color=palette.ASSUMED, hatch_alpha=0.2)
 
 
-def _strokes(lines: Iterable[NDArray[np.float64]]) -> NDArray[np.float64]:
-    """Many lines as one, lifting the pen in between: far quicker to send and draw than a path each."""
-    gap = np.full((1, 2), np.nan)
-    return np.vstack([gap, *(part for line in lines for part in (line, gap))])
-
-
-def _arrowhead(edge: Edge) -> NDArray[np.float64]:
-    tip = edge.points[-1]
-    back = edge.points[-2] - tip
-    back *= 4.5 / np.hypot(*back)
-    side = 0.55 * np.array([-back[1], back[0]])
-    return np.array([tip + back + side, tip, tip + back - side])
-
-
 def _kind(node: fk.Node) -> str:
     if node.op == "launch":
         return f"kernel {node.attrs['call'].kernel}, {work_items(node)}"
@@ -149,7 +140,7 @@ def highlighted(layout: Layout, selection: Iterable[str]) -> list[int]:
 
 
 def nodes_layer(
-    layout: Layout, plan: fk.Plan, selection: Iterable[str], colours: Mapping[str, str]
+    layout: Layout, plan: fk.Plan, selection: Iterable[str], colouring: str, colours: Mapping[str, str]
 ) -> hv.Points:
     """What the tools select: `layout.members`, in order."""
     devices = box_devices(layout, plan).values()
@@ -160,8 +151,8 @@ def nodes_layer(
     ]
     columns["colour"] = [palette.EDGE if own[1:] else colours[own[0]] for own in devices]
     columns["fill"] = [
-        # A large graph's boxes are clear, over the shades that show their time.
-        "#ffffff00" if is_large(plan.graph) else "#ffffff" if box in fused else palette.tint(colour, 0.08)
+        # Clear boxes lie over the shades that the notes give them.
+        "#ffffff00" if colouring != "device" else "#ffffff" if box in fused else palette.tint(colour, 0.08)
         for box, colour in zip(layout.members, columns["colour"], strict=True)
     ]
     columns["hatch"] = ["/" if problem else " " for problem in columns["problem"]]

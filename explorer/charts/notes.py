@@ -12,8 +12,9 @@ import numpy as np
 
 import fusion_kernels as fk
 
+from ..bounds import bound, precision_of
 from ..breakdown import Step, shares
-from ..folding import is_large, scopes_of
+from ..folding import is_large, paths, scopes_of
 from ..hulls import hull
 from ..layout import BOX_HEIGHT, Layout
 from ..units import ABOUT, amount, duration
@@ -48,7 +49,7 @@ def rails(layout: Layout, graph: fk.Graph) -> list[Rail]:
     """Outer scopes lie further out. Those that share rows stand side by side, while there is room."""
     heights: dict[str, list[float]] = defaultdict(list)
     for box in layout.members if is_large(graph) else ():
-        for scope in scopes_of(box if box in graph.position else box.rpartition("/")[0]):
+        for scope in scopes_of(paths(graph).get(box) or box.rpartition("/")[0]):
             heights[scope].append(layout.boxes[box].y)
     placed: dict[str, tuple[int, float, float]] = {}
     for scope in sorted(heights, key=lambda each: each.count("/")):
@@ -66,10 +67,39 @@ def rails(layout: Layout, graph: fk.Graph) -> list[Rail]:
     ]
 
 
-def notes(layout: Layout, plan: fk.Plan, steps: Sequence[Step], colours: Mapping[str, str]) -> list[Note]:
-    about = ABOUT * any(step.spread_s is None for step in steps)
-    found = _shares(layout, plan, steps, colours, about) if is_large(plan.graph) else []
+def notes(
+    layout: Layout,
+    plan: fk.Plan,
+    steps: Sequence[Step],
+    colouring: str,
+    roofs: Mapping[str, fk.Roofs],
+    colours: Mapping[str, str],
+) -> list[Note]:
+    about, found = ABOUT * any(step.spread_s is None for step in steps), []
+    if colouring == "time":
+        found = _shares(layout, plan, steps, colours, about)
+    elif colouring == "bound":
+        found = _bounds(layout, plan.graph, steps, roofs)
     return found + _transfers(layout, plan, steps, about)
+
+
+def _bounds(
+    layout: Layout, graph: fk.Graph, steps: Sequence[Step], roofs: Mapping[str, fk.Roofs]
+) -> list[Note]:
+    """A box of several kernels gets the bound that most of its time has."""
+    precision, found = precision_of(graph), []
+    times_s: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for step in steps:
+        if kind := bound(step, roofs, precision):
+            for holder in {layout.box_of[name] for name in step.nodes}:
+                times_s[holder][kind] += step.count * step.time_s
+    for name in layout.members:
+        box, most = layout.boxes[name], max(times_s[name], key=times_s[name].__getitem__, default="")
+        fill = palette.tint(palette.BOUNDS[most], 0.4) if most else "#ffffff"
+        found.append(
+            (box.x, box.y, box.width, fill, box.x + box.width / 2 + 3, most[:1].upper(), palette.INK)
+        )
+    return found
 
 
 def _shares(
@@ -77,14 +107,22 @@ def _shares(
 ) -> list[Note]:
     of_node = shares(plan.graph, steps)
     of_box = {box: sum(of_node.get(name, 0.0) for name in names) for box, names in layout.members.items()}
-    most, found = max(of_box.values()) or 1.0, []
+    most, found = max(of_box.values(), default=0.0) or 1.0, []
     for name, devices in box_devices(layout, plan).items():
         box, share = layout.boxes[name], of_box[name]
         fill = palette.tint(palette.EDGE if devices[1:] else colours[devices[0]], 0.45 * share / most)
-        text = f"{about}{share:.0%}" if share >= _LEAST_SHARE else ""
+        text, x = f"{about}{share:.0%}", box.x + box.width / 2 + 6
+        if share < _LEAST_SHARE or (not is_large(plan.graph) and _is_taken(layout, x, len(text), box.y)):
+            text = ""
         ink = palette.ESTIMATE if about else palette.INK
-        found.append((box.x, box.y, box.width, fill, box.x + box.width / 2 + 6, text, ink))
+        found.append((box.x, box.y, box.width, fill, x, text, ink))
     return found
+
+
+def _is_taken(layout: Layout, x: float, characters: int, y: float) -> bool:
+    """Only a large graph leaves room for a share beside every box."""
+    lefts = (box.x - box.width / 2 for box in layout.boxes.values() if box.y == y)
+    return any(x <= left < x + 7 * characters for left in lefts)
 
 
 def _transfers(layout: Layout, plan: fk.Plan, steps: Sequence[Step], about: str) -> list[Note]:

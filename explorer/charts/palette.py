@@ -13,6 +13,7 @@ ASSUMED = "#b8420a"
 TEMPORARY = "#00795a"
 ESTIMATE = "#6a4c9c"
 FONT = "Helvetica"
+BOUNDS = {"memory": "#56b4e9", "compute": "#e69f00", "launch": "#cc79a7"}
 
 _DEVICES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#8c6d31")
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,6 +14,7 @@ from bokeh.models.annotations.arrows import Arrow, VeeHead
 
 import fusion_kernels as fk
 
+from ..bounds import limit, peak_of
 from ..units import amount, duration, rate
 from . import palette
 from .hooks import named
@@ -25,6 +26,14 @@ MOST_ARROWS = 6
 _TOOLTIP = (
     '<div style="font: 12px/1.5 Helvetica, Arial, sans-serif; color: #1c2430"><b>@name</b><br>@facts</div>'
 )
+_PICK = """
+const view = cb_context.index.find_one(plot), {x, y, node} = source.data, {x_scale, y_scale} = view.frame
+const {sx, sy} = cb_obj
+const gaps = [...x].map((at, i) => Math.hypot(x_scale.compute(at) - sx, y_scale.compute(y[i]) - sy))
+const least = gaps.reduce((a, b) => Math.min(a, b), 10), detail = node[gaps.indexOf(least)]
+if (detail === undefined) return
+view.el.dispatchEvent(new CustomEvent("pick", {bubbles: true, composed: true, detail}))
+"""
 _PLAIN_NUMBERS = "return tick >= 1000 ? `${tick / 1000}k` : `${Number(tick.toPrecision(3))}`"
 
 
@@ -38,6 +47,7 @@ class Work:
     """None if the source does not say."""
     moved_bytes: float
     time_s: float
+    nodes: tuple[str, ...] = ()
 
     def position(self, leftmost: float) -> tuple[float, float]:
         """(FLOP per byte, GFLOP/s). Work without arithmetic stands at the left edge, at the height where its
@@ -95,6 +105,7 @@ def _together(name: str, launches: Sequence[fk.LaunchTiming]) -> Work:
         sum(counts) if len(counts) == len(launches) else None,
         sum(each.moved_bytes for each in launches),
         sum(each.median_s for each in launches),
+        tuple(name for each in launches for name in each.nodes),
     )
 
 
@@ -104,6 +115,7 @@ def roofline_chart(
     roofs: Mapping[str, fk.Roofs],
     precision: str,
     colours: Mapping[str, str],
+    selected: Set[str],
 ) -> hv.Overlay:
     now, arrows = works(timing), changes(baseline, timing)
     before = [] if timing is baseline else works(baseline)
@@ -112,7 +124,7 @@ def roofline_chart(
     limits = {
         device: (each.bandwidth_bytes_per_s / 1e9, each.cache_bandwidth_bytes_per_s / 1e9, peak / 1e9)
         for device, each in sorted(roofs.items())
-        if device in used and (peak := each.peak_flops_per_s.get(precision, each.peak_flops_per_s["float32"]))
+        if device in used and (peak := peak_of(each, precision)[1])
     }
 
     intensities = [work.flops / work.moved_bytes for work in (*now, *before) if work.flops]
@@ -122,21 +134,30 @@ def roofline_chart(
     heights = [work.position(leftmost)[1] for work in (*now, *before)]
     heights += [work.moved_bytes / work.time_s / 1e9 for work in unknown]
     bottom = min([*heights, *(memory * left for memory, _, _ in limits.values())], default=0.1) / 1.8
-    top = max([*heights, *(peak for _, _, peak in limits.values())], default=100) * 1.3
+    peaks = [peak / 1e9 for device in limits for peak in roofs[device].peak_flops_per_s.values()]
+    top = max([*heights, *peaks], default=100) * 1.3
     top *= (top / bottom) ** (0.02 + 0.1 * len(limits))  # Room for the notes, clear of every point.
 
-    memory_lines, cache_lines, notes = [], [], []
+    memory_lines, cache_lines, notes, others = [], [], [], []
     for place, (device, (memory, cache, peak)) in enumerate(limits.items()):
         colour = colours[device]
         memory_lines.append((left, memory * left, peak / memory, peak, colour))
         memory_lines.append((peak / memory, peak, right, peak, colour))
-        if cache > memory:
-            cache_lines.append((left, cache * left, peak / cache, peak, colour))
-            cache_lines.append((peak / cache, peak, peak / memory, peak, colour))
+        used_precision = peak_of(roofs[device], precision)[0]
+        near = roofs[device].near_cache_bandwidth_bytes_per_s / 1e9
+        caches = [level for level, behind in ((cache, memory), (near, 1.2 * cache)) if level > behind]
+        for level in caches:
+            cache_lines.append((left, level * left, peak / level, peak, colour))
+            cache_lines.append((peak / level, peak, peak / memory, peak, colour))
+        for name, other in roofs[device].peak_flops_per_s.items():
+            if name != used_precision:
+                cache_lines.append((other / 1e9 / memory, other / 1e9, right, other / 1e9, colour))
+                others.append((right / 1.1, other / 1e9, name + ", tensor cores" * (name == "float16")))
         facts = (
-            f"{device}: peak {amount(peak * 1e9, 'FLOP/s')} in {precision}, "
-            f"memory {amount(memory * 1e9, 'B/s')}, cache {amount(cache * 1e9, 'B/s')}"
+            f"{device}: {amount(peak * 1e9, 'FLOP/s')} in {used_precision}, "
+            f"memory {amount(memory * 1e9, 'B/s')}"
         )
+        facts += f", cache {' and '.join(amount(level * 1e9, 'B/s') for level in caches)}" * bool(caches)
         notes.append((right / 1.1, bottom * (top / bottom) ** (0.99 - 0.08 * place), facts))
 
     unknown_lines = []
@@ -146,6 +167,7 @@ def roofline_chart(
         line = (left, bandwidth * left, end, bandwidth * end)
         unknown_lines.append((*line, work.name, _facts(work)))
 
+    points = partial(_points, leftmost, colours, roofs, precision)
     segments = (["x0", "y0", "x1", "y1"], "colour")
     layers = [
         hv.Segments(memory_lines, *segments, group="Roofs").opts(color="colour", line_width=1.8),
@@ -157,20 +179,19 @@ def roofline_chart(
             tools=["hover"],
             hooks=[named("unknown")],
         ),
-        hv.Labels(notes, ["x", "y"], "text").opts(
+        hv.Labels(notes + others, ["x", "y"], "text").opts(
             text_align="right",
             text_baseline="top",
             text_color=palette.MUTED,
             text_font={"value": palette.FONT},
             text_font_size="11px",
         ),
-        _points(before, leftmost, colours, "Before").opts(
-            fill_color="white", line_color=palette.EDGE, size=7
+        points(before, "Before").opts(fill_color="white", line_color=palette.EDGE, size=7),
+        points([start for start, _ in arrows], "Totals").opts(marker="diamond", color=palette.INK, size=9),
+        points(now, "Now").opts(fill_color="colour", line_color="white", size=10),
+        points([work for work in now if not selected.isdisjoint(work.nodes)], "Chosen").opts(
+            marker="circle", fill_alpha=0, line_color=palette.INK, line_width=1.5, size=15
         ),
-        _points([start for start, _ in arrows], leftmost, colours, "Totals").opts(
-            marker="diamond", color=palette.INK, size=9
-        ),
-        _points(now, leftmost, colours, "Now").opts(fill_color="colour", line_color="white", size=10),
     ]
     moves = [(*start.position(leftmost), *end.position(leftmost)) for start, end in arrows]
     return hv.Overlay([layer.opts(apply_ranges=False, default_tools=[]) for layer in layers]).opts(
@@ -197,18 +218,21 @@ def _facts(work: Work) -> str:
     )
 
 
-def _points(found: Iterable[Work], leftmost: float, colours: Mapping[str, str], group: str) -> hv.Points:
-    rows = [
-        (
-            *work.position(leftmost),
-            work.name,
-            _facts(work),
-            colours[work.device],
-            "circle" if work.flops else "square",
-        )
-        for work in found
-    ]
-    return hv.Points(rows, ["x", "y"], ["name", "facts", "colour", "shape"], group=group).opts(
+def _points(
+    leftmost: float,
+    colours: Mapping[str, str],
+    roofs: Mapping[str, fk.Roofs],
+    precision: str,
+    found: Iterable[Work],
+    group: str,
+) -> hv.Points:
+    rows = []
+    for work in found:
+        bound = limit(work.flops, work.moved_bytes, roofs.get(work.device), precision)
+        shape = "inverted_triangle" if bound == "launch" else "circle" if work.flops else "square"
+        facts = _facts(work) + f"; {bound} bound" * bool(bound)
+        rows.append((*work.position(leftmost), work.name, facts, colours[work.device], shape, work.nodes[0]))
+    return hv.Points(rows, ["x", "y"], ["name", "facts", "colour", "shape", "node"], group=group).opts(
         marker="shape", tools=["hover"], hooks=[named(group.lower())]
     )
 
@@ -246,6 +270,9 @@ def _set_up(figure: Any) -> models.ColumnDataSource:
     figure.output_backend = "canvas"
     points = [figure.select_one({"name": name}) for name in ("unknown", "before", "totals", "now")]
     figure.toolbar.tools = [models.HoverTool(renderers=points, tooltips=_TOOLTIP)]
+    figure.js_on_event(
+        "tap", models.CustomJS(args={"plot": figure, "source": points[-1].data_source}, code=_PICK)
+    )
     for grid in figure.grid:
         grid.grid_line_color = palette.RULE
     for axis in figure.axis:

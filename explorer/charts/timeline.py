@@ -42,7 +42,7 @@ def timeline_chart(
         note += f", the {_MOST_SPANS} longest steps" * (len(spans) > _MOST_SPANS)
         style = "measured" if title == "Measured" else "estimate"
         rows.append(f"<h5 class='{style}'><span><b>{title} {say(ends_s[title])}</b> {note}</span></h5>")
-        for lane, own in _lanes(spans).items():
+        for lane, own in lanes(spans).items():
             bars = "".join(_bar(span, clock, end_s, say, selected, colours) for span in own)
             label = escape(lane)
             rows.append(
@@ -51,18 +51,18 @@ def timeline_chart(
     return f"<div class='chart timeline'>{''.join(rows)}{_axis(end_s)}</div>"
 
 
-def _lanes(spans: Sequence[fk.Span]) -> dict[str, list[fk.Span]]:
+def lanes(spans: Sequence[fk.Span]) -> dict[str, list[fk.Span]]:
     """Each device's queues, and then the transfers for each direction."""
-    lanes: dict[tuple[str, str, int], list[fk.Span]] = defaultdict(list)
+    found: dict[tuple[str, str, int], list[fk.Span]] = defaultdict(list)
     for span in sorted(spans, key=lambda span: span.start_s - span.end_s)[:_MOST_SPANS]:
         source = span.source.id if span.source and span.source != span.device else ""
-        lanes[source, span.device.id, 0 if source else span.queue].append(span)
-    several = {device for _, device, queue in lanes if queue}
+        found[source, span.device.id, 0 if source else span.queue].append(span)
+    several = {device for _, device, queue in found if queue}
     return {
         f"{source} \N{RIGHTWARDS ARROW} {device}"
         if source
         else device + f", queue {queue + 1}" * (device in several): own
-        for (source, device, queue), own in sorted(lanes.items())
+        for (source, device, queue), own in sorted(found.items())
     }
 
 

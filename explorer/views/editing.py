@@ -6,7 +6,6 @@ import panel as pn
 
 from ..buffers import has_launches
 from ..gestures import Gestures
-from ..selection import judge
 from ..session import Session
 from ..units import count
 from .parts import attempt, button, column, control, follow, html_pane, row
@@ -24,15 +23,15 @@ class EditingView:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._gestures = do = Gestures(session)
-        self._verdict = judge(session.plan, session.selection)
-        self._judged = (session.plan, session.selection)
         self._fuse = button("Fuse", session, do.fuse, "primary")
         self._split = button("Split", session, do.split)
         self._auto = button("Auto", session, lambda: do.auto(wait=False))
         self._unfuse = button("Unfuse all", session, do.unfuse)
         self._undo = button("Undo", session, do.undo, "quiet")
         self._redo = button("Redo", session, do.redo, "quiet")
-        self._nearest = button("Select nearest legal", session, lambda: session.select(self._verdict.nearest))
+        self._nearest = button(
+            "Select nearest legal", session, lambda: session.select(session.verdict.nearest)
+        )
         self._alike = button("", session, do.fuse_alike, "alike")
         self._assume = button("Assume independent", session, do.assume_independent, "risky")
         self._withdraw = button("Withdraw assumption", session, do.withdraw_assumptions)
@@ -65,7 +64,11 @@ class EditingView:
         # A fixed height, or the graph would move. A refusal of users' kernels quotes two lines of source.
         height = 116 if has_launches(session.graph) else 66
         self.verdict = row(self._text, offers, style="bar below", height=height)
-        follow(session, ["plan", "selection", "notice", "report", "devices"], self._refresh)
+        follow(
+            session,
+            ["plan", "selection", "notice", "report", "devices", "appraisal", "history"],
+            self._refresh,
+        )
 
     def _on_device(self, choice: str) -> None:
         if choice != _NO_DEVICE:
@@ -93,10 +96,7 @@ class EditingView:
 
     def _refresh(self) -> None:
         session = self._session
-        if session.plan is not self._judged[0] or session.selection != self._judged[1]:
-            self._judged = (session.plan, session.selection)
-            self._verdict = judge(*self._judged)
-        verdict = self._verdict
+        verdict = session.verdict
         self._text.object = sentence(session, verdict)
         self._fuse.disabled = not verdict.can_fuse
         self._split.disabled = not verdict.can_split

@@ -1,24 +1,38 @@
-"""Opening a plan, placement rules or a model, and downloading the plan."""
+"""Opening and downloading files."""
 
 from __future__ import annotations
 
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import panel as pn
 
 import fusion_kernels as fk
 
 from ..gestures import Gestures
+from ..keeping.exploration import MAX_BYTES
+from ..subject import Subject
+from ..transcript import call
 from ..units import amount
+from .downloads import offer_downloads
 from .models import Show, open_model
 from .parts import control, row
 from .sheet import Sheet
 from .upload import Upload
 
-LARGEST_BYTES = {"plan": 8_000_000, "file of rules": 1_000_000, "model": 500_000_000}
-_KINDS = {"yaml": "file of rules", "yml": "file of rules", "onnx": "model"}
+LARGEST_BYTES = {
+    "plan": 8_000_000,
+    "file of rules": 1_000_000,
+    "model": 500_000_000,
+    "saved exploration": MAX_BYTES,
+}
+_KINDS = {
+    "yaml": "file of rules",
+    "yml": "file of rules",
+    "onnx": "model",
+    "exploration": "saved exploration",
+}
 
 
 class FilesView(pn.viewable.Viewer):
@@ -34,13 +48,30 @@ class FilesView(pn.viewable.Viewer):
             label="Download plan",
             **control(),
         )
+        self._more = pn.widgets.Button(label="Export", on_click=lambda _: self._offer(), **control())
 
     def __panel__(self) -> pn.viewable.Viewable:
-        return row(self._upload, self._plan, style="cluster", sizing_mode=None, align="center")
+        return row(self._upload, self._plan, self._more, style="cluster", sizing_mode=None, align="center")
 
-    def refresh(self) -> None:
-        stem = re.sub(r"\W+", "_", self._gestures.session.graph.name).strip("_") or "graph"
-        self._plan.filename = f"{stem}.plan.json"
+    def refresh(self, subject: Subject) -> None:
+        self._subject, self._stem = (
+            subject,
+            re.sub(r"\W+", "_", subject.plan.graph.name).strip("_") or "graph",
+        )
+        self._plan.filename = f"{self._stem}.plan.json"
+
+    def _offer(self) -> None:
+        offer_downloads(self._sheet, self._gestures.session, self._subject, self._stem)
+
+    def _load(self, name: str, content: bytes, devices: Mapping[str, str] | None = None) -> None:
+        do, kind, remapped = self._gestures, _kind(name), [devices] * bool(devices)
+        if kind == "file of rules":
+            with do.session.noting(call("place_by", name)):
+                do.place_by(fk.Rules.from_yaml(content, name))
+            return
+        load = do.load_plan if kind == "plan" else do.load
+        with do.session.noting(call(load.__name__, name, *remapped)):
+            load(content, devices)
 
     def _admit(self, name: str, size: int, received: int) -> bool:
         kind = _kind(name)
@@ -58,10 +89,7 @@ class FilesView(pn.viewable.Viewer):
             return
         self._sheet.close()
         try:
-            if _kind(name) == "plan":
-                self._gestures.load_plan(content)
-            else:
-                self._gestures.place_by(fk.Rules.from_yaml(content, name))
+            self._load(name, content)
         except fk.MissingDevicesError as error:
             self._offer_remap(name, content, error.missing)
         except fk.Error as error:
@@ -75,9 +103,7 @@ class FilesView(pn.viewable.Viewer):
         fields = {each: pn.widgets.Select(options=here, width=300, **control("remap")) for each in missing}
         detail = "Choose a device to take the place of each. Its groups are checked again there."
         title = f"{name} uses {'devices that are' if missing[1:] else 'a device that is'} not here"
-        self._sheet.ask(
-            title, detail, fields, "Remap and load", lambda to: self._gestures.load_plan(content, to)
-        )
+        self._sheet.ask(title, detail, fields, "Remap and load", lambda to: self._load(name, content, to))
 
 
 def _kind(name: str) -> str:

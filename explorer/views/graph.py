@@ -10,17 +10,20 @@ from typing import Any
 import holoviews as hv
 import panel as pn
 
+import fusion_kernels as fk
+
 from ..breakdown import steps
 from ..buffers import residences
 from ..charts import notes
 from ..charts.canvas import graph_chart
-from ..charts.graph import backdrop_layer, highlighted, nodes_layer, preview_layer
+from ..charts.graph import backdrop_layer, highlighted, nodes_layer, preview_layer, refusal_layer
 from ..charts.markers import marker_at, markers_layer
-from ..folding import first_open, is_large
-from ..gestures import Gestures
+from ..folding import first_open, is_large, paths, scope_of_box
+from ..gestures import COLOURINGS, Gestures
 from ..layout import BOX_HEIGHT, lay_out
 from ..session import Session
 from .key import graph_key
+from .navigator import Navigator
 from .parts import attempt, button, column, control, follow, html_pane, row
 
 
@@ -36,13 +39,28 @@ class GraphView(pn.viewable.Viewer):
         self._find = pn.widgets.TextInput(placeholder="Find: text or gelu/*", width=140, **control("find"))
         self._find.param.watch(lambda _: self._on_find(), "enter_pressed")
         self._overview = button("Overview", session, self._gestures.collapse, "small")
-        follow(session, ["plan", "selection", "report", "open_scopes", "preview"], self._refresh)
+        self._zoom = button("Zoom to selection", session, self._gestures.zoom_to_selection, "small")
+        choices = {f"Colour: {each}": each for each in COLOURINGS}
+        self._colouring = pn.widgets.Select(
+            options=choices, value=session.colouring, width=124, **control("small colouring")
+        )
+        self._colouring.param.watch(lambda event: self._on_colouring(event.new), "value")
+        self._navigator = Navigator(session)
+        follow(
+            session,
+            ["plan", "selection", "report", "open_scopes", "preview", "colouring", "roofs"],
+            self._refresh,
+        )
 
     def __panel__(self) -> pn.viewable.Viewable:
         if not self._session.graph.kernels:
             return column(html_pane("<p class='empty'>This function computes nothing on arrays.</p>"))
-        tools = row(self._find, self._overview, style="overlay", sizing_mode=None)
-        return column(self._plot, self._key, tools, style="canvas")
+        tools = row(self._find, self._colouring, self._zoom, self._overview, style="tools")
+        return column(tools, self._plot, self._key, self._navigator, style="canvas")
+
+    def _on_colouring(self, quantity: str) -> None:
+        if quantity != self._session.colouring:
+            self._gestures.colour_by(quantity)
 
     def _on_find(self) -> None:
         attempt(self._session, lambda: self._gestures.find(self._find.value_input or ""))
@@ -55,7 +73,8 @@ class GraphView(pn.viewable.Viewer):
             self._plot.object = self._drawing.chart
         self._drawing.refresh()
         self._overview.visible = session.open_scopes != first_open(session.graph)
-        self._key.object = graph_key(session.plan, self._colours, self._drawing.layout)
+        self._zoom.disabled, self._colouring.value = not session.selection, session.colouring
+        self._key.object = graph_key(session.plan, session.colouring, self._colours, self._drawing.layout)
 
 
 class _Layer:
@@ -82,24 +101,32 @@ class _Drawing:
 
         def written() -> tuple[list[notes.Note]]:
             found = steps(graph, session.report.timing, session.report.prediction)
-            return (notes.notes(layout, session.plan, found, colours),)
+            return (notes.notes(layout, session.plan, found, session.colouring, session.roofs, colours),)
+
+        def refused() -> tuple[tuple[str, ...], tuple[fk.Refusal, ...]]:
+            verdict = session.verdict
+            return (verdict.nodes, verdict.refusals) if verdict.refusals else ((), ())
 
         self._switches = _Layer(
             lambda: (frozenset(session.plan.temporaries), residences(graph, session.report.launches)),
             partial(markers_layer, layout, graph),
         )
         self._nodes = _Layer(
-            lambda: (session.plan, session.selection), partial(nodes_layer, layout, colours=colours)
+            lambda: (session.plan, session.selection, session.colouring),
+            partial(nodes_layer, layout, colours=colours),
         )
         self._layers = [
             _Layer(lambda: (session.plan,), lambda plan: backdrop_layer(layout, plan, colours)),
             _Layer(lambda: (session.preview,), partial(preview_layer, layout)),
+            _Layer(refused, partial(refusal_layer, layout)),
             _Layer(written, notes.notes_layer),
             *[self._switches] * bool(layout.markers),
             self._nodes,
         ]
         inside = tuple(f"{scope}/" for scope in changed)
-        heights = [layout.boxes[box].y for box in layout.members if box.startswith(inside)]
+        heights = [
+            layout.boxes[box].y for box in layout.members if paths(graph).get(box, box).startswith(inside)
+        ]
         top = max(heights, default=math.inf) + 2 * layout.pitch
         self.chart = graph_chart(layout, graph, self._rails, top, [layer.map for layer in self._layers])
         self._streams = [hv.streams.Selection1D(source=self._nodes.map, subscribers=[self._on_pick])]
@@ -132,7 +159,7 @@ class _Drawing:
             if abs(x - rail.x) <= notes.RAIL_PITCH / 2 and rail.bottom <= y <= rail.top:
                 self._gestures.collapse(rail.scope)
         for name, members in self.layout.members.items():
-            box, scope = self.layout.boxes[name], name.rpartition("/")[0]
+            box, scope = self.layout.boxes[name], scope_of_box(self._session.graph, name)
             if scope and abs(x - box.x) <= box.width / 2 and abs(y - box.y) <= BOX_HEIGHT / 2:
                 (self._gestures.expand if members[1:] else self._gestures.collapse)(scope)
 
@@ -146,5 +173,9 @@ class _Drawing:
                 return
             picked = {name for place in index if 0 <= place < len(members) for name in members[place]}
             names = tuple(name for name in session.graph.kernels if name in picked)
-            self._nodes.shown = (self._nodes.shown[0], names)  # The browser has drawn it already.
+            self._nodes.shown = (
+                self._nodes.shown[0],
+                names,
+                self._nodes.shown[2],
+            )  # The browser has drawn it already.
             session.select(names)

@@ -31,7 +31,11 @@ class HeadlineView(pn.viewable.Viewer):
         self._remap = button(
             f"Run on {here.id}", session, lambda: gestures.remap(dict.fromkeys(described(session.plan), here))
         )
-        follow(session, ["plan", "report", "timing", "baseline", "prediction", "activity"], self._refresh)
+        follow(
+            session,
+            ["history", "plan", "report", "timing", "baseline", "prediction", "activity"],
+            self._refresh,
+        )
 
     def __panel__(self) -> pn.viewable.Viewable:
         status = row(self._status, self._remap, self._again, style="bar below slim", height=38)
@@ -50,10 +54,13 @@ def _figures(session: Session) -> str:
         own = _cell("This plan", "Not run", "described devices", "this-plan same")
         change = _predicted_change(report.prediction, session.predicted_baseline)
     else:
-        own, change = _time("This plan", timing), _change(timing, baseline)
+        own, change = (
+            _time("This plan", timing, "this-plan"),
+            _change(timing, baseline, session.history.baseline is None),
+        )
     if report.check is not None and not report.check.ok:
         change = _cell("Check", "Wrong result", "do not use this plan", "change wrong")
-    cells = _time("Unfused", baseline) + own + _predicted(report) + change
+    cells = _time(escape(session.reference.title), baseline, "unfused") + own + _predicted(report) + change
     return f"<div class='headline {'stale' if session.stale else 'fresh'}'>{cells}</div>"
 
 
@@ -78,7 +85,7 @@ def _predicted_change(prediction: fk.Prediction | None, baseline: fk.Prediction 
         return _cell("Change", "&ndash;", "&nbsp;", "change estimate")
     ratio = baseline.time_s / prediction.time_s
     value = f"{ABOUT}{max(ratio, 1 / ratio):.1f}&times; {'faster' if ratio >= 1 else 'slower'}"
-    hint = f"The unfused plan is predicted to take {duration(baseline.time_s)}."
+    hint = f"The baseline is predicted to take {duration(baseline.time_s)}."
     return _cell("Change", value, f"<span title='{hint}'>both predicted</span>", "change estimate")
 
 
@@ -86,8 +93,7 @@ def _cell(title: str, value: str, note: str, style: str = "") -> str:
     return f"<div class='{style}'><h3>{title}</h3><strong>{value}</strong><small>{note}</small></div>"
 
 
-def _time(title: str, timing: fk.Measurement | None) -> str:
-    style = title.lower().replace(" ", "-")
+def _time(title: str, timing: fk.Measurement | None, style: str) -> str:
     if timing is None:
         return _cell(title, "&ndash;", "&nbsp;", style)
     hint = f"The median of {len(timing.samples_s)} runs. Their interquartile range is "
@@ -96,9 +102,14 @@ def _time(title: str, timing: fk.Measurement | None) -> str:
     return _cell(title, duration(timing.median_s), f"{count(len(timing.launches), 'kernel')}, {note}", style)
 
 
-def _change(timing: fk.Measurement | None, baseline: fk.Measurement | None) -> str:
+def _change(timing: fk.Measurement | None, baseline: fk.Measurement | None, is_unfused: bool) -> str:
     if timing is None or baseline is None or timing is baseline:
-        return _cell("Change", "&ndash;", "nothing fused yet" if timing else "&nbsp;", "change")
+        return _cell(
+            "Change",
+            "&ndash;",
+            ("nothing fused yet" if is_unfused else "this is the baseline") if timing else "&nbsp;",
+            "change",
+        )
     if not (timing.launches or timing.transfers):
         return _cell("Change", "&ndash;", "nothing runs", "change")
     found = compare(baseline.samples_s, timing.samples_s)
@@ -107,13 +118,12 @@ def _change(timing: fk.Measurement | None, baseline: fk.Measurement | None) -> s
     if found.outcome == "unclear":
         return _cell("Change", "Unclear", "the timings overlap", "change same")
     gap = duration(abs(baseline.median_s - timing.median_s))
-    ratio = f"{found.ratio:.{2 if found.ratio < 2 else 1}f}&times; {found.outcome}"
     note = f"{gap} {'saved' if found.outcome == 'faster' else 'lost'} a call"
     if found.outcome == "slower" and timing.slowdowns(baseline):
         note = "Advice says why"
     if any(each.spread_s > _NOISY * each.median_s for each in (timing, baseline)):
         note = "rough: noisy timings"
-    return _cell("Change", ratio, note, f"change {found.outcome}")
+    return _cell("Change", str(found), note, f"change {found.outcome}")
 
 
 def _status(report: Report, activity: str, against: str, absent: list[str]) -> str:

@@ -8,8 +8,7 @@ from html import escape
 import fusion_kernels as fk
 
 from ..buffers import has_launches
-from ..charts.palette import ASSUMED, shade, tint
-from ..folding import is_large
+from ..charts.palette import ASSUMED, BOUNDS, shade, tint
 from ..layout import Layout
 from ..selection import assumptions_within
 from .parts import swatch
@@ -20,7 +19,7 @@ def _box(colour: str, strength: float, style: str = "") -> str:
     return f"<i class='swatch {style}' style='{look}'></i>"
 
 
-def graph_key(plan: fk.Plan, colours: Mapping[str, str], layout: Layout) -> str:
+def graph_key(plan: fk.Plan, colouring: str, colours: Mapping[str, str], layout: Layout) -> str:
     devices = plan.devices
     if not plan.groups:
         return ""
@@ -38,9 +37,16 @@ def graph_key(plan: fk.Plan, colours: Mapping[str, str], layout: Layout) -> str:
     items.append(f"<span>{swatch(shade(colour))}selected</span>")
     if any(len(group.nodes) > 1 for group in plan.groups):
         items.append(f"<span>{_box(colour, 0.25, 'hull')}fused group</span>")
-    if is_large(plan.graph):
+    if colouring == "bound":
+        items += [
+            f"<span>{swatch(tint(ink, 0.4))}<b>{kind[0].upper()}</b>{kind[1:]} bound</span>"
+            for kind, ink in BOUNDS.items()
+        ]
+    if colouring == "time":
         shades = f"background: linear-gradient(to right, white, {tint(colour, 0.45)})"
         items.append(f"<span><i class='swatch heat' style='{shades}'></i>share of the time</span>")
+    if layout.edges:
+        items.append("<span><i class='stroke wedge'></i>more bytes</span>")
     if len(layout.members) < len(plan.graph.kernels):
         items.append("<span><b>(12)</b> nodes; double-click to open</span>")
     if plan.graph.loops:

@@ -33,7 +33,7 @@ def ask_sizes(
     sheet: Sheet, model: str | bytes, name: str, given: Mapping[str, int], missing: Sequence[str], show: Show
 ) -> None:
     async def answer(sizes: dict[str, Any]) -> None:
-        whole = {each: int(text) if _is_size(text) else text for each, text in sizes.items()}
+        whole = {each: as_size(text) for each, text in sizes.items()}
         show(await asyncio.to_thread(from_model, model, sizes={**given, **whole}, name=name))
 
     fields = {each: pn.widgets.TextInput(value="1", width=120, **control("size")) for each in missing}
@@ -41,5 +41,6 @@ def ask_sizes(
     sheet.ask(f"{name} has dynamic dimensions", detail, fields, "Open", answer)
 
 
-def _is_size(text: str) -> bool:
-    return text.strip().isdecimal() and len(text) < 20
+def as_size(text: str) -> Any:
+    """What is no number stays text, for the library to refuse."""
+    return int(text) if text.strip().isdecimal() and len(text) < 20 else text

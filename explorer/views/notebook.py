@@ -7,10 +7,14 @@ from collections.abc import Callable
 from typing import Any
 
 import panel as pn
+from bokeh.models.ui import UIElement
+from panel.io.notebook import patch_inline_stylesheets
 
+from ..errors import LoadError
 from ..session import Session
+from .parts import frame
 
-HEIGHT = 720
+_HEIGHT = 720
 _FIRST_DRAWING_S = 1.0
 
 
@@ -52,6 +56,27 @@ class NotebookFrame(pn.Column):
         from_browser._on_open, session.connected = on_open, False
         return bundle
 
+    def _preprocess(self, root: Any, changed: Any = None, old_models: Any = None) -> None:
+        """Panel would have the browser fetch its style sheets from a CDN."""
+        super()._preprocess(root, changed, old_models)
+        for model in root.select({"type": UIElement}):
+            patch_inline_stylesheets(model)
+
     def _on_msg(self, ref: str, manager: Any, msg: Any) -> None:
         with self._session().lock:
             super()._on_msg(ref, manager, msg)
+
+
+def embedded(*children: Any, session: Callable[[], Session], height: int = _HEIGHT) -> NotebookFrame:
+    return NotebookFrame(
+        *children, session=session, sizing_mode="stretch_width", height=height, **frame("app embedded")
+    )
+
+
+def as_widget(viewable: pn.viewable.Viewable) -> Any:
+    try:
+        return pn.ipywidget(viewable)
+    except ImportError as error:
+        raise LoadError(
+            "An ipywidget needs jupyter_bokeh. Install it, and restart the notebook's server."
+        ) from error

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from html import escape
 from typing import Any
 
@@ -40,7 +40,7 @@ class Sheet(pn.viewable.Viewer):
         text = _text(title, detail)
 
         async def on_click(event: object) -> None:
-            go.disabled = True
+            go.param.update(disabled=True, label="Working\N{HORIZONTAL ELLIPSIS}")
             try:
                 if inspect.isawaitable(
                     pending := answer({name: each.value for name, each in fields.items()})
@@ -52,14 +52,13 @@ class Sheet(pn.viewable.Viewer):
                 if text in self._card.objects:
                     self.close()
             finally:
-                go.disabled = False
+                go.param.update(disabled=False, label=verb)
 
         go = pn.widgets.Button(label=verb, on_click=on_click, **control("primary"))
-        rows = [
-            row(html_pane(f"<p class='field'>{escape(name)}</p>", align="center"), field, style="cluster")
-            for name, field in fields.items()
-        ]
-        self._show(text, *rows, _buttons(*[self._closer("Cancel")] * self._can_cancel, go))
+        self._show(text, *_rows(fields.items()), _buttons(*[self._closer("Cancel")] * self._can_cancel, go))
+
+    def offer(self, title: str, detail: str, fields: Iterable[tuple[str, Any]]) -> None:
+        self._show(_text(title, detail), *_rows(fields), _buttons(self._closer("Close")))
 
     def _closer(self, label: str) -> pn.widgets.Button:
         return pn.widgets.Button(label=label, on_click=lambda _: self.close(), **control())
@@ -71,6 +70,13 @@ class Sheet(pn.viewable.Viewer):
 def _text(title: str, detail: str, style: str = "") -> pn.pane.HTML:
     body = f"<h2>{escape(title)}</h2><p class='{style}'>{escape(detail)}</p>"
     return html_pane(f"<div class='question' role='dialog' aria-label='{escape(title)}'>{body}</div>")
+
+
+def _rows(fields: Iterable[tuple[str, Any]]) -> list[pn.Row]:
+    return [
+        row(html_pane(f"<p class='field'>{escape(name)}</p>", align="center"), field, style="cluster")
+        for name, field in fields
+    ]
 
 
 def _buttons(*buttons: Any) -> pn.Row:

@@ -59,7 +59,7 @@ def _row(
     step: Step, predicted_s: float | None, longest_s: float, selected: set[str], colours: Mapping[str, str]
 ) -> str:
     if step.source is None:
-        style = "launch" if selected.isdisjoint(step.nodes) else "launch selected"
+        style = "launch" if selected.isdisjoint(step.nodes) else "launch selected lit"
         hint, name = ", ".join(step.nodes), escape(_ending(step.nodes[0]))
         if len(step.nodes) > 1:
             name = f"{escape(_ending(step.name))} <small>({len(step.nodes)} nodes)</small>"

@@ -27,8 +27,8 @@ field.oninput = () => {
   state.send(0)
 }
 """
-_TEMPLATE = """<input id="field" type="file" accept=".json,.yaml,.yml,.onnx" aria-label="Open file"
-  title="A plan (.json), placement rules (.yaml) or a model (.onnx)"></input>"""
+_TEMPLATE = """<input id="field" type="file" accept=".json,.yaml,.yml,.onnx,.exploration"
+  aria-label="Open file" title="A plan, an exploration, placement rules or an ONNX model"></input>"""
 
 
 class Upload(pn.reactive.ReactiveHTML):

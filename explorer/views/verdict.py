@@ -10,7 +10,7 @@ import fusion_kernels as fk
 
 from ..selection import Verdict
 from ..session import Session
-from ..units import count
+from ..units import count, estimate
 
 _MOST_PAIRS = 3
 _QUOTED = re.compile(r" \(`(.*?)`\)[,.]? ?")
@@ -42,6 +42,9 @@ def _parts(session: Session, verdict: Verdict) -> tuple[str, str, str]:
         detail = f"{count(verdict.groups, 'group')} would become one."
         if len(verdict.nodes) > selected:
             detail += f" That takes in {len(verdict.nodes) - selected} more from the groups you touched."
+        if (worth := session.appraisal) is not None:
+            change = f"{estimate(abs(worth.gain_s))} {'less' if worth.gain_s >= 0 else 'more'}"
+            detail += f" <i class='gain'>Predicted: {change}.</i> It {escape(worth.reason)}."
         if verdict.assumptions:
             return "assumed", f"These {nodes} can fuse, on your word.", _assumed(verdict.assumptions)
         return "legal", f"These {nodes} can fuse.", detail

@@ -86,10 +86,11 @@ def _answers(url):
 class App:
     """One browser tab. `problems` gathers console errors, and requests for other hosts, which are blocked."""
 
-    def __init__(self, browser, url, size=(1366, 768), scale=1):
+    def __init__(self, browser, url, size=(1366, 768), scale=1, scheme="light"):
         self.context = browser.new_context(
             viewport={"width": size[0], "height": size[1]},
             device_scale_factor=scale,
+            color_scheme=scheme,
             permissions=["clipboard-read", "clipboard-write"],
         )
         self.problems = []
