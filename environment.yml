@@ -19,6 +19,7 @@ dependencies:
   - ocl-icd-system
   # Notebooks
   - jupyterlab
+  - notebook>=7
   - jupyter_bokeh
   # Tuning and sweeps on several machines
   - distributed

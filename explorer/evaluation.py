@@ -5,10 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 
 import fusion_kernels as fk
 
 from .errors import WorkerCrashError, WorkerError
+from .folding import is_large
 from .job import Job, Notes, explained
 from .results import compare, described
 from .worker import Abandoned
@@ -26,7 +28,11 @@ class Evaluation(Job):
         self, plan: fk.Plan, baseline: fk.Plan, notes: Notes, budget_s: float, publish: Callable[..., None]
     ) -> None:
         super().__init__(plan, notes, publish)
-        self._baseline, self._budget_s, self._text = baseline, budget_s, plan.to_json()
+        self._baseline, self._budget_s = baseline, budget_s
+
+    @cached_property
+    def _text(self) -> str:
+        return self._plan.to_json()
 
     def run(self) -> None:
         try:
@@ -65,6 +71,8 @@ class Evaluation(Job):
     def _run(self) -> None:
         plan, notes = self._plan, self._notes
         if notes.report(plan).launches is None:
+            if is_large(plan.graph):  # Its build would slow the drawing by more than it gains.
+                self._await_quiet("Building")
             self._publish(self, report=notes.add(plan, launches=self._ask("build", notes.key, self._text)))
         for device in {plan.device, *plan.devices, *self._baseline.devices}:
             if device.id not in notes.roofs:

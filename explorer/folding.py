@@ -61,12 +61,21 @@ def first_open(graph: fk.Graph) -> frozenset[str]:
     """The largest scopes are opened while there is room. Repeated blocks are opened together."""
     if not is_large(graph):
         return all_scopes(graph)
-    opened, names = frozenset[str](), paths(graph).values()
+    # The nodes of one scope are alike, so each scope is asked about once.
+    opened, names = frozenset[str](), Counter(path[: path.rfind("/") + 1] for path in paths(graph).values())
+
+    def count_boxes(scopes: Set[str]) -> int:
+        homes = {name: _closed(name, scopes) for name in names}
+        return len(set(filter(None, homes.values()))) + sum(names[name] for name in names if not homes[name])
+
     while True:
-        sizes = Counter(filter(None, (_closed(name, opened) for name in names)))
+        sizes = Counter[str]()
+        for name, number in names.items():
+            sizes[_closed(name, opened)] += number
+        del sizes[""]
         largest = max(sizes.values(), default=0)
         wider = opened.union(scope for scope, size in sizes.items() if size >= 0.7 * largest)
-        boxes, more = (len({_closed(name, each) or name for name in names}) for each in (opened, wider))
+        boxes, more = count_boxes(opened), count_boxes(wider)
         if not sizes or (more > _FIRST_BOXES and boxes > 1 and more > 1.25 * boxes):
             return opened
         opened = wider

@@ -38,6 +38,8 @@ class Notes:
     wants_advice: bool = False
     watched_until: float = 0.0
     """Live timing pauses at this `time.monotonic()`."""
+    judge_key: int | None = None
+    """Its name with the judge, which gets it only if a selection is large."""
     series: str = field(default_factory=_now)
 
     def report(self, plan: fk.Plan) -> Report:

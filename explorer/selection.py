@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import fusion_kernels as fk
 
@@ -39,16 +39,18 @@ class Verdict:
     nodes: tuple[str, ...]
     """The members of those groups."""
     devices: tuple[str, ...]
-    refusals: tuple[fk.Refusal, ...]
     assumptions: tuple[tuple[str, str], ...]
-    holds_fusion: bool
+    is_pending: bool = False
+    """Whether the refusals are still being worked out."""
+    refusals: tuple[fk.Refusal, ...] = ()
+    holds_fusion: bool = False
     """Whether one of the groups is more than an operation."""
-    alike: int
+    alike: int = 0
     """In how many other places the fusion that it has, or would make, can be repeated."""
 
     @property
     def can_fuse(self) -> bool:
-        return self.groups > 1 and not self.refusals
+        return self.groups > 1 and not (self.refusals or self.is_pending)
 
     @property
     def can_split(self) -> bool:
@@ -70,18 +72,29 @@ class Verdict:
 
 
 def judge(plan: fk.Plan, selection: tuple[str, ...]) -> Verdict:
+    return with_repeats(plan, checked(plan, outline(plan, selection)))
+
+
+def outline(plan: fk.Plan, selection: tuple[str, ...]) -> Verdict:
+    """What is known without scheduling anything."""
     selected = set(selection)
-    groups = [group for group in plan.groups if not selected.isdisjoint(group.nodes)]
+    groups = [group for group in plan.groups if not selected.isdisjoint(group.nodes)] if selected else []
     nodes = tuple(name for group in groups for name in group.nodes)
-    refusals = plan.check(*selection) if len(groups) > 1 else ()
-    holds_fusion = len(nodes) > len(groups) and len(plan.split(nodes).groups) > len(plan.groups)
-    fused = plan.fuse(nodes) if len(groups) > 1 and not refusals else plan
-    return Verdict(
-        groups=len(groups),
-        nodes=nodes,
-        devices=tuple(sorted({group.device.id for group in groups})),
-        refusals=refusals,
-        assumptions=assumptions_within(plan, nodes),
-        holds_fusion=holds_fusion,
-        alike=len(fused.alike(nodes)) if holds_fusion or fused is not plan else 0,
+    devices = tuple(sorted({group.device.id for group in groups}))
+    return Verdict(len(groups), nodes, devices, assumptions_within(plan, nodes), is_pending=len(groups) > 1)
+
+
+def checked(plan: fk.Plan, verdict: Verdict) -> Verdict:
+    return (
+        replace(verdict, refusals=plan.check(verdict.nodes), is_pending=False)
+        if verdict.is_pending
+        else verdict
     )
+
+
+def with_repeats(plan: fk.Plan, verdict: Verdict) -> Verdict:
+    nodes = verdict.nodes
+    holds_fusion = verdict.can_split and len(plan.split(nodes).groups) > len(plan.groups)
+    fused = plan.fuse(nodes) if verdict.can_fuse else plan
+    alike = len(fused.alike(nodes)) if holds_fusion or fused is not plan else 0
+    return replace(verdict, holds_fusion=holds_fusion, alike=alike)

@@ -14,6 +14,7 @@ import panel as pn
 import fusion_kernels as fk
 
 from .errors import LoadError
+from .folding import is_large
 from .subject import Subject, Unsized
 from .views.connection import guard
 from .views.explorer import Explorer
@@ -75,8 +76,9 @@ def serve(target: Subject | Explorer | Unsized | None, *, port: int, show: bool)
         )
     except OSError as error:
         raise LoadError(f"Cannot listen on port {port}: {error.strerror}. Try another --port.") from error
-    if not isinstance(target, Explorer | Unsized):
-        # Build, and measure the device, before any browser competes for the processor.
+    if target is None or (isinstance(target, Subject) and not is_large(target.plan.graph)):
+        # Build, and measure the device, before any browser competes for the processor. A large graph would
+        # keep the page waiting.
         with contextlib.closing(Explorer(target)) as first, contextlib.suppress(fk.Error):
             print("Building the first kernels, and measuring the device...", flush=True)
             first.wait()

@@ -14,7 +14,7 @@ import param
 
 import fusion_kernels as fk
 
-from .asides import Appraisal, Stream
+from .asides import MOST_JUDGED_HERE, Appraisal, Stream
 from .errors import WorkerError
 from .evaluation import CAREFUL_BUDGET_S, Evaluation
 from .folding import first_open, fold, is_large
@@ -23,9 +23,9 @@ from .job import Job, Notes
 from .records import Record, merged, record_of
 from .results import Report, described
 from .search import Search
-from .selection import Verdict, judge, match
+from .selection import Verdict, judge, match, outline
 from .transcript import call, extended, patterns_for
-from .worker import shared_worker
+from .worker import shared_judge, shared_worker
 
 BUDGET_S = 0.1
 """The time spent on timing a plan after an edit."""
@@ -50,6 +50,7 @@ class Session(param.Parameterized):
     settled_selection: param.Parameter[tuple[str, ...]] = param.Parameter(
         (), doc="`selection` a moment later, for the views that are slow to draw."
     )
+    verdict: param.Parameter[Verdict] = param.Parameter(Verdict(0, (), (), ()), doc="On the selection.")
     report: param.Parameter[Report] = param.Parameter(
         Report(), doc="The results so far for the current plan."
     )
@@ -96,14 +97,13 @@ class Session(param.Parameterized):
         self.lock = threading.RLock()
         self.history = History((Entry("Unfused" if plan == self.unfused else "As opened", plan),))
         self._earlier: dict[fk.Plan, tuple[Record, ...]] = {}
-        self._judged: tuple[fk.Plan, tuple[str, ...], Verdict] | None = None
         self._gesturing = threading.local()
         self._job: Job | None = None
         self._asides: dict[type[Job], Job] = {}
         self._idle = threading.Event()
         self._closed = False
         self._notes = Notes(shared_worker().open(self.graph), time.monotonic() + quiet_in_s)
-        self._release = weakref.finalize(self, shared_worker().close, self._notes.key)
+        self._releases = [weakref.finalize(self, shared_worker().close, self._notes.key)]
         self._show(plan)
 
     # Edits
@@ -113,15 +113,13 @@ class Session(param.Parameterized):
         with self.lock:
             if selection != self.selection:
                 with self.noting(call("select", *patterns_for(self.graph, selection))):
-                    self.param.update(selection=selection, notice="", appraisal=None)
+                    self.param.update(
+                        selection=selection,
+                        verdict=self._judged(self.plan, selection),
+                        notice="",
+                        appraisal=None,
+                    )
                 self._appraise()
-
-    @property
-    def verdict(self) -> Verdict:
-        with self.lock:
-            if self._judged is None or self._judged[0] is not self.plan or self._judged[1] != self.selection:
-                self._judged = self.plan, self.selection, judge(self.plan, self.selection)
-            return self._judged[2]
 
     @property
     def boxes(self) -> Mapping[str, tuple[str, ...]]:
@@ -245,7 +243,8 @@ class Session(param.Parameterized):
             self._cancel()
             self._closed, self._job = True, None
             self._idle.set()
-        self._release()
+        for release in self._releases:
+            release()
 
     # What is known
 
@@ -324,6 +323,7 @@ class Session(param.Parameterized):
                 report=report,
                 timing=timing,
                 baseline=self._notes.report(reference).timing,
+                verdict=self._judged(plan, self.selection),
                 appraisal=None,
                 rounds=(),
                 prediction=report.prediction or self.prediction,
@@ -335,11 +335,20 @@ class Session(param.Parameterized):
             self._appraise()
             self._stream()
 
+    def _judged(self, plan: fk.Plan, selection: tuple[str, ...]) -> Verdict:
+        """In a large graph the whole verdict can take seconds, and is left to an `Appraisal`."""
+        return (outline if is_large(self.graph) else judge)(plan, selection)
+
     def _appraise(self) -> None:
-        job = Appraisal(self.plan, self._notes, self._publish, self._idle)
-        job.nodes = self.selection
-        job.can_fuse = self.verdict.can_fuse
-        self._start_aside(job, job.can_fuse or self.selection != self.settled_selection)
+        is_long = is_large(self.graph) and len(self.verdict.nodes) > MOST_JUDGED_HERE
+        if is_long and self._notes.judge_key is None and not self._closed:
+            self._notes.judge_key = key = shared_judge().open(self.graph)
+            self._releases.append(weakref.finalize(self, shared_judge().close, key))
+        common = self.plan, self._notes, self._publish, self._idle
+        job = Appraisal(
+            *common, selection=self.selection, verdict=self.verdict, is_whole=not is_large(self.graph)
+        )
+        self._start_aside(job, bool(self.selection or self.settled_selection))
 
     def _stream(self) -> None:
         self._start_aside(Stream(self.plan, self._notes, self._publish, self._idle), self.is_live)

@@ -35,7 +35,9 @@ class Abandoned(Exception):
 
 
 class Worker:
-    def __init__(self) -> None:
+    def __init__(self, *options: str) -> None:
+        self._options = options
+        self.abandon_after_s = ABANDON_AFTER_S
         self.timeout_s = float(os.environ.get("FUSION_EXPLORER_TIMEOUT_S", DEFAULT_TIMEOUT_S))
         self._turn = threading.Lock()  # Held for a whole request.
         self._state = threading.RLock()  # Held briefly, to start or stop the process.
@@ -107,7 +109,7 @@ class Worker:
                 # Not multiprocessing: it would run the user's main script again. A session of its own keeps
                 # a notebook's interrupt away from it.
                 self._process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", f"{__package__}.worker_process"],
+                    [sys.executable, "-P", "-m", f"{__package__}.worker_process", *self._options],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
@@ -134,7 +136,7 @@ class Worker:
             now = time.monotonic()
             if wanted():
                 last_wanted = now
-            elif now - last_wanted > ABANDON_AFTER_S:
+            elif now - last_wanted > self.abandon_after_s:
                 self._replace(process)
                 raise Abandoned
             if now - started > self.timeout_s:
@@ -175,3 +177,13 @@ def shared_worker() -> Worker:
     worker = Worker()
     atexit.register(worker.stop)
     return worker
+
+
+@cache
+def shared_judge() -> Worker:
+    """A second process, which builds nothing. It judges large selections, since that can take long, cannot be
+    interrupted, and would slow all drawing if a thread did it."""
+    judge = Worker("--cold")
+    judge.abandon_after_s = 1.0
+    atexit.register(judge.stop)
+    return judge

@@ -15,7 +15,7 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -59,6 +59,9 @@ class Operations:
 
     def suggest(self, key: int, plan: str) -> tuple[fk.Suggestion, ...]:
         return self._plan(key, plan).suggest()
+
+    def judge(self, key: int, plan: str, stage: Callable[[fk.Plan, Any], Any], verdict: Any) -> Any:
+        return stage(self._plan(key, plan), verdict)
 
     def appraise(self, key: int, plan: str, nodes: Sequence[str]) -> fk.Suggestion:
         return self._plan(key, plan).appraise(nodes)
@@ -113,7 +116,8 @@ def main() -> None:
     threading.Thread(target=_read_requests, args=(sys.stdin.buffer, requests), daemon=True).start()
     threading.Thread(target=_follow_parent, args=(os.getppid(),), daemon=True).start()
 
-    warm_up()
+    if "--cold" not in sys.argv:
+        warm_up()
     operations = Operations()
     while True:
         operation, arguments = requests.get()

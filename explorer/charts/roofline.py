@@ -73,14 +73,19 @@ def _launches(timing: fk.Measurement | None) -> list[Work]:
 
 def changes(baseline: fk.Measurement | None, timing: fk.Measurement | None) -> list[tuple[Work, Work]]:
     """(before, after) for each group that was fused or moved, the most costly first."""
-    if baseline is None or timing is None:
+    if baseline is None or timing is None or timing is baseline:
         return []
+    starting: dict[str, list[fk.LaunchTiming]] = {}
+    for launch in filter(_drawable, baseline.launches):
+        starting.setdefault(launch.nodes[0], []).append(launch)
     by_group: dict[frozenset[str], list[fk.LaunchTiming]] = {}
     for launch in filter(_drawable, timing.launches):
         by_group.setdefault(frozenset(launch.nodes), []).append(launch)
     pairs = []
     for nodes, after in by_group.items():
-        before = [each for each in baseline.launches if _drawable(each) and nodes.issuperset(each.nodes)]
+        before = [
+            one for name in after[0].nodes for one in starting.get(name, ()) if nodes.issuperset(one.nodes)
+        ]
         if any(each.flops is None for each in (*before, *after)):
             continue
         if before and any(set(each.nodes) != nodes or each.device != after[0].device for each in before):

@@ -66,7 +66,7 @@ class EditingView:
         self.verdict = row(self._text, offers, style="bar below", height=height)
         follow(
             session,
-            ["plan", "selection", "notice", "report", "devices", "appraisal", "history"],
+            ["plan", "selection", "notice", "report", "devices", "verdict", "appraisal", "history"],
             self._refresh,
         )
 

@@ -45,10 +45,11 @@ class GraphView(pn.viewable.Viewer):
             options=choices, value=session.colouring, width=124, **control("small colouring")
         )
         self._colouring.param.watch(lambda event: self._on_colouring(event.new), "value")
+        self._first_open, self._keyed = first_open(session.graph), tuple[object, ...]()
         self._navigator = Navigator(session)
         follow(
             session,
-            ["plan", "selection", "report", "open_scopes", "preview", "colouring", "roofs"],
+            ["plan", "selection", "report", "open_scopes", "preview", "colouring", "roofs", "verdict"],
             self._refresh,
         )
 
@@ -72,9 +73,11 @@ class GraphView(pn.viewable.Viewer):
             self._drawing = _Drawing(session, self._colours, changed)
             self._plot.object = self._drawing.chart
         self._drawing.refresh()
-        self._overview.visible = session.open_scopes != first_open(session.graph)
+        self._overview.visible = session.open_scopes != self._first_open
         self._zoom.disabled, self._colouring.value = not session.selection, session.colouring
-        self._key.object = graph_key(session.plan, session.colouring, self._colours, self._drawing.layout)
+        if (shown := (session.plan, session.colouring, self._drawing)) != self._keyed:
+            self._keyed = shown
+            self._key.object = graph_key(session.plan, session.colouring, self._colours, self._drawing.layout)
 
 
 class _Layer:

@@ -45,7 +45,7 @@ class Navigator(pn.reactive.ReactiveHTML):
         super().__init__(css_classes=["covering"], stylesheets=[CONTENT_CSS], margin=0)
         self._session, self._cursor = session, ""
         self.param.watch(lambda event: attempt(session, lambda: self._on_key(*event.new[:2])), "pressed")
-        follow(session, ["zooms", "selection", "plan", "report"], self._refresh)
+        follow(session, ["zooms", "verdict", "plan", "report"], self._refresh)
 
     def _refresh(self) -> None:
         session = self._session

@@ -34,6 +34,8 @@ def _parts(session: Session, verdict: Verdict) -> tuple[str, str, str]:
     if not selected:
         detail = "Or click a node. Hold Shift to add to the selection, and scroll to zoom."
         return "empty", "Draw a lasso around the nodes to fuse.", detail
+    if verdict.is_pending:
+        return "busy", f"{nodes} in {verdict.groups} groups.", "Checking whether they can fuse&hellip;"
     if verdict.refusals:
         what = f"{verdict.groups} groups" if len(verdict.nodes) > selected else nodes
         several = f", for {len(verdict.refusals)} reasons" * (len(verdict.refusals) > 1)
