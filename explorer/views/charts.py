@@ -55,7 +55,7 @@ class ChartsView(pn.viewable.Viewer):
         follow(session, shown, self._refresh)
 
     def __panel__(self) -> pn.viewable.Viewable:
-        header = row(self._tabs, self._roofline.key, self._key, style="bar above slim", height=36)
+        header = row(self._tabs, self._key, style="bar above slim", height=36)
         return column(header, self._roofline, self._board, style="card")
 
     def _on_tab(self) -> None:

@@ -29,7 +29,7 @@ from ..transcript import call, gesture
 from . import notebook
 from .chrome import THEMES, Chrome
 from .files import FilesView
-from .parts import attempt, column, control, html_pane, row
+from .parts import attempt, column, control, html_pane, in_browser_session, row
 from .screen import Screen
 from .sheet import Sheet
 from .sizes import ask_new_sizes
@@ -77,7 +77,7 @@ class Explorer(pn.viewable.Viewer, Gestures):
         self._own = name, subject
         self._left: dict[str, tabs.Left] = {}
         token, earlier = "", None
-        if _in_browser_session() and pn.state.curdoc is not None:
+        if in_browser_session() and pn.state.curdoc is not None:
             token, earlier = tabs.enter(pn.state.curdoc, self._leave)
         self._chrome = Chrome(token)
         if earlier is not None:
@@ -88,7 +88,7 @@ class Explorer(pn.viewable.Viewer, Gestures):
                 self._picker.param.update(options=titles, value=name, visible=len(titles) > 1)
         self._pick(name)
         self.param.watch(self._on_plan_set, "plan")
-        if _in_browser_session():
+        if in_browser_session():
             pn.state.on_session_destroyed(lambda _: self.close())
 
     # What is on screen
@@ -168,7 +168,7 @@ class Explorer(pn.viewable.Viewer, Gestures):
     # Layout
 
     def __panel__(self) -> pn.viewable.Viewable:
-        if _in_browser_session():
+        if in_browser_session():
             return self.fill_window()
         return self._embedded()
 
@@ -185,7 +185,7 @@ class Explorer(pn.viewable.Viewer, Gestures):
         return row(brand, self._picker, self._about, tools, style="bar masthead", height=52)
 
     def _make_screen(self, subject: Subject) -> Screen:
-        loading = _in_browser_session() and not pn.state.loaded
+        loading = in_browser_session() and not pn.state.loaded
         session = Session(subject.plan, quiet_in_s=_PAGE_LOAD_S if loading else 0.0)
         if loading:
             pn.state.onload(lambda: session.expect_drawing(_FIRST_DRAWING_S))
@@ -293,7 +293,3 @@ def _resized(subject: Subject, sizes: Sizes) -> Subject:
         )
     new = subject.resizing.remake(sizes)
     return replace(new, description=new.description or subject.description)
-
-
-def _in_browser_session() -> bool:
-    return pn.state.curdoc is not None and pn.state.curdoc.session_context is not None

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import base64
 import sys
 from collections.abc import Callable
 from typing import Any
 
 import panel as pn
-from bokeh.models.ui import UIElement
-from panel.io.notebook import patch_inline_stylesheets
+from bokeh.models import ImportedStyleSheet
+from panel.io.resources import CDN_DIST, DIST_DIR
 
 from ..errors import LoadError
 from ..session import Session
@@ -16,6 +17,8 @@ from .parts import frame
 
 _HEIGHT = 720
 _FIRST_DRAWING_S = 1.0
+_NOWHERE = "data:text/css,/*"
+"""Stands for the CDN in a style sheet that is sent before it could be embedded."""
 
 
 def load_extension() -> None:
@@ -23,6 +26,22 @@ def load_extension() -> None:
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if hasattr(shell, "kernel") and not pn.extension._loaded:
         pn.extension(inline=True)
+
+
+def _embed(sheet: ImportedStyleSheet) -> None:
+    """In a notebook, Panel has the browser fetch its style sheets from a CDN. They are installed too."""
+    if sheet.url.startswith((CDN_DIST, _NOWHERE)):
+        path = DIST_DIR / sheet.url.removeprefix(CDN_DIST).removeprefix(_NOWHERE).partition("?")[0]
+        if path.is_file():
+            sheet.url = f"data:text/css;base64,{base64.b64encode(path.read_bytes()).decode()}"
+
+
+class _LocalSheets(dict[str, ImportedStyleSheet]):
+    """Takes the place of Panel's cache of a document's style sheets."""
+
+    def __setitem__(self, url: str, sheet: ImportedStyleSheet) -> None:
+        _embed(sheet)
+        super().__setitem__(url, sheet)
 
 
 class NotebookFrame(pn.Column):
@@ -40,6 +59,8 @@ class NotebookFrame(pn.Column):
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> Any:
         session = self._session()
         with session.lock:
+            if pn.config.comms in ("vscode", "ipywidgets"):
+                return as_widget(self)._repr_mimebundle_(include=include, exclude=exclude), {}
             session.connected = True  # Catch up, if an earlier output never connected.
             session.expect_drawing(_FIRST_DRAWING_S)
             return super()._repr_mimebundle_(include, exclude)
@@ -56,11 +77,16 @@ class NotebookFrame(pn.Column):
         from_browser._on_open, session.connected = on_open, False
         return bundle
 
+    def _get_model(self, doc: Any, *args: Any, **kwargs: Any) -> Any:
+        if not doc.session_context and not isinstance(pn.state._stylesheets.get(doc), _LocalSheets):
+            pn.state._stylesheets[doc] = _LocalSheets()
+            doc._template_variables["dist_url"] = _NOWHERE
+        return super()._get_model(doc, *args, **kwargs)
+
     def _preprocess(self, root: Any, changed: Any = None, old_models: Any = None) -> None:
-        """Panel would have the browser fetch its style sheets from a CDN."""
         super()._preprocess(root, changed, old_models)
-        for model in root.select({"type": UIElement}):
-            patch_inline_stylesheets(model)
+        for sheet in root.select({"type": ImportedStyleSheet}):
+            _embed(sheet)
 
     def _on_msg(self, ref: str, manager: Any, msg: Any) -> None:
         with self._session().lock:
@@ -75,8 +101,10 @@ def embedded(*children: Any, session: Callable[[], Session], height: int = _HEIG
 
 def as_widget(viewable: pn.viewable.Viewable) -> Any:
     try:
-        return pn.ipywidget(viewable)
+        widget = pn.ipywidget(viewable)
     except ImportError as error:
         raise LoadError(
             "An ipywidget needs jupyter_bokeh. Install it, and restart the notebook's server."
         ) from error
+    widget.combine_events = False  # Combining them fails on a button's click, and drops it.
+    return widget

@@ -81,12 +81,14 @@ def follow(session: Session, names: list[str], refresh: Callable[[], None]) -> N
     """Call `refresh` now, and whenever one of these parameters changes.
 
     Results arrive on a job's thread. They are drawn on the event loop of the server or the notebook, if there
-    is one: HoloViews must not update a plot while that loop is still creating it.
+    is one: HoloViews must not update a plot while that loop is still creating it. A served page draws them
+    under its document's lock, since Panel would otherwise put each value off, to overwrite a newer one.
     """
     try:
         loop = asyncio.get_running_loop()
     except RuntimeError:
         loop = None
+    document = pn.state.curdoc if in_browser_session() else None
 
     def draw() -> None:
         with session.lock:
@@ -94,17 +96,23 @@ def follow(session: Session, names: list[str], refresh: Callable[[], None]) -> N
                 refresh()
 
     def on_change(*events: object) -> None:
-        if isinstance(threading.current_thread(), Job) and loop is not None and loop.is_running():
-            loop.call_soon_threadsafe(draw)
-        else:
+        if not isinstance(threading.current_thread(), Job) or loop is None or not loop.is_running():
             draw()
+        elif document is not None:
+            document.add_next_tick_callback(draw)
+        else:
+            loop.call_soon_threadsafe(draw)
 
     session.param.watch(on_change, [*names, "connected"])
     draw()
 
 
+def in_browser_session() -> bool:
+    return pn.state.curdoc is not None and pn.state.curdoc.session_context is not None
+
+
 def legend(items: Iterable[str]) -> str:
-    """For the right end of a card's tabs."""
+    """For the right end of a bar."""
     return f"<div class='legend beside'>{''.join(f'<span>{item}</span>' for item in items)}</div>"
 
 

@@ -23,19 +23,19 @@ class RooflineView(pn.viewable.Viewer):
         self._session, self._colours = session, colours
         self._precision, self._drawn = precision_of(session.graph), self._state()
         self._redraw = hv.streams.Counter()
-        self.key = html_pane(height=35)
+        self._key = html_pane(height=20)
         chart = hv.DynamicMap(self._draw, streams=[self._redraw])
         self._plot = pn.pane.HoloViews(
-            chart, sizing_mode="stretch_both", margin=(0, 4, 4, 6), linked_axes=False
+            chart, sizing_mode="stretch_both", margin=(0, 4, 0, 6), linked_axes=False
         )
-        self._canvas = column(self._plot, Picks(session), style="canvas")
+        self._canvas = column(self._plot, self._key, Picks(session), style="canvas")
         follow(session, ["timing", "baseline", "roofs", "report", "settled_selection"], self._refresh)
 
     def __panel__(self) -> pn.viewable.Viewable:
         return self._canvas
 
     def set_open(self, is_open: bool) -> None:
-        self._canvas.visible = self.key.visible = is_open
+        self._canvas.visible = is_open
 
     def _state(self) -> tuple[Any, ...]:
         session = self._session
@@ -51,7 +51,7 @@ class RooflineView(pn.viewable.Viewer):
     def _refresh(self) -> None:
         session = self._session
         self._canvas.styles = {"opacity": "0.35" if session.stale or described(session.plan) else "1"}
-        self.key.object = _key(session, self._colours[session.plan.device.id], self._precision)
+        self._key.object = _key(session, self._colours[session.plan.device.id], self._precision)
         if (shown := self._state()) != self._drawn:
             self._drawn = shown
             self._redraw.event()

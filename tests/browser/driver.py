@@ -102,7 +102,7 @@ class App:
         self.page.on(
             "console", lambda message: message.type == "error" and self.problems.append(message.text)
         )
-        self.page.on("pageerror", lambda error: self.problems.append(str(error)))
+        self.page.on("pageerror", lambda error: self.problems.append(error.stack or str(error)))
         self.page.goto(url)
         self.verdict = self.page.locator(".verdict:not(.status)")
         self.status = self.page.locator(".verdict.status")
@@ -135,8 +135,9 @@ class App:
         self.page.locator(".bk-tool-icon-reset").click()
         self.evaluate("""void ((plot, tools = plot.model.toolbar.tools) => {
             tools.find((tool) => tool.type == "LassoSelectTool").active = true
-            source(plot, "nodes").selected.indices = []
         })(figure("graph"))""")
+        self.page.keyboard.press("Escape")
+        self.until("source(figure('graph'), 'nodes').selected.indices.length == 0")
         expect(self.page.locator("tr.selected")).to_have_count(0)
         self.settle(kernels)
 
