@@ -44,6 +44,12 @@ class _LocalSheets(dict[str, ImportedStyleSheet]):
         super().__setitem__(url, sheet)
 
 
+def _keep_local(doc: Any) -> None:
+    if not doc.session_context and not isinstance(pn.state._stylesheets.get(doc), _LocalSheets):
+        pn.state._stylesheets[doc] = _LocalSheets()
+        doc._template_variables["dist_url"] = _NOWHERE
+
+
 class NotebookFrame(pn.Column):
     """The outermost column. It keeps Panel's updates whole and in order while results stream in.
 
@@ -78,9 +84,7 @@ class NotebookFrame(pn.Column):
         return bundle
 
     def _get_model(self, doc: Any, *args: Any, **kwargs: Any) -> Any:
-        if not doc.session_context and not isinstance(pn.state._stylesheets.get(doc), _LocalSheets):
-            pn.state._stylesheets[doc] = _LocalSheets()
-            doc._template_variables["dist_url"] = _NOWHERE
+        _keep_local(doc)
         return super()._get_model(doc, *args, **kwargs)
 
     def _preprocess(self, root: Any, changed: Any = None, old_models: Any = None) -> None:
@@ -106,5 +110,6 @@ def as_widget(viewable: pn.viewable.Viewable) -> Any:
         raise LoadError(
             "An ipywidget needs jupyter_bokeh. Install it, and restart the notebook's server."
         ) from error
+    _keep_local(widget._document)
     widget.combine_events = False  # Combining them fails on a button's click, and drops it.
     return widget

@@ -73,7 +73,7 @@ def test_lasso_fuse_download_and_reuse(app, tmp_path):
     assert app.nodes() == places
 
     app.button("Source").click()
-    expect(app.page.locator("pre.code")).to_contain_text("tanh")
+    expect(app.page.locator("pre.code:not(.yours)")).to_contain_text("tanh")
 
     with app.page.expect_download() as download:
         app.page.get_by_text("Download plan").click()
@@ -81,7 +81,7 @@ def test_lasso_fuse_download_and_reuse(app, tmp_path):
     assert set(run(tmp_path, "-c", USE_THE_PLAN, "plan.json").split()) == gelu
 
     app.button("Script").click()
-    expect(app.page.locator("pre.code")).to_contain_text("plan.fuse(")
+    expect(app.page.locator("pre.code", has_text="plan.fuse(")).to_be_visible()
     app.button("Copy").click()
     copied = app.page.evaluate("navigator.clipboard.readText()")
     assert "matches NumPy: True" in run(tmp_path, "-c", copied)
