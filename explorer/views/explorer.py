@@ -203,6 +203,8 @@ class Explorer(pn.viewable.Viewer, Gestures):
                 self._own[1] if name == self._own[0] else from_workload(WORKLOADS[name])
             )
             self._screens[name] = self._go_on(subject, left) if left else self._make_screen(subject)
+            if not left and name != self._own[0]:
+                self._screens[name].session.transcript = (call("open", name),)
         self._enter(self._screens[name])
 
     def _go_on(self, subject: Subject, left: tabs.Left) -> Screen:
@@ -256,6 +258,7 @@ class Explorer(pn.viewable.Viewer, Gestures):
         name = self._picker.options.get(subject.title, subject.title)
         self._left.pop(name, None)
         old, self._screens[name] = self._screens.get(name), self._make_screen(subject)
+        self._screens[name].session.transcript = (call("open", subject.title),)
         self._picker.param.update(options={**self._picker.options, subject.title: name}, value=name)
         self._picker.visible = len(self._picker.options) > 1
         self._enter(self._screens[name])
