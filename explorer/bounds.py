@@ -15,7 +15,9 @@ Bound = Literal["memory", "compute", "launch", ""]
 
 COUNTING = (
     "Flops are the operations that the function asks for: a multiply-add is two, and recomputing adds none. "
+    "A math function counts as a typical polynomial for it: exp as 15, and log, sin and tanh as 20. "
     "Bytes are those that a kernel must read and write, each counted once. "
+    "Either count, or a cache nearer than those measured, can put a kernel a little above a roof. "
     "A kernel is bound by its launch if the roofs allow it less time than an empty kernel takes."
 )
 

@@ -109,15 +109,20 @@ def _side(title: str, record: Record, own: list[Step]) -> str:
     shown, rest = own[:_MOST_KERNELS], own[_MOST_KERNELS:]
     shared = list(set(record.steps).difference(own))
     body = "".join(
-        f"<tr data-node='{escape(step.nodes[0])}'><td title='{escape(', '.join(step.nodes))}'>"
+        f"<tr data-node='{escape(step.nodes[0])}'>"
+        f"<td class='name' title='{escape(', '.join(step.nodes))}'><bdi>"
         f"{'Transfer of ' * bool(step.source)}{escape(step.name)}"
-        f"{f' <small>({len(step.nodes)} nodes)</small>' * bool(step.nodes[1:])}</td>"
+        f"{f' <small>({len(step.nodes)} nodes)</small>' * bool(step.nodes[1:])}</bdi></td>"
         f"<td>{escape(step.device)}</td><td>{duration(step.count * step.time_s)}</td></tr>"
         for step in shown
     )
-    for group, words in ((rest, f"{len(rest)} more"), (shared, f"{count(len(shared), 'kernel')} in both")):
-        if group:
-            total = duration(sum(step.count * step.time_s for step in group))
-            body += f"<tr><td class='minor'>{words}</td><td></td><td class='minor'>{total}</td></tr>"
+    sums = _sum(shared, f"{count(len(shared), 'kernel')} in both")
+    sums += _sum(own, f"{count(len(own), 'kernel')} only here")
+    body = sums + body + _sum(rest, f"{len(rest):,} more")
     head = f"<tr><th>{escape(title)}</th><th></th><th>{duration(record.median_s)}</th></tr>"
     return f"<table><thead>{head}</thead><tbody>{body}</tbody></table>"
+
+
+def _sum(group: list[Step], words: str) -> str:
+    total = duration(sum(step.count * step.time_s for step in group))
+    return f"<tr class='sum'><td>{words}</td><td></td><td>{total}</td></tr>" * bool(group)

@@ -12,12 +12,14 @@ import fusion_kernels as fk
 from .errors import WorkerCrashError, WorkerError
 from .folding import is_large
 from .job import Job, Notes, explained
-from .results import compare, described
+from .results import compare, described, drift
+from .units import count
 from .worker import Abandoned
 
 CAREFUL_BUDGET_S = 0.4
 """The time spent on timing the baseline, which every ratio rests on."""
 _CONFIRMING_S = 0.2
+_MOST_RETIMINGS = 2
 _OVER_THE_PEAK = 1.15
 
 
@@ -72,7 +74,7 @@ class Evaluation(Job):
         plan, notes = self._plan, self._notes
         if notes.report(plan).launches is None:
             if is_large(plan.graph):  # Its build would slow the drawing by more than it gains.
-                self._await_quiet("Building")
+                self._await_quiet(f"Building {count(len(plan.groups), 'group')}")
             self._publish(self, report=notes.add(plan, launches=self._ask("build", notes.key, self._text)))
         for device in {plan.device, *plan.devices, *self._baseline.devices}:
             if device.id not in notes.roofs:
@@ -84,6 +86,7 @@ class Evaluation(Job):
             self._tell("Checking")
             notes.add(plan, check=self._ask("verify", notes.key, self._text))
             self._confirm_baseline()
+            self._outwait_drift()
         self._confirm_roofs()
         self._tell("" if notes.report(plan).prediction else "Predicting")
 
@@ -95,17 +98,32 @@ class Evaluation(Job):
 
     def _confirm_baseline(self) -> None:
         """A page that is still loading can slow the first timing severalfold, and so flatter every plan."""
+        if self._notes.confirmations_left:
+            self._time_again(self._baseline, "Confirming the baseline")
+            self._notes.confirmations_left -= 1
+
+    def _outwait_drift(self) -> None:
+        """Whichever of the two plans met a slower machine gets another chance."""
+        for _ in range(_MOST_RETIMINGS):
+            before, after = (self._notes.report(plan).timing for plan in (self._baseline, self._plan))
+            if before is None or after is None or (ratio := drift(before, after)) == 1:
+                return
+            self._time_again(
+                self._plan if ratio > 1 else self._baseline, "The machine was busy: timing again"
+            )
+
+    def _time_again(self, plan: fk.Plan, activity: str) -> None:
+        """Other work can only slow a timing, so a clearly faster one takes its place."""
         notes = self._notes
-        if notes.confirmations_left and (known := notes.report(self._baseline).timing):
+        if known := notes.report(plan).timing:
             notes.quiet_at = max(notes.quiet_at, time.monotonic() + _CONFIRMING_S)
-            self._await_quiet("Confirming the baseline")
-            again = self._ask("measure", notes.key, self._baseline.to_json(), _CONFIRMING_S)
-            notes.confirmations_left -= 1
+            self._await_quiet(activity)
+            again = self._ask("measure", notes.key, plan.to_json(), _CONFIRMING_S)
             if (
                 compare(known.samples_s, again.samples_s).outcome != "same"
                 and again.median_s < known.median_s
             ):
-                notes.add(self._baseline, timing=again)
+                notes.add(plan, timing=again)
 
     def _confirm_roofs(self) -> None:
         """A kernel above the peak shows that the device was busy when its roofs were measured."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Collection, Iterable, Mapping, Set
 from weakref import WeakKeyDictionary
 
 import igraph
@@ -18,6 +18,7 @@ _FIRST_BOXES = 24
 """A large graph opens with about so many boxes, which can be read on a laptop."""
 _MOST_LOOSE = 200
 """If a scope has more nodes of its own, they are drawn in runs, which fold like scopes."""
+_MOST_REVEALED = 250
 _PATHS: WeakKeyDictionary[fk.Graph, Mapping[str, str]] = WeakKeyDictionary()
 
 
@@ -84,6 +85,15 @@ def first_open(graph: fk.Graph) -> frozenset[str]:
 def opening(opened: Set[str], scopes: Iterable[str]) -> frozenset[str]:
     """These are opened too, with the scopes around them."""
     return frozenset(opened).union(*(scopes_of(f"{scope}/") for scope in scopes))
+
+
+def revealing(graph: fk.Graph, opened: Set[str], names: Collection[str]) -> frozenset[str]:
+    """The scopes around these nodes are opened too, unless that adds more boxes than can be looked at."""
+    if len(names) > _MOST_REVEALED:
+        return frozenset(opened)
+    wider = frozenset(opened).union(*(scopes_of(paths(graph)[name]) for name in names))
+    is_legible = wider == opened or len(fold(graph, wider)) - len(fold(graph, opened)) <= _MOST_REVEALED
+    return wider if is_legible else frozenset(opened)
 
 
 def fold(graph: fk.Graph, opened: Set[str]) -> dict[str, tuple[str, ...]]:

@@ -10,12 +10,12 @@ import fusion_kernels as fk
 
 from . import edits
 from .comparing import Difference
-from .folding import all_scopes, first_open, opening, scopes_of
+from .folding import all_scopes, first_open, opening, revealing, scopes_of
 from .history import Entry, Which
 from .keeping import exploration
 from .results import Report
 from .saving import Source, save_bytes
-from .search import Fusing, Placing, Search, Tuning
+from .search import Fusing, Placing, Repeating, Search, Tuning
 from .session import Session
 from .transcript import Code, call, gesture
 
@@ -38,10 +38,13 @@ class Gestures:
 
     @gesture
     def find(self, text: str) -> None:
-        """Select the nodes that match a pattern, or whose names hold this text."""
-        text = text.strip()
-        is_exact = "*" in text or text in self.session.graph.kernels
-        self.session.select([text if is_exact else f"*{text}*"] if text else [])
+        """Select the nodes that match a pattern, or whose names hold this text. A few that lie within
+        folded scopes are brought to light."""
+        session, text = self.session, text.strip()
+        is_exact = "*" in text or text in session.graph.kernels
+        with session.lock:
+            session.select([text if is_exact else f"*{text}*"] if text else [])
+            session.open_scopes = revealing(session.graph, session.open_scopes, session.selection)
 
     @gesture
     def expand(self, *scopes: str) -> None:
@@ -85,13 +88,10 @@ class Gestures:
         self.session.apply(self.session.plan.fuse(*self._named(patterns)))
 
     @gesture
-    def fuse_alike(self, *patterns: str) -> None:
+    def fuse_alike(self, *patterns: str, wait: bool = True) -> None:
         """Fuse these nodes here and in all blocks like theirs, as one step. If they cannot be one group, the
         fusions among them are repeated."""
-        plan, refused = edits.fusing_alike(self.session.plan, self._named(patterns))
-        self.session.apply(plan)
-        if refused:
-            self.session.tell(f"{refused} of the places like this refused. Select one of them to see why.")
+        self._await(self.session.search(Repeating, patterns=self._named(patterns)), wait)
 
     @gesture
     def split(self, *patterns: str) -> None:

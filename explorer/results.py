@@ -12,6 +12,8 @@ import fusion_kernels as fk
 
 NOISE_FLOOR = 0.05
 """Timings taken moments apart drift by more than their own spread, so a smaller share counts as none."""
+_MOST_DRIFT = 1.25
+_LEAST_WITNESSES, _LEAST_WITNESSED_S = 3, 50e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,23 @@ class Report:
 def described(plan: fk.Plan) -> list[str]:
     """The devices that keep a plan from running, since they are only described."""
     return list(dict.fromkeys(device.id for device in (plan.device, *plan.devices) if device.is_described))
+
+
+def drift(before: fk.Measurement, after: fk.Measurement) -> float:
+    """How much longer the kernels that both plans have took the second time, which tells of the machine and
+    not of the plans. It is 1 if they took about as long, or are too few or too short to tell."""
+    known = {(one.name, one.nodes, one.device.id): one.median_s for one in before.launches}
+    found = ((known.get((one.name, one.nodes, one.device.id)), one.median_s) for one in after.launches)
+    pairs = [(old_s, new_s) for old_s, new_s in found if old_s and new_s]
+    if len(pairs) < _LEAST_WITNESSES or sum(map(min, pairs)) < _LEAST_WITNESSED_S:
+        return 1.0
+    ratio = float(np.median([new_s / old_s for old_s, new_s in pairs]))
+    return ratio if is_drift(ratio) else 1.0
+
+
+def is_drift(ratio: float) -> bool:
+    """Whether two timings of the same work differ too much for others of those moments to be compared."""
+    return not 1 / _MOST_DRIFT < ratio < _MOST_DRIFT
 
 
 @dataclass(frozen=True)

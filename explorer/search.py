@@ -8,6 +8,7 @@ from typing import Any
 
 import fusion_kernels as fk
 
+from . import edits
 from .errors import WorkerError
 from .job import Job, Notes, explained
 from .worker import Abandoned, shared_worker
@@ -21,6 +22,8 @@ class Search(Job):
     """Of the step in the history."""
     nothing = ""
     """What to say if the plan stays as it is."""
+    remark = ""
+    """What to say if it changes."""
 
     def __init__(
         self, plan: fk.Plan, notes: Notes, publish: Callable[..., None], conclude: Callable[[Search], None]
@@ -28,6 +31,7 @@ class Search(Job):
         super().__init__(plan, notes, publish)
         self._conclude = conclude
         self.found, self.error = plan, ""
+        self._failure: Exception | None = None
 
     def run(self) -> None:
         try:
@@ -35,12 +39,14 @@ class Search(Job):
         except Abandoned:
             return
         except Exception as error:  # Whatever went wrong, it must reach the screen and end the wait.
-            self.error = explained(error)
+            self._failure, self.error = error, explained(error)
         self._conclude(self)
 
     def finish(self) -> None:
         """Block until the result has been applied."""
         self.join()
+        if isinstance(self._failure, fk.PlanError):
+            raise self._failure
         if self.error:
             raise WorkerError(self.error)
 
@@ -55,6 +61,23 @@ class Fusing(Search):
     def _find(self) -> str:
         text: str = self._ask("auto", self._notes.key, self._plan.to_json(), None)
         return text
+
+
+class Repeating(Search):
+    """Hundreds of places take seconds."""
+
+    activity, title = "Fusing all like this", "Fuse all like this"
+    nothing = "There is no other place like this to fuse."
+
+    def __init__(self, *common: Any, patterns: Sequence[str]) -> None:
+        super().__init__(*common)
+        self._patterns = patterns
+
+    def _find(self) -> str:
+        plan, refused = edits.fusing_alike(self._plan, self._patterns)
+        if refused:
+            self.remark = f"{refused} of the places like this refused. Select one of them to see why."
+        return plan.to_json()
 
 
 class Placing(Search):

@@ -377,9 +377,10 @@ class Session(param.Parameterized):
                 return
             if search.found != self.plan:
                 self.apply(search.found, search.title)
+                self.notice = search.remark
             else:
                 self._show(self.plan)
-                self.notice = search.error or search.nothing
+                self.notice = search.error or search.remark or search.nothing
 
     def _publish(self, job: Job, *, done: bool = False, **changes: Any) -> None:
         """Set parameters for `job`, unless a later edit has overtaken it."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import fusion_kernels as fk
 
 ABOUT = "\N{ALMOST EQUAL TO}\N{THIN SPACE}"
@@ -26,6 +28,17 @@ def estimate(seconds: float) -> str:
     return ABOUT + duration(seconds)
 
 
+def round_step(end: float) -> float:
+    """Between the ticks of an axis that is to have at least three."""
+    power = 10.0 ** math.floor(math.log10(end / 3))
+    return next((power * each for each in (5, 2) if power * each <= end / 3), power)
+
+
+def tick(time_s: float, end_s: float) -> str:
+    scale, unit = (1, "s") if end_s >= 2 else (1e-3, "ms") if end_s >= 2e-3 else (1e-6, "\N{MICRO SIGN}s")
+    return f"{time_s / scale:.5g} {unit}" if time_s else "0"
+
+
 def amount(value: float, unit: str) -> str:
     """Three significant digits and a decimal prefix: `amount(2.5e9, "B/s")` is 2.50 GB/s."""
     if unit == "B" and value < 1000:
@@ -45,8 +58,14 @@ def share(part: float, whole: float) -> str:
     return f"{part / whole:.0%}" if part >= 0.01 * whole else f"{part / whole:.1%}"
 
 
+def gain(gain_s: float, prediction: fk.Prediction | None) -> str:
+    """As a share of the predicted time, since the model's bias could make it exceed the measured whole."""
+    size = ABOUT + share(abs(gain_s), prediction.time_s) if prediction else estimate(abs(gain_s))
+    return f"{size} {'less' if gain_s >= 0 else 'more'} time"
+
+
 def count(number: int, noun: str) -> str:
-    return f"{number} {noun}" + ("" if number == 1 else "s")
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 
 def work_items(launch: fk.Node) -> str:

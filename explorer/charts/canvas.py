@@ -19,7 +19,8 @@ from . import edges, markers, notes, palette
 from .graph import describe
 
 _TOOLTIP = """
-<div style="font: 12px/1.5 Helvetica, Arial, sans-serif; color: #1c2430; max-width: 420px">
+<div style="font: 12px/1.5 Helvetica, Arial, sans-serif; color: #1c2430;
+            max-width: 240px; overflow-wrap: anywhere">
   <b>@name</b><br>@kind<br><span style="color: #5f6b7a">@origin</span>
   <div style="color: #b8420a">@problem</div>
 </div>
@@ -177,7 +178,7 @@ def _set_up(
         hovered.append(switches)
     labels += [(text, MARKER_FONT_SIZE, 4.0) for text in texts]
     labels += [
-        (new_shapes, edges.SHAPE_FONT_SIZE, 7.0 if layout.pitch > 34 else 9.0),
+        (new_shapes, edges.SHAPE_FONT_SIZE, 6.5),
         (other_shapes, edges.SHAPE_FONT_SIZE, 13.0),
     ]
 
@@ -208,7 +209,7 @@ def _set_up(
     )
 
     bounds = list(layout.bounds)
-    bounds[0] = min([bounds[0], *(rail.x - 14 for rail in rails)])
+    bounds[0] = min([edges.leftmost(layout, graph), *(rail.x - 14 for rail in rails)])
     bounds[2] += _NOTES_WIDTH * bool(is_large(graph) or graph.loops)
     figure.x_range.update(start=bounds[0], end=bounds[2])
     figure.y_range.update(start=bounds[1], end=bounds[3])

@@ -17,7 +17,9 @@ from ..units import dimensions
 from ..wiring import reads
 from . import palette
 
-SHAPE_FONT_SIZE = 8.5
+SHAPE_FONT_SIZE = 9.5
+_LEAST_GAP = 15.0
+"""Between rows, for a shape to stand there."""
 _WIDTHS = (2.4, 1.6, 1.1, 0.7)
 """From the most bytes down, each for eight times fewer than the last."""
 
@@ -44,7 +46,8 @@ def widths(layout: Layout, graph: fk.Graph) -> dict[Edge, float]:
 
 
 def shapes(layout: Layout, graph: fk.Graph) -> list[tuple[float, float, str, bool]]:
-    """For each box that one value leaves: x, y, its shape, and whether no value of that shape came in."""
+    """For each box that one value leaves: x, y, its shape, and whether that shows from afar. It does if no
+    value of that shape came in, and there is room: between the rows, or else before the box."""
     into: dict[str, set[tuple[int, ...]]] = defaultdict(set)
     out_of: dict[str, set[tuple[int, ...]]] = defaultdict(set)
     for (source, target), values in carried(layout, graph).items():
@@ -56,18 +59,33 @@ def shapes(layout: Layout, graph: fk.Graph) -> list[tuple[float, float, str, boo
         y = edge.points[0, 1] - 5
         x = float(np.interp(-y, -edge.points[:, 1], edge.points[:, 0]))
         starts[edge.source] = max(starts.get(edge.source, x), x)
-    found, ends = [], dict[float, float]()
+    found, ends, rights = [], dict[float, float](), defaultdict[float, list[float]](list)
+    for each in layout.boxes.values():
+        rights[each.y].append(each.x + each.width / 2)
     for box, x in sorted(starts.items(), key=lambda pair: -pair[1]):
         if len(out_of[box]) == 1 and not layout.markers:
             text, y = dimensions(*out_of[box]), layout.boxes[box].y - BOX_HEIGHT / 2 - 5
             width = 0.58 * SHAPE_FONT_SIZE * len(text)
+            is_new, own = not out_of[box] <= into[box], layout.boxes[box]
+            if is_new and layout.pitch - BOX_HEIGHT <= _LEAST_GAP:
+                left = own.x - own.width / 2 - 5 - width
+                is_free = not any(left - 4 < end < own.x for end in rights[own.y])
+                if is_free:
+                    found.append((left, own.y, text, True))
+                    continue
+                is_new = False
             if box not in layout.members:  # Nothing flows into an array, so there is more room above it.
-                found.append((layout.boxes[box].x - width / 2, y + BOX_HEIGHT + 10, text, True))
+                found.append((layout.boxes[box].x - width / 2, y + BOX_HEIGHT + 10, text, is_new))
                 continue
             left = x + 5 if x + 10 + width < ends.get(y, math.inf) else min(x, ends[y]) - 7 - width
             ends[y] = min(left, x)
-            found.append((left, y, text, not out_of[box] <= into[box]))
+            found.append((left, y, text, is_new))
     return found
+
+
+def leftmost(layout: Layout, graph: fk.Graph) -> float:
+    """The drawing's left end, with the shapes that show from afar."""
+    return min([layout.bounds[0], *(x for x, _, _, is_new in shapes(layout, graph) if is_new)])
 
 
 def strokes(lines: Iterable[NDArray[np.float64]]) -> NDArray[np.float64]:
@@ -114,5 +132,6 @@ def draw(figure: Any, layout: Layout, graph: fk.Graph) -> tuple[Any, Any]:
     for is_new in (True, False):
         columns = ([row[place] for row in found if row[3] == is_new] for place in range(3))
         texts.append(text := figure.text(*columns, name="shapes" if is_new else "all shapes", **look))
+        text.glyph.update(**palette.HALO)
         text.selection_glyph = text.nonselection_glyph = text.glyph
     return texts[0], texts[1]

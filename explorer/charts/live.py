@@ -6,14 +6,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..results import compare
-from ..units import duration, share
+from ..results import compare, is_drift
+from ..units import duration, round_step, share, tick
 
 _BINS, _LEAST_ROUNDS = 28, 30
 
 
-def live_chart(rounds: Sequence[Sequence[float]], baseline_s: Sequence[float], colour: str) -> str:
-    """Each round is a mark at its median, in a bar over its interquartile range."""
+def live_chart(
+    rounds: Sequence[Sequence[float]], first_s: float, baseline_s: Sequence[float], colour: str
+) -> str:
+    """Each round is a mark at its median, in a bar over its interquartile range. The same plan took `first_s`
+    when it was set against the baseline."""
     samples = np.concatenate(rounds)
     low, median, high = np.percentile(samples, [25, 50, 75])
     quartiles = np.array([np.percentile(own, [25, 50, 75]) for own in rounds])
@@ -34,12 +37,17 @@ def live_chart(rounds: Sequence[Sequence[float]], baseline_s: Sequence[float], c
         f"width='{100 * number / counts.max():.1f}'/>"
         for at, number in enumerate(counts)
     )
-    ticks = "".join(f"<i style='bottom:{part:.0%}'>{duration(part * top)}</i>" for part in (0, 0.45, 0.9))
-    line = f"<hr style='bottom:{against / top:.1%}'>" if against is not None and against < top else ""
-    facts = f"spread {share(high - low, median)}, {len(samples):,} samples"
-    facts += (
-        f". Against the baseline: {str(compare(baseline_s, samples.tolist())).lower()}" if against else ""
+    tick_s = round_step(top)
+    ticks = "".join(
+        f"<i style='bottom:{at * tick_s / top:.1%}'>{tick(at * tick_s, top)}</i>"
+        for at in range(int(0.97 * top / tick_s) + 1)
     )
+    line = f"<hr style='bottom:{against / top:.1%}'>" if against is not None and against < top else ""
+    facts = f"IQR {share(high - low, median)}, {len(samples):,} samples"
+    if first_s and is_drift(median / first_s):
+        facts += f". The machine's speed has moved: at first it took {duration(first_s)}"
+    elif against:
+        facts += f". Against the baseline: {str(compare(baseline_s, samples.tolist())).lower()}"
     frame = "viewBox='0 0 100 100' preserveAspectRatio='none'"
     return (
         f"<div class='live' style='--colour:{colour}'><h5><b>{duration(median)}</b> {facts}</h5>"

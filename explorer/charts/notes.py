@@ -17,9 +17,10 @@ from ..breakdown import Step, shares
 from ..folding import is_large, paths, scopes_of
 from ..hulls import hull
 from ..layout import BOX_HEIGHT, Layout
-from ..units import ABOUT, amount, duration
+from ..units import ABOUT, amount, duration, share
 from ..wiring import reads
 from . import palette
+from .edges import leftmost
 from .graph import box_devices
 from .hooks import named
 
@@ -31,7 +32,7 @@ _BLANK: Note = (0.0, 0.0, 0.0, "#ffffff00", 0.0, "", palette.INK)
 
 RAIL_PITCH = 20.0
 _MOST_RAILS_ABREAST = 6
-_LEAST_SHARE = 0.01
+_LEAST_SHARE = 0.001
 _CHARACTER = 6.0
 
 
@@ -60,7 +61,9 @@ def rails(layout: Layout, graph: fk.Graph) -> list[Rail]:
         free = set(range(placed[parent][0] + 1 if parent else 0, _MOST_RAILS_ABREAST)) - taken
         if free:
             placed[scope] = min(free), bottom, top
-    left = layout.bounds[0] - RAIL_PITCH * (1 + max((lane for lane, _, _ in placed.values()), default=0))
+    left = leftmost(layout, graph) - RAIL_PITCH * (
+        1 + max((lane for lane, _, _ in placed.values()), default=0)
+    )
     return [
         Rail(scope, left + RAIL_PITCH * lane, bottom - BOX_HEIGHT / 2, top + BOX_HEIGHT / 2)
         for scope, (lane, bottom, top) in placed.items()
@@ -81,6 +84,27 @@ def notes(
     elif colouring == "bound":
         found = _bounds(layout, plan.graph, steps, roofs)
     return found + _transfers(layout, plan, steps, about)
+
+
+def with_contents(
+    found: Sequence[Note], layout: Layout, plan: fk.Plan, selection: Sequence[str]
+) -> list[Note]:
+    """Beside a folded box, what its look cannot tell: that only a part is selected, or is fused."""
+    if len(layout.members) == len(plan.graph.kernels):
+        return list(found)
+    chosen = Counter(layout.box_of[name] for name in selection)
+    groups = Counter(box for group in plan.groups for box in {layout.box_of[name] for name in group.nodes})
+    written = {note[:2]: note[5] for note in found}
+    added = []
+    for name, members in layout.members.items():
+        box = layout.boxes[name]
+        facts = [f"{chosen[name]} selected"] * (0 < chosen[name] < len(members))
+        facts += [f"{groups[name]} groups"] * (1 < groups[name] < len(members))
+        before, text = written.get((box.x, box.y), ""), ", ".join(facts)
+        x = box.x + box.width / 2 + 6 + (_CHARACTER * len(before) + 10) * bool(before)
+        if text and not _is_taken(layout, box.x + box.width / 2, len(text) + len(before) + 2, box.y):
+            added.append((x, box.y, 0.0, "#ffffff00", x, text, palette.MUTED))
+    return [*found, *added]
 
 
 def _bounds(
@@ -109,10 +133,10 @@ def _shares(
     of_box = {box: sum(of_node.get(name, 0.0) for name in names) for box, names in layout.members.items()}
     most, found = max(of_box.values(), default=0.0) or 1.0, []
     for name, devices in box_devices(layout, plan).items():
-        box, share = layout.boxes[name], of_box[name]
-        fill = palette.tint(palette.EDGE if devices[1:] else colours[devices[0]], 0.45 * share / most)
-        text, x = f"{about}{share:.0%}", box.x + box.width / 2 + 6
-        if share < _LEAST_SHARE or (not is_large(plan.graph) and _is_taken(layout, x, len(text), box.y)):
+        box, part = layout.boxes[name], of_box[name]
+        fill = palette.tint(palette.EDGE if devices[1:] else colours[devices[0]], 0.45 * (part / most) ** 0.6)
+        text, x = about + share(part, 1), box.x + box.width / 2 + 6
+        if part < _LEAST_SHARE or (not is_large(plan.graph) and _is_taken(layout, x, len(text), box.y)):
             text = ""
         ink = palette.ESTIMATE if about else palette.INK
         found.append((box.x, box.y, box.width, fill, x, text, ink))
@@ -167,7 +191,7 @@ def draw(figure: Any, layout: Layout, graph: fk.Graph, brackets: Sequence[Rail])
     figure.rect(
         "x", "y", "width", BOX_HEIGHT, source=source, fill_color="fill", line_color=None, border_radius=4
     )
-    texts = [figure.text("text_x", "y", "text", source=source, text_color="colour", **font)]
+    texts = [figure.text("text_x", "y", "text", source=source, text_color="colour", **font, **palette.HALO)]
     if brackets:
         figure.multi_line(
             [[rail.x + 5, rail.x, rail.x, rail.x + 5] for rail in brackets],

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 INK = "#1c2430"
 MUTED = "#5f6b7a"
 EDGE = "#7d8999"
@@ -34,3 +36,7 @@ def tint(colour: str, strength: float) -> str:
     """`colour` mixed into white."""
     channels = bytes.fromhex(colour[1:])
     return "#" + bytes(round(255 + (channel - 255) * strength) for channel in channels).hex()
+
+
+HALO: dict[str, Any] = {"background_fill_color": "white", "background_fill_alpha": 0.8, "border_radius": 3}
+"""For a text that an edge may run through."""

@@ -193,7 +193,7 @@ def roofline_chart(
         ),
         points(before, "Before").opts(fill_color="white", line_color=palette.EDGE, size=7),
         points([start for start, _ in arrows], "Totals").opts(marker="diamond", color=palette.INK, size=9),
-        points(now, "Now").opts(fill_color="colour", line_color="white", size=10),
+        points(now, "Now").opts(fill_color="colour", line_color="white", line_alpha=0.35, size=10),
         points([work for work in now if not selected.isdisjoint(work.nodes)], "Chosen").opts(
             marker="circle", fill_alpha=0, line_color=palette.INK, line_width=1.5, size=15
         ),

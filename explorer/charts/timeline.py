@@ -13,12 +13,15 @@ from html import escape
 import fusion_kernels as fk
 
 from ..breakdown import one_step_clock
-from ..units import ABOUT, amount, duration, estimate
+from ..units import ABOUT, amount, duration, estimate, round_step, tick
 from . import palette
 
 Clock = Callable[[float], float]
 
 _MOST_SPANS = 3000
+_MOST_STEPS = 150
+_THIN = 0.006
+"""A bar of a smaller share of the axis would be all border."""
 
 
 def timeline_chart(
@@ -37,7 +40,7 @@ def timeline_chart(
     rows = []
     for title, (spans, clock) in runs.items():
         say = duration if title == "Measured" else estimate
-        note = "one profiled run" if title == "Measured" else "by a model"
+        note = "one profiled run, by the device's clock" if title == "Measured" else "by a model"
         note += ", one step of each loop" * bool(graph.loops)
         note += f", the {_MOST_SPANS} longest steps" * (len(spans) > _MOST_SPANS)
         style = "measured" if title == "Measured" else "estimate"
@@ -79,30 +82,26 @@ def _bar(
     hint = f"{span.name}: {say(span.end_s - span.start_s)}"
     hint += f", {amount(span.moved_bytes, 'B')} from {span.source.id}" if span.source else ""
     hint += f", {len(span.nodes)} nodes" * (len(span.nodes) > 1) + ", on the critical path" * span.is_critical
+    label = span.name.rpartition("/")[2] + f" +{len(span.nodes) - 1}" * bool(span.nodes[1:])
     style = "critical " * span.is_critical + "transfer " * bool(span.source)
+    style += "thin " * (width < _THIN)
     style += "selected" * (not span.source and not selected.isdisjoint(span.nodes))
     return (
         f"<a class='{style}' style='left:{start:.3%};width:{width:.3%};--colour:{colour}' "
         f"title='{escape(hint)}' data-node='{escape(span.nodes[0])}'>"
-        f"<span>{escape(span.name.rpartition('/')[2])}</span></a>"
+        f"<span>{escape(label)}</span></a>"
     )
 
 
-def _axis(end_s: float) -> str:
+def _axis(end_s: float, title: str = "") -> str:
     """The style sheet shows the finer ticks once a zoom has made room for them."""
-    power = 10 ** math.floor(math.log10(end_s / 3))
-    step_s = next(power * each for each in (5, 2, 1) if power * each <= end_s / 3) / 20
+    step_s = round_step(end_s) / 20
     ticks = "".join(
         f"<i class='{'' if at % 20 == 0 else 'fine' if at % 5 == 0 else 'finest'}' "
-        f"style='left:{at * step_s / end_s:.3%}'>{_tick(at * step_s, end_s)}</i>"
+        f"style='left:{at * step_s / end_s:.3%}'>{tick(at * step_s, end_s)}</i>"
         for at in range(int(0.94 * end_s / step_s) + 1)
     )
-    return f"<div class='lane axis'><label></label><div>{ticks}</div></div>"
-
-
-def _tick(time_s: float, end_s: float) -> str:
-    scale, unit = (1, "s") if end_s >= 2 else (1e-3, "ms") if end_s >= 2e-3 else (1e-6, "\N{MICRO SIGN}s")
-    return f"{time_s / scale:.5g} {unit}" if time_s else "0"
+    return f"<div class='lane axis'><label>{title}</label><div>{ticks}</div></div>"
 
 
 def memory_chart(
@@ -123,12 +122,16 @@ def memory_chart(
         )
         xs = [100 * clock(time_s) / end_s for time_s, _ in steps] + [100.0]
         ys = [100 - 100 * size / top for _, size in steps]
+        if len(ys) > _MOST_STEPS:  # They would blur into each other, so each stretch shows its peak.
+            stride = math.ceil(len(ys) / _MOST_STEPS)
+            xs, ys = [*xs[:-1:stride], 100.0], [min(ys[at : at + stride]) for at in range(0, len(ys), stride)]
         points = " ".join(f"{a:.2f},{y:.1f} {b:.2f},{y:.1f}" for a, b, y in zip(xs, xs[1:], ys, strict=False))
         line = f"<hr style='bottom:{measured[device] / top:.1%}'>" if device in measured else ""
         rows.append(
             f"<h5><span>{' '.join(facts)}</span></h5>"
-            f"<div class='lane tall' style='--colour:{colours[device]}'><label>{escape(device)}</label><div>"
+            f"<div class='lane tall' style='--colour:{colours[device]}'>"
+            f"<label><i>{amount(top, 'B')}</i>{escape(device)}<i>0</i></label><div>"
             f"<svg viewBox='0 0 100 100' preserveAspectRatio='none'>"
             f"<polygon points='0,100 {points} 100,100'/><polyline points='{points}'/></svg>{line}</div></div>"
         )
-    return f"<div class='chart memory'>{''.join(rows)}{_axis(end_s)}</div>"
+    return f"<div class='chart memory'>{''.join(rows)}{_axis(end_s, 'predicted time')}</div>"

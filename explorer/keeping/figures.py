@@ -57,7 +57,7 @@ def _printable(text: str, keep: str = "") -> str:
 def _graph(taken: Snapshot, colours: palette.DeviceColours) -> Figure:
     plan, graph = taken.plan, taken.plan.graph
     layout = lay_out(graph, taken.open_scopes)
-    left, bottom, right, top = np.add(layout.bounds, (-16, -16, 40, 16))
+    left, bottom, right, top = np.add((edges.leftmost(layout, graph), *layout.bounds[1:]), (-16, -16, 40, 16))
     figure = Figure(figsize=((right - left) / _POINTS, (top - bottom) / _POINTS))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(left, right), ylim=(bottom, top))
     axes.set_axis_off()

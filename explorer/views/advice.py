@@ -12,7 +12,7 @@ import fusion_kernels as fk
 from ..gestures import Gestures
 from ..search import Tuning
 from ..session import Session
-from ..units import duration, estimate
+from ..units import duration, gain
 from .board import Board
 from .parts import attempt, button, column, control, follow, row
 
@@ -70,7 +70,7 @@ class AdviceView(pn.viewable.Viewer):
             return f"<p class='empty'>{escape(report.unadvised or nothing)}</p>"
         moves = "".join(
             f"<button class='move' data-item='{self._generation} {place}'><b>{escape(one.title)}</b>"
-            f"<em>{estimate(one.gain_s)} less</em><span>{escape(one.reason)}</span></button>"
+            f"<em>{gain(one.gain_s, report.prediction)}</em><span>{escape(one.reason)}</span></button>"
             for place, one in enumerate(self._shown)
         )
         return (

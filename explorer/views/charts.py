@@ -15,7 +15,7 @@ from ..records import comparable
 from ..results import described
 from ..session import Session
 from .board import Board
-from .parts import column, control, follow, html_pane, legend, row
+from .parts import control, follow, html_pane, legend, tabbed_card
 from .roofline import RooflineView
 
 _KEYS = {
@@ -55,8 +55,8 @@ class ChartsView(pn.viewable.Viewer):
         follow(session, shown, self._refresh)
 
     def __panel__(self) -> pn.viewable.Viewable:
-        header = row(self._tabs, self._key, style="bar above slim", height=36)
-        return column(header, self._roofline, self._board, style="card")
+        header = self._tabs, self._key
+        return tabbed_card(header, self._roofline, self._board, can_enlarge=not self._is_alone)
 
     def _on_tab(self) -> None:
         with self._session.lock:
@@ -74,7 +74,7 @@ class ChartsView(pn.viewable.Viewer):
                 self._tabs.value = "Timeline"  # The roofline has nothing of a plan that never runs.
             key = _KEYS.get(self._tabs.value)
             self._roofline.set_open(key is None)
-            self._board.visible = self._key.visible = key is not None
+            self._board.visible = key is not None
             self._key.object = legend(key or ())
             draw = {"Compare": self._comparison, "Live": self._live}.get(self._tabs.value, self._chart)
             self._board.write(draw() if key else "")
@@ -85,7 +85,7 @@ class ChartsView(pn.viewable.Viewer):
         if baseline.plan == session.plan:
             return "<p class='empty'>This plan is the baseline. Edit it, or go to another in History.</p>"
         if pair is None or pair[0].series != session.series:
-            why = _NOT_TIMED if described(session.plan) else "Timing&hellip;"
+            why = _NOT_TIMED if described(session.plan) else "It will appear once this plan has been timed."
             return f"<p class='empty'>{escape(session.report.error or '') or why}</p>"
         return Difference(
             (baseline.title, session.history.name_of(session.plan) or "This plan"), *pair
@@ -101,8 +101,9 @@ class ChartsView(pn.viewable.Viewer):
         if why:
             return f"<p class='empty' data-watched>{escape(report.error or why)}</p>"
         against = baseline.samples_s if baseline and baseline is not report.timing else ()
+        first_s = report.timing.median_s if report.timing else 0.0
         return "<i data-watched></i>" + live_chart(
-            session.rounds, against, self._colours[session.plan.devices[0].id]
+            session.rounds, first_s, against, self._colours[session.plan.devices[0].id]
         )
 
     def _chart(self) -> str:

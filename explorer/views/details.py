@@ -17,7 +17,7 @@ from .advice import AdviceView
 from .board import Board
 from .buffers import BuffersView
 from .history import HistoryView
-from .parts import column, control, follow, row
+from .parts import control, follow, tabbed_card
 from .source import builds, changes, code, sources
 from .table import NOTHING, table
 
@@ -45,6 +45,7 @@ class DetailsView(pn.viewable.Viewer):
     ) -> None:
         super().__init__()
         self._session, self._subject, self._colours = session, subject, colours
+        self._is_alone = bool(only)
         tabs = (
             [only] if only else [tab for tab in DETAIL_TABS if tab != "Buffers" or switchable(session.graph)]
         )
@@ -66,7 +67,7 @@ class DetailsView(pn.viewable.Viewer):
             self._on_tab()
 
     def __panel__(self) -> pn.viewable.Viewable:
-        header = row(
+        header = (
             self._tabs,
             pn.layout.HSpacer(),
             self._advice.tools,
@@ -74,10 +75,9 @@ class DetailsView(pn.viewable.Viewer):
             *self._pages.values(),
             self._text,
             self._copy,
-            style="bar above slim",
-            height=36,
         )
-        return column(header, self._body, self._buffers, self._advice, self._history, style="card")
+        bodies = self._body, self._buffers, self._advice, self._history
+        return tabbed_card(header, *bodies, can_enlarge=not self._is_alone)
 
     def _on_tab(self) -> None:
         self._advice.set_open(self._tabs.value == "Advice")

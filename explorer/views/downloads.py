@@ -20,12 +20,12 @@ from .parts import control
 from .sheet import Sheet
 
 _EXPORTS = (
-    ("Report", "report.html", None, "One page with all figures, to send to a colleague"),
+    ("Report", "report.html", None, "One HTML page with all figures, to send to a colleague"),
     ("Graph", "graph.svg", "graph", "SVG, folded as it is here"),
-    ("Roofline", "roofline.svg", "roofline", "SVG"),
-    ("Timeline", "timeline.svg", "timeline", "SVG"),
+    ("Roofline", "roofline.svg", "roofline", "SVG, with the baseline"),
+    ("Timeline", "timeline.svg", "timeline", "SVG, with a lane for each queue"),
     ("Kernels", "kernels.csv", None, "CSV, with a row for each launch and transfer"),
-    ("Trace", "trace.json", None, "The timeline, for Perfetto"),
+    ("Trace", "trace.json", None, "The timeline as JSON, for Perfetto"),
 )
 
 

@@ -32,7 +32,7 @@ class EditingView:
         self._nearest = button(
             "Select nearest legal", session, lambda: session.select(session.verdict.nearest)
         )
-        self._alike = button("", session, do.fuse_alike, "alike")
+        self._alike = button("", session, lambda: do.fuse_alike(wait=False), "alike")
         self._assume = button("Assume independent", session, do.assume_independent, "risky")
         self._withdraw = button("Withdraw assumption", session, do.withdraw_assumptions)
         self._device = pn.widgets.Select(options=[_NO_DEVICE], width=84, **control("device"))

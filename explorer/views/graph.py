@@ -94,7 +94,8 @@ class _Layer:
 
 
 class _Drawing:
-    """The chart for one set of open scopes. It opens on those that have just `changed`."""
+    """The chart for one set of open scopes. It opens on those that have just `changed`, and there on the
+    selection."""
 
     def __init__(self, session: Session, colours: Mapping[str, str], changed: frozenset[str]) -> None:
         graph = session.graph
@@ -104,7 +105,8 @@ class _Drawing:
 
         def written() -> tuple[list[notes.Note]]:
             found = steps(graph, session.report.timing, session.report.prediction)
-            return (notes.notes(layout, session.plan, found, session.colouring, session.roofs, colours),)
+            figures = notes.notes(layout, session.plan, found, session.colouring, session.roofs, colours)
+            return (notes.with_contents(figures, layout, session.plan, session.selection),)
 
         def refused() -> tuple[tuple[str, ...], tuple[fk.Refusal, ...]]:
             verdict = session.verdict
@@ -127,10 +129,9 @@ class _Drawing:
             self._nodes,
         ]
         inside = tuple(f"{scope}/" for scope in changed)
-        heights = [
-            layout.boxes[box].y for box in layout.members if paths(graph).get(box, box).startswith(inside)
-        ]
-        top = max(heights, default=math.inf) + 2 * layout.pitch
+        opened = [box for box in layout.members if paths(graph).get(box, box).startswith(inside)]
+        chosen = {layout.box_of[name] for name in session.selection}.intersection(opened)
+        top = max((layout.boxes[box].y for box in chosen or opened), default=math.inf) + 2 * layout.pitch
         self.chart = graph_chart(layout, graph, self._rails, top, [layer.map for layer in self._layers])
         self._streams = [hv.streams.Selection1D(source=self._nodes.map, subscribers=[self._on_pick])]
         if layout.markers:

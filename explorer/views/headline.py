@@ -10,7 +10,7 @@ import fusion_kernels as fk
 
 from ..buffers import reference
 from ..gestures import Gestures
-from ..results import NOISE_FLOOR, Report, compare, described
+from ..results import NOISE_FLOOR, Report, compare, described, drift
 from ..session import Session
 from ..units import ABOUT, count, duration, estimate, share
 from .parts import button, column, follow, html_pane, row
@@ -58,6 +58,8 @@ def _figures(session: Session) -> str:
             _time("This plan", timing, "this-plan"),
             _change(timing, baseline, session.history.baseline is None),
         )
+    if session.stale:
+        change = _cell("Change", "&ndash;", "&nbsp;", "change")
     if report.check is not None and not report.check.ok:
         change = _cell("Check", "Wrong result", "do not use this plan", "change wrong")
     cells = _time(escape(session.reference.title), baseline, "unfused") + own + _predicted(report) + change
@@ -98,7 +100,7 @@ def _time(title: str, timing: fk.Measurement | None, style: str) -> str:
         return _cell(title, "&ndash;", "&nbsp;", style)
     hint = f"The median of {len(timing.samples_s)} runs. Their interquartile range is "
     hint += duration(timing.spread_s)
-    note = f"<span title='{hint}'>spread {share(timing.spread_s, timing.median_s)}</span>"
+    note = f"<span title='{hint}'>IQR {share(timing.spread_s, timing.median_s)}</span>"
     return _cell(title, duration(timing.median_s), f"{count(len(timing.launches), 'kernel')}, {note}", style)
 
 
@@ -113,6 +115,13 @@ def _change(timing: fk.Measurement | None, baseline: fk.Measurement | None, is_u
     if not (timing.launches or timing.transfers):
         return _cell("Change", "&ndash;", "nothing runs", "change")
     found = compare(baseline.samples_s, timing.samples_s)
+    if (moved := drift(baseline, timing)) != 1:
+        hint = f"The kernels that both plans have took {moved:.2f} times as long. Measure again."
+        why = f"<span title='{hint}'>machine speed moved</span>"
+        adjusted = compare([moved * sample_s for sample_s in baseline.samples_s], timing.samples_s)
+        if adjusted.outcome == found.outcome and found.outcome in ("faster", "slower"):
+            return _cell("Change", str(found), why, f"change {found.outcome}")
+        return _cell("Change", "Unclear", why, "change same")
     if found.outcome == "same":
         return _cell("Change", "Same speed", f"to within {NOISE_FLOOR:.0%}", "change same")
     if found.outcome == "unclear":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from importlib.resources import files
 from typing import Any
 
@@ -67,6 +67,14 @@ def control(style: str = "") -> dict[str, Any]:
 
 def button(label: str, session: Session, action: Callable[[], object], style: str = "") -> pn.widgets.Button:
     return pn.widgets.Button(label=label, on_click=lambda _: attempt(session, action), **control(style))
+
+
+def tabbed_card(header: Sequence[Any], *bodies: Any, can_enlarge: bool) -> pn.Column:
+    """With a button that lets it cover the other results."""
+    enlarge = pn.widgets.Toggle(label="Enlarge", visible=can_enlarge, **control("quiet enlarge"))
+    card = column(row(*header, enlarge, style="bar above slim", height=36), *bodies, style="card")
+    enlarge.param.watch(lambda on: card.param.update(css_classes=["card", *["enlarged"] * on.new]), "value")
+    return card
 
 
 def attempt(session: Session, action: Callable[[], object]) -> None:

@@ -64,7 +64,7 @@ def _key(session: Session, colour: str, precision: str) -> str:
     if session.timing is not session.baseline:
         items.append(f"<i class='dot hollow'></i>{'baseline' if session.history.baseline else 'unfused'}")
     if changes(session.baseline, session.timing):
-        items.append("<i class='dot total'></i>together")
+        items.append("<i class='dot total'></i>before fusion")
     if any(not work.flops for work in works(session.timing) + works(session.baseline)):
         items.append("<i class='dot hollow square'></i>no arithmetic")
     if uncounted(session.timing):

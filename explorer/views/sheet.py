@@ -58,7 +58,8 @@ class Sheet(pn.viewable.Viewer):
         self._show(text, *_rows(fields.items()), _buttons(*[self._closer("Cancel")] * self._can_cancel, go))
 
     def offer(self, title: str, detail: str, fields: Iterable[tuple[str, Any]]) -> None:
-        self._show(_text(title, detail), *_rows(fields), _buttons(self._closer("Close")))
+        rows = (row(field, _label(about), style="cluster offered") for about, field in fields)
+        self._show(_text(title, detail), *rows, _buttons(self._closer("Close")))
 
     def _closer(self, label: str) -> pn.widgets.Button:
         return pn.widgets.Button(label=label, on_click=lambda _: self.close(), **control())
@@ -73,10 +74,11 @@ def _text(title: str, detail: str, style: str = "") -> pn.pane.HTML:
 
 
 def _rows(fields: Iterable[tuple[str, Any]]) -> list[pn.Row]:
-    return [
-        row(html_pane(f"<p class='field'>{escape(name)}</p>", align="center"), field, style="cluster")
-        for name, field in fields
-    ]
+    return [row(_label(name), field, style="cluster") for name, field in fields]
+
+
+def _label(text: str) -> pn.pane.HTML:
+    return html_pane(f"<p class='field'>{escape(text)}</p>", align="center")
 
 
 def _buttons(*buttons: Any) -> pn.Row:

@@ -39,12 +39,15 @@ def table(session: Session, colours: Mapping[str, str]) -> str:
         return NOTHING
     foreseen = {(step.name, step.source, step.device): step.time_s for step in steps(graph, None, prediction)}
     selected, longest_s = set(session.selection), found[0].count * found[0].time_s
+    shown = found[:_MOST_ROWS]
+    chosen = [step for step in found[_MOST_ROWS:] if not selected.isdisjoint(step.nodes)]
+    shown += chosen[:_MOST_ROWS]
     body = "".join(
         _row(step, foreseen.get((step.name, step.source, step.device)), longest_s, selected, colours)
-        for step in found[:_MOST_ROWS]
+        for step in shown
     )
     head = "".join(f"<th class='{style}' title='{hint}'>{title}</th>" for title, style, hint in _COLUMNS)
-    note = f"And {len(found) - _MOST_ROWS} quicker ones. " * (len(found) > _MOST_ROWS)
+    note = f"And {len(found) - len(shown):,} more. " * (len(found) > len(shown))
     if described(session.plan):
         note += "Nothing here was measured."
     else:
@@ -60,14 +63,14 @@ def _row(
 ) -> str:
     if step.source is None:
         style = "launch" if selected.isdisjoint(step.nodes) else "launch selected lit"
-        hint, name = ", ".join(step.nodes), escape(_ending(step.nodes[0]))
+        hint, name = ", ".join(step.nodes), escape(step.nodes[0])
         if len(step.nodes) > 1:
-            name = f"{escape(_ending(step.name))} <small>({len(step.nodes)} nodes)</small>"
+            name = f"{escape(step.name)} <small>({len(step.nodes)} nodes)</small>"
         where = swatch(colours[step.device]) + escape(step.device)
     else:
         style = "copy" if step.source == step.device else "transfer"
         hint = f"{step.name}, from {step.source} to {step.device}"
-        name = f"{style.capitalize()} of {escape(_ending(step.name))}"
+        name = f"{style.capitalize()} of {escape(step.name)}"
         where = f"<i class='stroke transfer'></i>{escape(step.device)}"
     name += f" <small>&times; {step.count:,}</small>" * (step.count != 1)
     bar = f"style='--share: {step.count * step.time_s / longest_s if longest_s else 0:.0%}'"
@@ -84,14 +87,9 @@ def _row(
             rate(step.flops, step.time_s, "FLOP"),
         )
     return (
-        f"<tr class='{style}' data-node='{escape(step.nodes[0])}'><td title='{escape(hint)}'>{name}</td>"
+        f"<tr class='{style}' data-node='{escape(step.nodes[0])}'>"
+        f"<td class='name' title='{escape(hint)}'><bdi>{name}</bdi></td>"
         f"<td>{where}</td>{times}<td class='minor wide'>{spread}</td>"
         f"<td class='roomy'>{amount(step.moved_bytes, 'B')}</td><td>{bandwidth}</td>"
         f"<td class='roomy'>{arithmetic}</td></tr>"
     )
-
-
-def _ending(name: str) -> str:
-    """A model's names are long, and differ at their ends."""
-    parts = name.split("/")
-    return name if len(parts) <= 3 else "/".join(["\N{HORIZONTAL ELLIPSIS}", *parts[-2:]])

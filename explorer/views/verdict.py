@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
 from html import escape
 
 import fusion_kernels as fk
 
+from ..folding import is_large
 from ..selection import Verdict
 from ..session import Session
-from ..units import count, estimate
+from ..units import count, gain
 
 _MOST_PAIRS = 3
 _QUOTED = re.compile(r" \(`(.*?)`\)[,.]? ?")
@@ -39,13 +41,16 @@ def _parts(session: Session, verdict: Verdict) -> tuple[str, str, str]:
     if verdict.refusals:
         what = f"{verdict.groups} groups" if len(verdict.nodes) > selected else nodes
         several = f", for {len(verdict.refusals)} reasons" * (len(verdict.refusals) > 1)
-        return "refused", f"These {what} cannot fuse{several}.", "<hr>".join(map(_refusal, verdict.refusals))
+        scope = _shared_scope(verdict) if is_large(session.graph) else ""
+        where = f" in {escape(scope)}" * bool(scope)
+        reasons = "<hr>".join(_refusal(refusal, scope) for refusal in verdict.refusals)
+        return "refused", f"These {what}{where} cannot fuse{several}.", reasons
     if verdict.can_fuse:
         detail = f"{count(verdict.groups, 'group')} would become one."
         if len(verdict.nodes) > selected:
             detail += f" That takes in {len(verdict.nodes) - selected} more from the groups you touched."
         if (worth := session.appraisal) is not None:
-            change = f"{estimate(abs(worth.gain_s))} {'less' if worth.gain_s >= 0 else 'more'}"
+            change = gain(worth.gain_s, session.report.prediction)
             detail += f" <i class='gain'>Predicted: {change}.</i> It {escape(worth.reason)}."
         if verdict.assumptions:
             return "assumed", f"These {nodes} can fuse, on your word.", _assumed(verdict.assumptions)
@@ -69,10 +74,20 @@ def _size(graph: fk.Graph) -> str:
     return f"This function has {'one array operation' if graph.kernels else 'no array operations'}."
 
 
-def _refusal(refusal: fk.Refusal) -> str:
+def _shared_scope(verdict: Verdict) -> str:
+    """Said once, it need not lengthen every name."""
+    names = [*verdict.nodes, *(name for refusal in verdict.refusals for name in refusal.nodes)]
+    return os.path.commonprefix(names).rpartition("/")[0]
+
+
+def _refusal(refusal: fk.Refusal, scope: str) -> str:
     """Each quoted line of source ends a line, so that the two accesses stand one above the other."""
-    reason = _QUOTED.sub(r" <code>\1</code><br>", escape(refusal.reason))
-    fix = _ASSUME if refusal.rule == "unproven" else escape(refusal.fix)
+    text, fix = (
+        re.sub(rf"(?<!\S){re.escape(scope)}/", "", each) if scope else each
+        for each in (refusal.reason, refusal.fix)
+    )
+    reason = _QUOTED.sub(r" <code>\1</code><br>", escape(text))
+    fix = _ASSUME if refusal.rule == "unproven" else escape(fix)
     return f"{'<br>' * ('<code>' in reason)}{reason} <em>{fix}</em>"
 
 

@@ -122,7 +122,7 @@ class App:
         """Wait for the timings and the check of a plan, with this many kernels if given."""
         expect(self.timing).to_contain_text("kernel")
         if kernels is not None:
-            expect(self.timing.locator("small")).to_have_text(re.compile(rf"^{kernels} kernels?,"))
+            expect(self.timing.locator("small")).to_have_text(re.compile(rf"^{kernels:,} kernels?,"))
         expect(self.status).to_contain_text(re.compile("Matches (NumPy|the unfused run)"))
 
     def start_over(self, kernels):

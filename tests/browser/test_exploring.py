@@ -70,6 +70,9 @@ def test_a_refusal_is_drawn_and_the_minimap_pans(app):
     app.page.mouse.move(*app.nodes()["exp_1"])
     for _ in range(12):
         app.page.mouse.wheel(0, -400)
+    expect(minimap).to_be_visible()
+    box, canvas = minimap.bounding_box(), app.page.locator(".graph .canvas").bounding_box()
+    assert box["y"] + box["height"] == pytest.approx(canvas["y"] + canvas["height"], abs=20)
     minimap.click(position={"x": 40, "y": 105})
     app.until("figure('graph').model.y_range.start < source(figure('graph'), 'nodes').data.y[3]")
     app.button("Zoom to selection").click()
@@ -100,6 +103,14 @@ def test_one_selection_links_roofline_graph_and_source(app):
     assert app.highlighted() == {"exp_1", "add_1"}
     expect(app.page.locator(".line.lit").first).to_contain_text("exp_1 =")
     expect(app.page.locator(".line.lit", has_text="tanh_1 =")).to_have_count(0)
+
+    card, enlarge = app.page.locator(".card", has=app.button("Source")), app.button("Enlarge").last
+    height = card.bounding_box()["height"]
+    enlarge.click()
+    expect(app.page.locator(".enlarged")).to_be_visible()
+    assert card.bounding_box()["height"] > 2 * height
+    enlarge.click()
+    expect(app.page.locator(".enlarged")).to_have_count(0)
 
     pages = app.page.locator(".pages.source select")
     pages.select_option("Changes")

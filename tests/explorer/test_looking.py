@@ -10,9 +10,12 @@ import fusion_kernels as fk
 from fusion_explorer import Explorer
 from fusion_explorer.bounds import limit
 from fusion_explorer.charts.edges import shapes, widths
+from fusion_explorer.charts.notes import with_contents
+from fusion_explorer.charts.palette import DeviceColours
 from fusion_explorer.layout import lay_out
 from fusion_explorer.magic import as_function
 from fusion_explorer.session import Session
+from fusion_explorer.views.table import table
 from fusion_explorer.worker import Worker
 
 X = np.linspace(0, 1, 4096, dtype=np.float32).reshape(16, 256)
@@ -49,6 +52,39 @@ def test_a_long_run_folds_and_is_judged_aside():
             assert session.verdict.is_pending and not session.verdict.can_fuse
         until(lambda: not session.verdict.is_pending)
         assert [refusal.rule for refusal in session.verdict.refusals] == rules
+
+
+def test_a_folded_box_says_what_it_holds_and_find_opens_it():
+    ui = Explorer(long_run, X)
+    session, names = ui.session, ui.graph.kernels
+    layout = lay_out(ui.graph, session.open_scopes)
+    written = with_contents([], layout, ui.plan.fuse(names[:11]), names[48:100])
+    assert [note[5] for note in written] == ["2 selected, 40 groups"]
+
+    ui.find("negative")
+    assert len(ui.selection) == 260 and len(session.boxes) == 6
+    ui.find(names[70])
+    assert session.boxes[names[70]] == (names[70],) and len(session.boxes) == 55
+
+    ui.select("*")
+    ui.wait()
+    assert table(session, DeviceColours()).count("launch selected") == 260
+
+
+def test_repeating_a_fusion_is_one_step_and_a_refusal_none():
+    def blocks(x):
+        for number in range(3):
+            with fk.scope(f"block.{number}"):
+                x = np.tanh(np.exp(x))
+        return x
+
+    ui = Explorer(blocks, X)
+    with pytest.raises(fk.PlanError, match="no fusion to repeat"):
+        ui.fuse_alike("block.0/exp_1")
+    assert not ui.session.can_undo
+    ui.fuse_alike("block.1/*")
+    assert [len(group.nodes) for group in ui.plan.groups] == [2, 2, 2]
+    assert len(ui.session.history.entries) == 2
 
 
 def test_a_selection_is_priced():
