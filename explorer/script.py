@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import json
 import textwrap
+from contextlib import suppress
 
 import fusion_kernels as fk
 
 from .buffers import reference
 from .results import described
 from .subject import Subject
+
+_MOST_REPLAYED = 30_000
+"""In edits times nodes. Each edit goes over the whole graph, so more would take seconds."""
 
 
 def script(subject: Subject, plan: fk.Plan) -> str:
@@ -37,13 +41,13 @@ def script(subject: Subject, plan: fk.Plan) -> str:
 
 
 def _steps(plan: fk.Plan) -> list[str]:
-    """Edits that read well, if they arrive at this very plan; otherwise the text of its file."""
-    try:
-        lines, rebuilt = _edits(plan)
-        if rebuilt == plan and not described(plan):
-            return lines
-    except fk.PlanError:
-        pass
+    """Edits that read well, if they soon arrive at this very plan; otherwise the text of its file."""
+    edits = sum(len(group.nodes) > 1 or group.device != plan.device for group in plan.groups)
+    if edits * len(plan.graph.kernels) <= _MOST_REPLAYED and not described(plan):
+        with suppress(fk.PlanError):
+            lines, rebuilt = _edits(plan)
+            if rebuilt == plan:
+                return lines
     return [f"plan = fk.Plan.from_json(\n    r'''{plan.to_json().strip()}''',\n    graph,\n)"]
 
 

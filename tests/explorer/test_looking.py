@@ -87,6 +87,16 @@ def test_repeating_a_fusion_is_one_step_and_a_refusal_none():
     assert len(ui.session.history.entries) == 2
 
 
+def test_the_script_of_a_long_plan_holds_its_file():
+    graph = fk.trace(long_run, X)
+    plan = fk.Plan(graph)
+    for first in range(0, 260, 2):
+        plan = plan.fuse(graph.kernels[first : first + 2])
+    ui, names = Explorer(plan), {}
+    exec(ui.script.replace(".compile()", ""), names)
+    assert "from_json" in ui.script and names["build"](graph) == plan
+
+
 def test_a_selection_is_priced():
     ui = Explorer(lambda x: np.sqrt(np.exp(x) + 1), X)
     ui.select("exp_1", "add_1")
