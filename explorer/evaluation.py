@@ -86,6 +86,8 @@ class Evaluation(Job):
             self._tell("Checking")
             notes.add(plan, check=self._ask("verify", notes.key, self._text))
             self._confirm_baseline()
+            if plan != self._baseline:  # Its first timing came right after the drawing of the edit.
+                self._time_again(plan, "Confirming the timing", self._budget_s)
             self._outwait_drift()
         self._confirm_roofs()
         self._tell("" if notes.report(plan).prediction else "Predicting")
@@ -112,13 +114,13 @@ class Evaluation(Job):
                 self._plan if ratio > 1 else self._baseline, "The machine was busy: timing again"
             )
 
-    def _time_again(self, plan: fk.Plan, activity: str) -> None:
+    def _time_again(self, plan: fk.Plan, activity: str, budget_s: float = _CONFIRMING_S) -> None:
         """Other work can only slow a timing, so a clearly faster one takes its place."""
         notes = self._notes
         if known := notes.report(plan).timing:
             notes.quiet_at = max(notes.quiet_at, time.monotonic() + _CONFIRMING_S)
             self._await_quiet(activity)
-            again = self._ask("measure", notes.key, plan.to_json(), _CONFIRMING_S)
+            again = self._ask("measure", notes.key, plan.to_json(), budget_s)
             if (
                 compare(known.samples_s, again.samples_s).outcome != "same"
                 and again.median_s < known.median_s

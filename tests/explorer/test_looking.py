@@ -92,9 +92,9 @@ def test_the_script_of_a_long_plan_holds_its_file():
     plan = fk.Plan(graph)
     for first in range(0, 260, 2):
         plan = plan.fuse(graph.kernels[first : first + 2])
-    ui, names = Explorer(plan), {}
-    exec(ui.script.replace(".compile()", ""), names)
-    assert "from_json" in ui.script and names["build"](graph) == plan
+    ui, names = Explorer(plan), {"graph": graph}
+    exec(ui.script.partition("program = ")[0], names)
+    assert "from_json" in ui.script and names["plan"] == plan
 
 
 def test_a_selection_is_priced():
