@@ -92,6 +92,13 @@ def warm_up() -> None:
         fk.Plan(fk.trace(lambda x: x * scale, x)).compile()(x)
 
 
+def _pin_threads() -> None:
+    """After a pause, Linux can leave PoCL's threads on one core for seconds, which doubles a timing. PoCL
+    pins them to the first cores, so this is only for a process that may use all."""
+    if sys.platform == "linux" and len(os.sched_getaffinity(0)) == os.cpu_count():
+        os.environ.setdefault("POCL_AFFINITY", "1")
+
+
 def _read_requests(stream: IO[bytes], requests: queue.SimpleQueue[tuple[str, tuple[Any, ...]]]) -> None:
     """Runs on its own thread, so the end of the pipe ends the process even during an endless kernel."""
     try:
@@ -116,6 +123,7 @@ def main() -> None:
     threading.Thread(target=_read_requests, args=(sys.stdin.buffer, requests), daemon=True).start()
     threading.Thread(target=_follow_parent, args=(os.getppid(),), daemon=True).start()
 
+    _pin_threads()
     if "--cold" not in sys.argv:
         warm_up()
     operations = Operations()
