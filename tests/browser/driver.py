@@ -187,11 +187,16 @@ class App:
         )
 
     def click(self, name, shift=False):
-        if shift:
-            self.page.keyboard.down("Shift")
-        self.page.mouse.click(*self.nodes()[name])
-        self.page.keyboard.up("Shift")
-        self.page.wait_for_timeout(350)  # Any sooner, and the next click would make a double click.
+        """On a busy machine the button can stay down long enough to make a press, which selects nothing."""
+        was_selected = name in self.highlighted()
+        for _ in range(3):
+            if shift:
+                self.page.keyboard.down("Shift")
+            self.page.mouse.click(*self.nodes()[name])
+            self.page.keyboard.up("Shift")
+            self.page.wait_for_timeout(350)  # Any sooner, and the next click would make a double click.
+            if was_selected or name in self.highlighted():
+                return
 
     def lasso(self, names, release=True):
         """Drag a loop around these nodes, which must have no other between them."""
