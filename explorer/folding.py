@@ -91,7 +91,7 @@ def revealing(graph: fk.Graph, opened: Set[str], names: Collection[str]) -> froz
     """The scopes around these nodes are opened too, unless that adds more boxes than can be looked at."""
     if len(names) > _MOST_REVEALED:
         return frozenset(opened)
-    wider = frozenset(opened).union(*(scopes_of(paths(graph)[name]) for name in names))
+    wider = opening(opened, filter(None, (scope_of_box(graph, name) for name in names)))
     is_legible = wider == opened or len(fold(graph, wider)) - len(fold(graph, opened)) <= _MOST_REVEALED
     return wider if is_legible else frozenset(opened)
 

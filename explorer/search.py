@@ -30,16 +30,20 @@ class Search(Job):
     ) -> None:
         super().__init__(plan, notes, publish)
         self._conclude = conclude
-        self.found, self.error = plan, ""
+        self.found = plan
         self._failure: Exception | None = None
+
+    @property
+    def error(self) -> str:
+        return explained(self._failure) if self._failure else ""
 
     def run(self) -> None:
         try:
-            self.found = fk.Plan.from_json(self._find(), self._plan.graph)
+            self.found = self._find()
         except Abandoned:
             return
         except Exception as error:  # Whatever went wrong, it must reach the screen and end the wait.
-            self._failure, self.error = error, explained(error)
+            self._failure = error
         self._conclude(self)
 
     def finish(self) -> None:
@@ -50,17 +54,20 @@ class Search(Job):
         if self.error:
             raise WorkerError(self.error)
 
-    def _find(self) -> str:
+    def _find(self) -> fk.Plan:
         raise NotImplementedError
+
+    def _auto(self, devices: Sequence[fk.DeviceSpec] | None) -> fk.Plan:
+        text = self._ask("auto", self._notes.key, self._plan.to_json(), devices)
+        return fk.Plan.from_json(text, self._plan.graph)
 
 
 class Fusing(Search):
     activity, title = "Planning", "Automatic plan"
     nothing = "The automatic planner finds nothing more worth fusing."
 
-    def _find(self) -> str:
-        text: str = self._ask("auto", self._notes.key, self._plan.to_json(), None)
-        return text
+    def _find(self) -> fk.Plan:
+        return self._auto(None)
 
 
 class Repeating(Search):
@@ -73,11 +80,11 @@ class Repeating(Search):
         super().__init__(*common)
         self._patterns = patterns
 
-    def _find(self) -> str:
+    def _find(self) -> fk.Plan:
         plan, refused = edits.fusing_alike(self._plan, self._patterns)
         if refused:
             self.remark = f"{refused} of the places like this refused. Select one of them to see why."
-        return plan.to_json()
+        return plan
 
 
 class Placing(Search):
@@ -88,11 +95,10 @@ class Placing(Search):
         super().__init__(*common)
         self._devices = devices
 
-    def _find(self) -> str:
+    def _find(self) -> fk.Plan:
         self._calibrate([*self._devices, *self._plan.devices])
         self._publish(self, activity=self.activity)
-        text: str = self._ask("auto", self._notes.key, self._plan.to_json(), self._devices)
-        return text
+        return self._auto(self._devices)
 
 
 class Tuning(Search):
@@ -114,10 +120,10 @@ class Tuning(Search):
         super().cancel()
         self.stop()
 
-    def _find(self) -> str:
+    def _find(self) -> fk.Plan:
         self._publish(self, trials=())
         with shared_worker().standing_still():
-            return fk.tune(self._plan, self._budget_s, progress=self._tell, cancel=self._enough).to_json()
+            return fk.tune(self._plan, self._budget_s, progress=self._tell, cancel=self._enough)
 
     def _tell(self, news: fk.Progress) -> None:
         self._trials += (news,)

@@ -209,7 +209,7 @@ def _set_up(
     )
 
     bounds = list(layout.bounds)
-    bounds[0] = min([edges.leftmost(layout, graph), *(rail.x - 14 for rail in rails)])
+    bounds[0] = min(rail.x for rail in rails) - 14 if rails else edges.leftmost(layout, graph)
     bounds[2] += _NOTES_WIDTH * bool(is_large(graph) or graph.loops)
     figure.x_range.update(start=bounds[0], end=bounds[2])
     figure.y_range.update(start=bounds[1], end=bounds[3])

@@ -61,9 +61,9 @@ def rails(layout: Layout, graph: fk.Graph) -> list[Rail]:
         free = set(range(placed[parent][0] + 1 if parent else 0, _MOST_RAILS_ABREAST)) - taken
         if free:
             placed[scope] = min(free), bottom, top
-    left = leftmost(layout, graph) - RAIL_PITCH * (
-        1 + max((lane for lane, _, _ in placed.values()), default=0)
-    )
+    if not placed:
+        return []
+    left = leftmost(layout, graph) - RAIL_PITCH * (1 + max(lane for lane, _, _ in placed.values()))
     return [
         Rail(scope, left + RAIL_PITCH * lane, bottom - BOX_HEIGHT / 2, top + BOX_HEIGHT / 2)
         for scope, (lane, bottom, top) in placed.items()
