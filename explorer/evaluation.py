@@ -12,7 +12,7 @@ import fusion_kernels as fk
 from .errors import WorkerCrashError, WorkerError
 from .folding import is_large
 from .job import Job, Notes, explained
-from .results import compare, described, drift
+from .results import compare, described, drift, rewritten
 from .units import count
 from .worker import Abandoned
 
@@ -97,6 +97,8 @@ class Evaluation(Job):
         if notes.report(plan).timing is None:
             self._await_quiet(activity)
             notes.add(plan, timing=self._ask("measure", notes.key, plan.to_json(), budget_s))
+        if notes.report(plan).launches is None:  # A baseline that was never shown.
+            notes.add(plan, launches=self._ask("build", notes.key, plan.to_json()))
 
     def _confirm_baseline(self) -> None:
         """A page that is still loading can slow the first timing severalfold, and so flatter every plan."""
@@ -106,9 +108,10 @@ class Evaluation(Job):
 
     def _outwait_drift(self) -> None:
         """Whichever of the two plans met a slower machine gets another chance."""
+        changed = rewritten(self._notes.report(self._baseline), self._notes.report(self._plan))
         for _ in range(_MOST_RETIMINGS):
             before, after = (self._notes.report(plan).timing for plan in (self._baseline, self._plan))
-            if before is None or after is None or (ratio := drift(before, after)) == 1:
+            if before is None or after is None or (ratio := drift(before, after, changed)) == 1:
                 return
             self._time_again(
                 self._plan if ratio > 1 else self._baseline, "The machine was busy: timing again"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from typing import Literal
 
@@ -39,10 +39,22 @@ def described(plan: fk.Plan) -> list[str]:
     return list(dict.fromkeys(device.id for device in (plan.device, *plan.devices) if device.is_described))
 
 
-def drift(before: fk.Measurement, after: fk.Measurement) -> float:
+def rewritten(before: Report, after: Report) -> set[tuple[str, ...]]:
+    """The nodes of each kernel whose code is new, as after tuning or at another precision."""
+    known = {(one.nodes, one.source) for one in before.launches or ()}
+    return {one.nodes for one in after.launches or () if (one.nodes, one.source) not in known}
+
+
+def drift(
+    before: fk.Measurement, after: fk.Measurement, changed: Set[tuple[str, ...]] = frozenset()
+) -> float:
     """How much longer the kernels that both plans have took the second time, which tells of the machine and
     not of the plans. It is 1 if they took about as long, or are too few or too short to tell."""
-    known = {(one.name, one.nodes, one.device.id): one.median_s for one in before.launches}
+    known = {
+        (one.name, one.nodes, one.device.id): one.median_s
+        for one in before.launches
+        if one.nodes not in changed
+    }
     found = ((known.get((one.name, one.nodes, one.device.id)), one.median_s) for one in after.launches)
     pairs = [(old_s, new_s) for old_s, new_s in found if old_s and new_s]
     if len(pairs) < _LEAST_WITNESSES or sum(map(min, pairs)) < _LEAST_WITNESSED_S:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
 from html import escape
 
 import panel as pn
@@ -10,7 +11,7 @@ import fusion_kernels as fk
 
 from ..buffers import reference
 from ..gestures import Gestures
-from ..results import NOISE_FLOOR, Report, compare, described, drift
+from ..results import NOISE_FLOOR, Report, compare, described, drift, rewritten
 from ..session import Session
 from ..units import ABOUT, count, duration, estimate, share
 from .parts import button, column, follow, html_pane, row
@@ -54,10 +55,9 @@ def _figures(session: Session) -> str:
         own = _cell("This plan", "Not run", "described devices", "this-plan same")
         change = _predicted_change(report.prediction, session.predicted_baseline)
     else:
-        own, change = (
-            _time("This plan", timing, "this-plan"),
-            _change(timing, baseline, session.history.baseline is None),
-        )
+        own = _time("This plan", timing, "this-plan")
+        changed = rewritten(session.report_of(session.reference.plan), report)
+        change = _change(timing, baseline, session.history.baseline is None, changed)
     if session.stale:
         change = _cell("Change", "&ndash;", "&nbsp;", "change")
     if report.check is not None and not report.check.ok:
@@ -104,7 +104,12 @@ def _time(title: str, timing: fk.Measurement | None, style: str) -> str:
     return _cell(title, duration(timing.median_s), f"{count(len(timing.launches), 'kernel')}, {note}", style)
 
 
-def _change(timing: fk.Measurement | None, baseline: fk.Measurement | None, is_unfused: bool) -> str:
+def _change(
+    timing: fk.Measurement | None,
+    baseline: fk.Measurement | None,
+    is_unfused: bool,
+    changed: Set[tuple[str, ...]] = frozenset(),
+) -> str:
     if timing is None or baseline is None or timing is baseline:
         return _cell(
             "Change",
@@ -115,7 +120,7 @@ def _change(timing: fk.Measurement | None, baseline: fk.Measurement | None, is_u
     if not (timing.launches or timing.transfers):
         return _cell("Change", "&ndash;", "nothing runs", "change")
     found = compare(baseline.samples_s, timing.samples_s)
-    if (moved := drift(baseline, timing)) != 1:
+    if (moved := drift(baseline, timing, changed)) != 1:
         hint = f"The kernels that both plans have took {moved:.2f} times as long. Measure again."
         why = f"<span title='{hint}'>machine speed moved</span>"
         adjusted = compare([moved * sample_s for sample_s in baseline.samples_s], timing.samples_s)

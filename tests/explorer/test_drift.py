@@ -7,7 +7,7 @@ import pytest
 
 import fusion_kernels as fk
 from fusion_explorer.charts.live import live_chart
-from fusion_explorer.results import drift
+from fusion_explorer.results import Report, drift, rewritten
 from fusion_explorer.units import gain
 from fusion_explorer.views.headline import _change
 
@@ -41,6 +41,16 @@ def test_the_unchanged_kernels_tell_of_the_machine(plan, total_s, kernel_s, rati
 def test_few_or_short_kernels_tell_nothing(plan):
     assert drift(timing(plan, 1, 0.2), timing(plan.fuse("exp_1", "add_1", "absolute_1"), 1, 0.4)) == 1
     assert drift(timing(plan, 1, 2e-6), timing(plan, 1, 4e-6)) == 1
+
+
+def test_kernels_with_new_code_tell_nothing(plan):
+    built = tuple(plan.compile().launches)
+    tuned = tuple(replace(one, source=f"{one.source} ") for one in built)
+    assert rewritten(Report(built), Report(built)) == set()
+    changed = rewritten(Report(built), Report(tuned))
+    before, after = timing(plan, 1.0, 0.2), timing(plan, 0.5, 0.1)
+    assert drift(before, after, changed) == 1
+    assert "2.0\N{MULTIPLICATION SIGN} faster" in _change(after, before, True, changed)
 
 
 def test_live_timings_are_compared_only_at_the_same_speed():
