@@ -29,6 +29,7 @@ dependencies:
   - pytest-timeout
   - nbclient
   - numexpr
+  - scipy
   - ruff
   - mypy
   - types-pyyaml

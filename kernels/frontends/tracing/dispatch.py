@@ -22,6 +22,7 @@ from . import (
     masked,
     reductions,
     shaping,
+    special,
 )
 from .recorder import current, is_tracing, refusal
 from .stand_in import RULES, VIEW_RULES, stand_ins
@@ -56,6 +57,7 @@ _WAYS_OUT = {
     ),
     "item tolist": "Keep the value as an array, or return it and convert it outside the traced function.",
     "convolve correlate": "For a short filter, add up shifted slices.",
+    "erfc ndtr": "Where the relative error of the tail does not matter, write it with scipy.special.erf.",
     "view": "Use astype to convert the values, or reshape to change the shape.",
 }
 
@@ -111,6 +113,8 @@ def _name(function: Any) -> str:
     owner = getattr(function, "__self__", None)
     if isinstance(owner, np.ufunc):
         return f"np.{owner.__name__}.{function.__name__}"
+    if special.is_scipys(function):
+        return f"scipy.special.{function.__name__}"
     if hasattr(function, "__objclass__"):
         return f"The method `{function.__name__}`"
     module = (getattr(function, "__module__", None) or "").replace("numpy", "np")

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...graph.node import DType
 from ...graph.ops import ELEMENTWISE
-from . import values
+from . import special, values
 from .operands import as_operand, as_tracer, deliver, destination, laid_out_like, sample, value_for
 from .recorder import Value, current, refusal, require_supported
 from .scalars import HostScalar, on_host
@@ -28,11 +28,15 @@ _ABSENT: Any = object()
 def rule_for(ufunc: np.ufunc) -> Callable[..., Any] | None:
     name = ufunc.__name__
     is_numpys = getattr(np, name, None) is ufunc  # another library may use the same name
-    return partial(_ufunc, ufunc) if is_numpys and name in ELEMENTWISE else None
+    if is_numpys:
+        return partial(_ufunc, ufunc, None) if name in ELEMENTWISE else None
+    formula = special.formula_for(ufunc)
+    return None if formula is None else partial(_ufunc, ufunc, formula)
 
 
 def _ufunc(
     ufunc: np.ufunc,
+    formula: Callable[..., Any] | None,
     /,
     *inputs: Any,
     out: Any = None,
@@ -43,7 +47,8 @@ def _ufunc(
 ) -> Any:
     operands = [as_operand(each) for each in inputs]
     if (
-        out is None
+        formula is None
+        and out is None
         and where is True
         and dtype is None
         and not any(isinstance(each, Tracer) for each in operands)
@@ -57,7 +62,11 @@ def _ufunc(
         None if dtype is None else np.dtype(dtype),
         casting,
     )
-    if ufunc is np.power:
+    start = len(current().values)
+    if formula is not None:
+        inner = (values.cast(value_for(each, result), result) for each in operands)
+        value = formula(*(Tracer.result(each, None) for each in inner)).read()
+    elif ufunc is np.power:
         value = _power(operands, (*loop,), result)
     else:
         if ufunc in _COMPARISONS:
@@ -67,7 +76,7 @@ def _ufunc(
         return laid_out_like(value, operands)
     if where is not True:
         mask = value_for(as_operand(where), BOOL)
-        current().restrict([value], mask)
+        current().restrict([value] if formula is None else current().values[start:], mask)
         value = values.select(mask, values.cast(value, target.dtype), target.read(), target.dtype)
     target.write(value)
     return target
