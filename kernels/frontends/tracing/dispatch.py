@@ -46,6 +46,10 @@ __all__ = [
 _NO_VALUE = inspect.signature(np.sum).parameters["keepdims"].default
 """NumPy's mark for an option that was left out, which its own wrappers pass on."""
 
+_TAKE_A_DEVICE = frozenset(
+    {np.asarray, np.asanyarray, np.astype, np.full, np.empty_like, np.full_like, np.ones_like, np.zeros_like}
+)
+
 _OUTSIDE = "Do this step outside the traced function."
 _WAYS_OUT = {
     "nonzero flatnonzero argwhere unique compress extract delete trim_zeros": (
@@ -96,6 +100,8 @@ def _rule_for(function: Any) -> Callable[..., Any] | None:
 
 def _apply(rule: Callable[..., Any], function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     kwargs = {name: item for name, item in kwargs.items() if item is not _NO_VALUE}
+    if function in _TAKE_A_DEVICE:
+        np.empty(0, device=kwargs.pop("device", None))  # raises for any but NumPy's own
     try:
         return rule(*args, **kwargs)
     except TypeError:

@@ -9,6 +9,9 @@ import numpy as np
 
 from .stand_in import StandIn, call
 
+_REAL: Any = np.empty(0)
+"""An array to put the questions to that every array answers alike."""
+
 
 def astype(array: Any, dtype: Any, *args: Any, **kwargs: Any) -> Any:
     """The method as a function; `np.astype` lacks most of its options."""
@@ -58,6 +61,14 @@ class ArrayMethods(StandIn):
     def conjugate(self) -> Any:
         return self
 
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        """NumPy itself, whose functions tracing sees under any name."""
+        return _REAL.__array_namespace__(api_version=api_version)
+
+    def to_device(self, device: Any, /, *, stream: Any = None) -> Any:
+        _REAL.to_device(device, stream=stream)
+        return self
+
     def __pow__(self, exponent: Any) -> Any:
         if type(exponent) is int and exponent == 2 and not self.is_scalar:
             return call(operator.pow, self, exponent)
@@ -79,6 +90,9 @@ class ArrayMethods(StandIn):
 
     def __deepcopy__(self, memo: Any) -> Any:
         return self.copy("K")
+
+    device = "cpu"
+    """What NumPy answers. The plan decides where a node runs."""
 
     conj = conjugate
     T = property(_method(np.transpose))

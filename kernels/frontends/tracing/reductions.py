@@ -217,6 +217,11 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> A
     return _reduce("max" if ord > 0 else "min", sums, axes, sums.dtype, keepdims)
 
 
+@rule(np.linalg.matrix_norm)
+def _matrix_norm(x: Any, /, *, keepdims: Any = False, ord: Any = "fro") -> Any:
+    return _norm(x, ord, (-2, -1), keepdims)
+
+
 @rule(np.count_nonzero)
 def _count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Tracer:
     return _reduce("sum", as_tracer(a).astype(bool), axis, np.dtype(np.intp), keepdims)

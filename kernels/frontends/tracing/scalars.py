@@ -103,10 +103,10 @@ class HostScalar(StandIn):
         return type(self.example)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
+        if name.startswith("_") and name != "__array_namespace__":
             raise AttributeError(name)
         found = getattr(self.example, name)
-        if name in ("dtype", "shape", "ndim", "size", "itemsize", "nbytes"):
+        if name in ("dtype", "shape", "ndim", "size", "itemsize", "nbytes", "device", "__array_namespace__"):
             return found
         if name == "astype":
             return lambda dtype: on_host("convert", [self], np.dtype(dtype))
