@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from .operands import as_operand, as_tracer, deliver, sample
-from .shaping import along, arranged, as_shape, flattened
+from .shaping import arranged, as_shape, flattened
 from .stand_in import call, concrete, rule
 from .tracer import Tracer
 
@@ -146,25 +146,3 @@ def _triangle(m: Any, k: Any, *, lower: bool) -> Any:
 
 rule(np.tril)(lambda m, k=0: _triangle(m, k, lower=True))
 rule(np.triu)(lambda m, k=0: _triangle(m, k, lower=False))
-
-
-@rule(np.gradient)
-def _gradient(f: Any, *spacings: Any, axis: Any = None, edge_order: int = 1) -> Any:
-    array = as_tracer(f)
-    axes = range(array.ndim) if axis is None else normalize_axis_tuple(as_shape(axis), array.ndim)
-    if edge_order != 1 or any(np.ndim(each) for each in spacings):
-        return NotImplemented
-    if any(array.shape[each] < 2 for each in axes):
-        raise ValueError("Shape of array too small to calculate a numerical gradient")
-    array = array if array.dtype.kind == "f" else array.astype(np.float64)
-    spacings = spacings or (1.0,)
-    slopes = []
-    for each, spacing in zip(axes, spacings * len(axes) if len(spacings) == 1 else spacings, strict=True):
-        pieces = [
-            (slice(1, 2), slice(0, 1), spacing),
-            (slice(2, None), slice(None, -2), 2.0 * spacing),
-            (slice(-1, None), slice(-2, -1), spacing),
-        ]
-        parts = [(along(array, each, high) - along(array, each, low)) / step for high, low, step in pieces]
-        slopes.append(call(np.concatenate, parts, each, dtype=array.dtype))
-    return slopes[0] if len(slopes) == 1 else tuple(slopes)

@@ -11,6 +11,7 @@ import numpy as np
 from ...errors import Error
 from . import (
     accumulation,
+    calculus,
     composites,
     contractions,
     creation,
@@ -31,6 +32,7 @@ from .tracer import Tracer
 # Importing these modules registers their rules.
 __all__ = [
     "accumulation",
+    "calculus",
     "composites",
     "contractions",
     "creation",
