@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -70,11 +71,13 @@ def _array(
     object: Any,
     dtype: Any = None,
     *,
-    copy: bool | None = True,
+    copy: Enum | bool | None = True,
     order: str | None = "K",
     subok: bool = False,
     ndmin: int = 0,
 ) -> Tracer:
+    if isinstance(copy, Enum):  # NumPy's `_CopyMode`, which SciPy passes
+        copy = {"ALWAYS": True, "NEVER": False}.get(copy.name)
     if isinstance(object, HostScalar) and dtype is not None:
         object = on_host("convert", [object], np.dtype(dtype))
     array = as_tracer(object)

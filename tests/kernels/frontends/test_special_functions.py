@@ -55,6 +55,12 @@ def test_options_selections_and_scalars(agrees):
     agrees(f, np.linspace(-2, 2, 7), 0.3)
 
 
+@pytest.mark.parametrize("name", ["softmax", "log_softmax", "logsumexp"])
+def test_functions_that_scipy_writes_in_numpy(name, agrees):
+    x = np.array([[1, 2, 3], [1000, 1000, -np.inf], [-np.inf] * 3, [0, np.inf, 1], [np.nan, 0, 0]])
+    agrees(lambda x: getattr(special, name)(x, axis=1), x, tolerance=1e-14)
+
+
 def test_gradients_are_finite_where_the_slope_is(run):
     def slope(function, x):
         return run(fk.trace(fk.grad(lambda x: function(x).sum()), x), x)
