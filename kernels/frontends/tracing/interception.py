@@ -31,7 +31,7 @@ CONSTRUCTORS = frozenset(getattr(np, name) for name in _CONSTRUCTORS.split())
 """These are wrapped however they are reached; other functions only in a call spelled `np.name(...)`."""
 
 FUNCTION_TYPES = (FunctionType, BuiltinFunctionType, type(np.sum))
-_GENERIC, _UFUNC = np.generic, np.ufunc
+_ARRAY, _GENERIC, _UFUNC = np.ndarray, np.generic, np.ufunc
 _LOADS = ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
 _CALLS = ("CALL", "CALL_KW", "CALL_FUNCTION_EX")
 
@@ -83,8 +83,8 @@ class _Watched(ModuleType):
             reduce = Intercepted(found.reduce, only_for_traced=True)
             return SimpleNamespace(reduce=reduce) if then == "reduce" else found
         is_function = isinstance(found, FUNCTION_TYPES)
-        is_scalar_type = isinstance(found, type) and issubclass(found, _GENERIC)
-        if (is_function and found in CONSTRUCTORS) or (is_called and (is_function or is_scalar_type)):
+        is_type = found is _ARRAY or (isinstance(found, type) and issubclass(found, _GENERIC))
+        if (is_function and found in CONSTRUCTORS) or (is_called and (is_function or is_type)):
             return Intercepted(found, only_for_traced=not is_users(module, recorder.package))
         return found
 

@@ -39,6 +39,8 @@ def run(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
             sources.append((item, found))
         return found
 
+    if function is np.ndarray and len(args) <= 2 and set(kwargs) <= {"shape", "dtype", "order"}:
+        function = np.empty
     function = _INITIALISED.get(function, function)
     real_args = replaced(tuple(args), real)
     real_kwargs = {name: replaced(item, real) for name, item in kwargs.items()}
