@@ -41,6 +41,11 @@ class Softmax:
         self._row = structure.along(self.builder, layout.first_row + self._line)
         self.sweeps, self._online = sweeps(self._row, layout.block.high + 1)
         reductions = [value for value in self._row.values if value.op == "reduce"]
+        self._selected = self._any_selected()
+        if self._selected:
+            reductions.append(self._selected)
+            last = self.sweeps[-1][-1]
+            self.sweeps[-1][-1] = replace(last, reductions=(*last.reductions, self._selected))
         self._totals = {v: self._private(f"{v.node}/total{n}", v.dtype) for n, v in enumerate(reductions)}
         self.scale = layout.by_rows("scale", layout.dtypes[1], 1) if self._online else None
         """What the sums of the blocks before must be multiplied by."""
@@ -50,6 +55,23 @@ class Softmax:
         }
         if self._online:
             self._decay = self._private("decay", np.promote_types(self._online.shift.dtype, np.float32))
+
+    def _any_selected(self) -> Value | None:
+        """A reduction that is 1 once a mask after the softmax has let a weight of the row through."""
+        builder, online = self.builder, self._online
+        if not online or not online.selections:
+            return None
+        like, builder.node = online.maximum, online.selections[0].node
+        zero, term = builder.literal(0, like.dtype), builder.literal(1, like.dtype)
+        for choice in online.selections:
+            term = builder.apply(
+                "where",
+                choice.args[0],
+                *(term if a.depth else zero for a in choice.args[1:]),
+                dtype=like.dtype,
+            )
+        bound = frozenset([self.layout.structure.key])
+        return builder.make("reduce", [term], like.dtype, like.index, like.detail, bound, like.variables)
 
     def start(self) -> Block:
         starts = [
@@ -129,7 +151,7 @@ class Softmax:
         """Take a block's part of a reduction into the row's."""
         builder, online, array = self.builder, self._online, self._totals[reduction]
         builder.node, before = reduction.node, self._get(array, reduction.dtype)
-        if not online:
+        if not online or reduction is self._selected:
             return [self._put(array, builder.apply(reduction.detail.combine, before, reduction))]
 
         assert self.scale
@@ -141,7 +163,7 @@ class Softmax:
                 "exp", builder.apply("subtract", *(builder.cast(v, dtype) for v in (old, new)))
             )
             stores = [self._put(array, now), self._put(self._decay, scale)]
-            return stores if online.divisor else [*stores, self._put(self.scale, scale)]
+            return stores if online.divisor else [*stores, self._rescale(scale)]
 
         decay = builder.cast(self._get(self._decay, self._decay.dtype), reduction.dtype)
         now = builder.apply("fma", before, decay, reduction)
@@ -156,7 +178,19 @@ class Softmax:
         scale = builder.apply("divide", builder.apply("multiply", old, decay), new)
         if online.clears:
             scale = builder.apply("where", self._is_cleared(scale), builder.literal(0, scale.dtype), scale)
-        return [self._put(array, now), self._put(self.scale, scale)]
+        return [self._put(array, now), self._rescale(scale)]
+
+    def _rescale(self, scale: Value) -> Store:
+        """Sums of weights that were all replaced by zero stay zero, even if the row's softmax is NaN."""
+        builder = self.builder
+        assert self.scale
+        if selected := self._selected:
+            before = self._get(self._totals[selected], selected.dtype)
+            is_weighed = builder.apply("equal", before, builder.literal(1, before.dtype), dtype=BOOL)
+            scale = builder.apply(
+                "where", is_weighed, scale, builder.literal(0, scale.dtype), dtype=scale.dtype
+            )
+        return self._put(self.scale, scale)
 
     def _is_cleared(self, scale: Value) -> Value:
         builder, online = self.builder, self._online

@@ -44,6 +44,8 @@ class Online:
     """The sum, as the weight is divided by it."""
     clears: Literal["nan", "masked"] | None
     """Which weights are replaced by zero: those that are NaN, or those of a row whose maximum is -inf."""
+    selections: tuple[Value, ...]
+    """Each `where` that chooses between the weight and zero, and needs no reduction to decide."""
 
 
 def sweeps(row: Row, blocks: int) -> tuple[list[list[Pass]], Online | None]:
@@ -115,12 +117,12 @@ def _online(row: Row, reductions: Sequence[Value]) -> Online | None:
 
     weight = _uncast(row.weight, 2)
     clears = _clears(weight, maximum)
-    factors, divisors = _factors(weight.args[2] if clears else weight)
+    factors, divisors, selections = _factors(weight.args[2] if clears else weight)
     if factors != [power] or len(divisors) > 1 or any(_uncast(one, 2) is not total for one in divisors):
         return None
     if clears and not divisors:
         return None
-    return Online(scores, maximum, shift, total, divisors[0] if divisors else None, clears)
+    return Online(scores, maximum, shift, total, divisors[0] if divisors else None, clears, tuple(selections))
 
 
 def _clears(weight: Value, maximum: Value) -> Literal["nan", "masked"] | None:
@@ -149,9 +151,10 @@ def _equals(value: Value, number: float) -> bool:
     return value.op == "literal" and value.detail == number
 
 
-def _factors(weight: Value) -> tuple[list[Value], list[Value]]:
-    """What a value is the product of, and what that is divided by, as far as they need a reduction."""
-    factors, divisors, pending = list[Value](), list[Value](), [weight]
+def _factors(weight: Value) -> tuple[list[Value], list[Value], list[Value]]:
+    """What a value is the product of, what that is divided by, and where zero may take its place, as far as
+    they need a reduction."""
+    factors, divisors, selections, pending = list[Value](), list[Value](), list[Value](), [weight]
     while pending and len(factors) < 2:
         value = _uncast(pending.pop(), 2)
         if not value.depth:
@@ -165,6 +168,7 @@ def _factors(weight: Value) -> tuple[list[Value], list[Value]]:
             value.op == "where" and not value.args[0].depth and any(_equals(arm, 0) for arm in value.args[1:])
         ):
             pending += value.args[1:]
+            selections.append(value)
         else:
             factors.append(value)
-    return factors, divisors
+    return factors, divisors, selections

@@ -126,6 +126,33 @@ def test_masks_and_special_values_give_what_numpy_gives(function, keys, dtype, t
         assert_matches_numpy(program, function, 50 * q, k, v, present, bias, tolerance=5 * tolerance)
 
 
+def masked_again(q, k, v, present, shown):
+    return np.where(shown, softmax(np.where(present, scores(q, k), -np.inf)), 0) @ v
+
+
+def masked_again_undivided(q, k, v, present, shown):
+    s = np.where(present, scores(q, k), -np.inf)
+    return np.where(~shown, 0, np.exp(s - s.max(axis=-1, keepdims=True))) @ v
+
+
+@pytest.mark.parametrize(
+    ("function", "target"),
+    usually(
+        [(masked_again, None), (masked_again_undivided, "gpu")],
+        [masked_again, masked_again_undivided],
+        TARGETS,
+    ),
+    ids=named,
+)
+def test_a_mask_after_the_softmax_hides_a_row_that_is_not_a_number(function, target):
+    q, k, v = operands(7, 531, leading=(2,))
+    present = np.ones((7, 531), bool)
+    present[:3], present[3, :400], present[4, 9:] = False, False, False
+    shown = present.copy()
+    shown[1, 0], shown[2, -1], shown[5], k[1, 300, 0] = True, True, False, np.nan
+    check_fused(function, q, k, v, present, shown, target=target)
+
+
 @pytest.mark.parametrize("seed", seeds(4, 80))
 def test_random_sizes(seed):
     rng = np.random.default_rng(seed)
