@@ -8,8 +8,8 @@ import numpy as np
 
 from . import pooling
 from .layouts import as_weights, by_element, channels_first, channels_last, lies_channels_last
-from .table import Array, Unsupported, cast, check_size, choice, operator, widened
-from .windows import Axis, Ints, per_axis, spatial_rank, taps, window_axes, windows
+from .table import Array, Unsupported, cast, check_size, operator, widened
+from .windows import Axis, Ints, padding_mode, per_axis, spatial_rank, taps, window_axes, windows
 
 # Importing it enters the pools in the table.
 __all__ = ["pooling"]
@@ -94,7 +94,7 @@ def _transposed_convolution(
 ) -> Array:
     """The convolution, with mirrored weights, of the input spread out by zeros."""
     _check(x, w, kernel_shape, group)
-    choice("auto_pad", auto_pad, "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+    auto_pad = padding_mode(auto_pad)
     rank, sizes = x.ndim - 2, per_axis("kernel_shape", w.shape[2:], x.ndim - 2, 1)
     steps, gaps = per_axis("strides", strides, rank, 1), per_axis("dilations", dilations, rank, 1)
     widths, extra = per_axis("pads", pads, 2 * rank, 0), per_axis("output_padding", output_padding, rank, 0)

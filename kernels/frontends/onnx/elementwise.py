@@ -32,13 +32,18 @@ def _folded(ufunc: Any) -> Callable[..., Array]:
     return lambda *arrays: ufunc(*arrays) if ufunc.nin == 1 else reduce(ufunc, arrays)
 
 
-for _name, _ufunc in (_UFUNCS | {"Sum": np.add, "Max": np.maximum, "Min": np.minimum}).items():
+for _name, _ufunc in (_UFUNCS | {"Max": np.maximum, "Min": np.minimum}).items():
     operator(_name)(_folded(_ufunc))
+
+
+@operator("Sum")
+def _sum(*arrays: Array) -> Array:
+    return cast(reduce(np.add, map(widened, arrays) if len(arrays) > 2 else arrays), arrays[0].dtype)
 
 
 @operator("Mean")
 def _mean(*arrays: Array) -> Array:
-    return reduce(np.add, arrays) / len(arrays)
+    return cast(reduce(np.add, map(widened, arrays)) / len(arrays), arrays[0].dtype)
 
 
 @operator("Div")
@@ -56,6 +61,10 @@ def _modulo(a: Array, b: Array, *, fmod: int = 0) -> Array:
 def _power(base: Array, exponent: Array) -> Array:
     if base.dtype.kind == "f" and is_known(exponent) and exponent.size == 1 and exponent.ndim <= base.ndim:
         return base ** exponent.item()
+    if base.dtype.kind == exponent.dtype.kind == "i" and not (is_known(exponent) and (exponent >= 0).all()):
+        # A reciprocal rounds towards zero, so only those of 1 and -1 remain.
+        power = np.power(base, cast(np.where(exponent < 0, exponent & 1, exponent), base.dtype))
+        return np.where((exponent < 0) & (np.absolute(base) != 1), 0, power)
     if base.dtype.kind == "f":
         exact = (
             base.dtype

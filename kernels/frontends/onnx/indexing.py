@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -67,20 +68,29 @@ def _gather_slices(data: Array, indices: Array, *, batch_dims: int = 0) -> Array
 
 
 _COMBINED: dict[str, Any] = {"mul": np.multiply, "max": np.maximum, "min": np.minimum}
+_MAX_COMPARISONS = 2**28
+"""For a scatter whose indices are not known, and which is not a sum."""
 
 
 def _scattered(data: Array, key: tuple[Array, ...], updates: Array, reduction: str) -> Array:
-    """Only sums take indices that are not known."""
     choice("reduction", reduction, "none", "add", "mean", *_COMBINED)
     places = np.broadcast_shapes(*(index.shape for index in key))
     if updates.shape != places + data.shape[len(key) :]:
         raise ValueError("the updates do not have the shape that the indices give")
+    if reduction not in ("add", "mean") and not all(map(is_known, key)):
+        slots = math.prod(data.shape[: len(key)])
+        if not updates.size:
+            return data
+        work = slots * (math.prod(places) if reduction == "none" else updates.size)
+        if slots <= MAX_FOLDED and work <= _MAX_COMPARISONS:
+            return _searched(data, key, updates, reduction)
     known = all(map(is_known, (data, updates, *key)))
     result = data.copy() if known else as_tracer(data).copy()
     if reduction == "add":
         np.add.at(result, key, updates)
         return result
-    key = tuple(np.broadcast_to(required(index), places) for index in key)
+    key = tuple(np.broadcast_to(required(index), places or (1,)) for index in key)
+    updates = updates if places else updates[None]
     if reduction == "none":
         result[key] = updates
     elif reduction == "mean":
@@ -94,6 +104,22 @@ def _scattered(data: Array, key: tuple[Array, ...], updates: Array, reduction: s
             own = tuple(index[turn] for index in key)
             result[own] = _COMBINED[reduction](result[own], updates[turn])
     return result
+
+
+def _searched(data: Array, key: tuple[Array, ...], updates: Array, reduction: str) -> Array:
+    """Each place of the data looks for its updates among all. Without a reduction the last one counts."""
+    leading, rest = data.shape[: len(key)], data.shape[len(key) :]
+    slots = np.arange(math.prod(leading), dtype=np.int32)
+    targets = indexed(slots.reshape(leading), key).reshape(-1)  # A gather checks the indices.
+    hits, spread = slots[:, None] == targets, (*leading, *[1] * len(rest))
+    updates = updates.reshape(targets.size, *rest)
+    if reduction == "none":
+        last = np.max(np.where(hits, np.arange(targets.size, dtype=np.int32), -1), 1)
+        return np.where((last >= 0).reshape(spread), indexed(updates, last).reshape(data.shape), data)
+    hits = hits.reshape(*hits.shape, *[1] * len(rest))
+    neutral = data.dtype.type(1) if reduction == "mul" else data.reshape(slots.size, 1, *rest)
+    found = _COMBINED[reduction].reduce(np.where(hits, updates, neutral), 1).reshape(data.shape)
+    return _COMBINED[reduction](data, cast(found, data.dtype))
 
 
 def _turns(key: tuple[Array, ...], shape: tuple[int, ...]) -> Iterator[Array]:

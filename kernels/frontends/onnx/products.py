@@ -29,6 +29,9 @@ def _gemm(
 ) -> Array:
     if b.ndim != 2:
         raise ValueError("B is not a matrix")
+    dtype = a.dtype
+    if alpha != 1:  # The product may be in the range of float16 only once it is scaled.
+        a, b = widened(a), widened(b)
     product = np.matmul(
         np.swapaxes(a, -1, -2) if transA and a.ndim > 1 else a, as_weights(b, a).T if transB else b
     )
@@ -37,12 +40,13 @@ def _gemm(
         if np.broadcast_shapes(c.shape, product.shape) != product.shape:
             raise ValueError(f"C does not broadcast to the product's shape, {list(product.shape)}")
         total = total + (c if beta == 1 else beta * c)
-    return cast(total, a.dtype)
+    return cast(total, dtype)
 
 
 @operator("Einsum")
 def _einsum(*operands: Array, equation: str) -> Array:
-    return cast(np.einsum(equation.replace(" ", ""), *operands, optimize=True), operands[0].dtype)
+    terms = operands if len(operands) > 1 else [widened(operands[0])]  # A lone sum runs in its own type.
+    return cast(np.einsum(equation.replace(" ", ""), *terms, optimize=True), operands[0].dtype)
 
 
 def _split_heads(x: Array, heads: int | None) -> Array:
@@ -72,9 +76,13 @@ def _shared_by(x: Array, heads: int) -> Array:
     )
 
 
-def _masked(scores: Array, mask: Array, conditions: list[Array]) -> Array:
+def _masked(scores: Array, mask: Array, conditions: list[Array], opset: int) -> Array:
+    """A mask that is too short hides the remaining keys. In opset 23 one of length 1 broadcasts instead."""
     if mask is not None:
-        if missing := scores.shape[-1] - mask.shape[-1]:
+        broadcasts = mask.ndim == 0 or (opset < 24 and mask.shape[-1] == 1)
+        if not broadcasts and (missing := scores.shape[-1] - mask.shape[-1]):
+            if missing < 0:
+                raise ValueError(f"the mask is for {mask.shape[-1]} keys, and there are {scores.shape[-1]}")
             widths = [*[(0, 0)] * (mask.ndim - 1), (0, missing)]
             mask = np.pad(mask, widths, constant_values=False if mask.dtype == bool else -np.inf)
         if mask.dtype == bool:
@@ -103,6 +111,7 @@ def _attention(
     right_window_size: int = -1,
     softmax_precision: int = 10,
     qk_matmul_output_mode: int = 0,
+    opset: int,
 ) -> tuple[Array, ...]:
     q, k, v = (
         _split_heads(query, q_num_heads),
@@ -132,7 +141,7 @@ def _attention(
         conditions.append(columns <= rows + (0 if is_causal else right_window_size))
     if left_window_size >= 0:
         conditions.append(columns >= rows - left_window_size)
-    biased = _masked(capped, mask, conditions)
+    biased = _masked(capped, mask, conditions, opset)
     if biased.shape != raw.shape:
         raise ValueError(f"the mask does not broadcast to the scores' shape, {list(raw.shape)}")
 

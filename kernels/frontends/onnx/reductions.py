@@ -31,18 +31,28 @@ def _log_sum_exp(x: Array, axes: _Axes, keep: bool) -> Array:
     return total if keep else np.squeeze(total, axes)
 
 
+def _carried(x: Array) -> Any:
+    """The type of a running total. One in float16 stops growing at 2048 ones."""
+    return np.float32 if x.dtype == np.float16 else x.dtype
+
+
 def _sum(x: Array, axes: _Axes, keep: bool) -> Array:
-    return x.sum(axes, x.dtype, keepdims=keep)
+    return x.sum(axes, _carried(x), keepdims=keep)
+
+
+def _length(x: Array, axes: _Axes, keep: bool) -> Array:
+    """The squares of integers may overflow where their root does not."""
+    return np.sqrt(_sum(np.square(widened(x) if x.dtype.kind == "f" else cast(x, np.float64)), axes, keep))
 
 
 _REDUCTIONS: dict[str, Callable[[Array, _Axes, bool], Array]] = {
     "Sum": _sum,
-    "Prod": lambda x, axes, keep: x.prod(axes, x.dtype, keepdims=keep),
+    "Prod": lambda x, axes, keep: x.prod(axes, _carried(x), keepdims=keep),
     "Mean": lambda x, axes, keep: x.mean(axes, keepdims=keep),
     "Max": lambda x, axes, keep: _extreme(np.max, x, axes, keep),
     "Min": lambda x, axes, keep: _extreme(np.min, x, axes, keep),
     "L1": lambda x, axes, keep: _sum(np.absolute(x), axes, keep),
-    "L2": lambda x, axes, keep: np.sqrt(_sum(np.square(widened(x)), axes, keep)),
+    "L2": _length,
     "SumSquare": lambda x, axes, keep: _sum(np.square(widened(x)), axes, keep),
     "LogSum": lambda x, axes, keep: np.log(_sum(widened(x), axes, keep)),
     "LogSumExp": lambda x, axes, keep: _log_sum_exp(widened(x), axes, keep),
@@ -74,7 +84,7 @@ def _register_scan(name: str, function: Callable[..., Any], neutral: int) -> Non
         if exclusive and x.size:
             widths = [(int(each == axis), 0) for each in range(x.ndim)]
             x = np.pad(x[along(axis, slice(-1))], widths, constant_values=neutral)
-        running = function(x, axis, x.dtype)
+        running = cast(function(x, axis, _carried(x)), x.dtype)
         return np.flip(running, axis) if reverse else running
 
 

@@ -38,6 +38,12 @@ def _sources(mode: str, old: int, new: int, scale: float, start: float, end: flo
     return offset + (place + 0.5) / scale - 0.5
 
 
+def _snapped(places: Array, precision: float) -> Array:
+    """A place that only rounding keeps off an element, or off the middle between two, is put there."""
+    halves = np.rint(2 * places) / 2
+    return np.where(np.abs(places - halves) <= precision * (np.abs(places) + 1), halves, places)
+
+
 def _cubic(distance: Array, a: float) -> Array:
     near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
     far = a * (((distance - 5) * distance + 8) * distance - 4)
@@ -116,7 +122,7 @@ def _resize(
         check_size([new], MAX_FOLDED)
         places = _sources(coordinates, old, new, scale, start, end)
         if mode == "nearest":
-            x = _picked(x, axis, rounded(places))
+            x = _picked(x, axis, rounded(_snapped(places, 2.0**-24 if scales else 2.0**-48)))
         else:
             stretch = min(scale, 1) if antialias else 1
 

@@ -54,12 +54,17 @@ def spatial_rank(x: Array) -> int:
     return int(x.ndim) - 2
 
 
+def padding_mode(auto_pad: str) -> str:
+    """Some exporters write the default as an empty string."""
+    return str(choice("auto_pad", auto_pad or "NOTSET", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"))
+
+
 def window_axes(
     x: Array, kernel: Ints, strides: Ints, dilations: Ints, pads: Ints, auto_pad: str, ceil_mode: int = 0
 ) -> list[Axis]:
     """`x` has its channels first."""
     rank = spatial_rank(x)
-    choice("auto_pad", auto_pad, "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+    auto_pad = padding_mode(auto_pad)
     widths = per_axis("pads", pads, 2 * rank, 0)
     if auto_pad != "NOTSET" and any(widths):
         raise ValueError("pads cannot be combined with auto_pad")
