@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from ..units import array_type
 
 _FORMAT, _VERSION = "fusion-explorer-baseline", 1
 _MAX_BYTES = 8_000_000
+_MAX_S = 1e300
 
 
 def _setting(plan: fk.Plan) -> dict[str, Any]:
@@ -36,7 +36,7 @@ def _entries(path: str) -> list[dict[str, Any]]:
     entries = read_document(path, _FORMAT, _VERSION, "a baseline", _MAX_BYTES).get("timings")
     for entry in entries if isinstance(entries, list) else [None]:
         median_s = entry.get("median_s") if isinstance(entry, dict) else None
-        if not isinstance(median_s, float | int) or not 0 < median_s < math.inf:
+        if isinstance(median_s, bool) or not (isinstance(median_s, float | int) and 0 < median_s < _MAX_S):
             raise LoadError(f"{path} is damaged: a timing has no median_s above 0.")
     return list(entries or ())
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 import io
+import zipfile
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -27,15 +29,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     plan = chosen_plan(arguments)
-    given = dict(map(_input, arguments.input))
+    given: dict[str, Any] = {}
+    for text in arguments.input:
+        name, array = _input(text, plan.graph)
+        if given.setdefault(name, array) is not array:
+            raise LoadError(f"--input gives {name} twice. Keep one.")
     program = plan.compile()
     results = program.evaluate(given)
     for name, value in results.items():
         print(f"{name}: {value.dtype}{list(value.shape)}")
     if arguments.output:
-        archive = io.BytesIO()
-        np.savez(archive, allow_pickle=False, **results)
-        save_bytes(arguments.output, archive.getvalue())
+        save_bytes(arguments.output, _archive(results))
     print(f"On the examples: {timed(plan, program.measure())}")
     return 0
 
@@ -46,16 +50,31 @@ def timed(plan: fk.Plan, timing: fk.Measurement) -> str:
     return f"{duration(timing.median_s)} (spread {duration(timing.spread_s)}) in {kernels}, on {where}"
 
 
-def _input(text: str) -> tuple[str, Any]:
+def _archive(arrays: Mapping[str, Any]) -> bytes:
+    """What `np.savez` writes, which itself takes no array that is named like one of its parameters."""
+    contents = io.BytesIO()
+    with zipfile.ZipFile(contents, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                np.save(file, array, allow_pickle=False)
+    return contents.getvalue()
+
+
+def _input(text: str, graph: fk.Graph) -> tuple[str, Any]:
     name, _, path = text.partition("=")
     if not (name and path):
         raise LoadError(f"--input takes a name and a file, as in x=x.npy, not {text!r}.")
+    if name in graph.inputs and graph[name].op == "parameter":
+        raise LoadError(f"{name} is a scalar, and --input replaces only arrays. Change it in the example.")
     try:
-        array = np.load(path, allow_pickle=False)
+        with open(path, "rb") as file:
+            array = np.load(file, allow_pickle=False)
     except OSError as error:
         raise LoadError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except (ValueError, EOFError):
+    except MemoryError:
+        raise LoadError(f"{path} is damaged, or too large for this machine's memory.") from None
+    except Exception:  # A damaged header fails in NumPy's parser, Python's tokenizer or zipfile.
         array = None
     if not isinstance(array, np.ndarray):
         raise LoadError(f"{path} is not an array of numbers as np.save writes it.")
-    return name, array
+    return name, array.astype(array.dtype.newbyteorder("="), copy=False)

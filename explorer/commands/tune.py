@@ -35,6 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if not (folder := Path(arguments.output).parent).is_dir():
         raise LoadError(f"There is no folder {folder} for the tuned plan.")
+    if Path(arguments.output).is_dir():
+        raise LoadError(f"{arguments.output} is a folder. Name a file for the tuned plan.")
     plan, cancel, news = chosen_plan(arguments), threading.Event(), list[fk.Progress]()
 
     def tell(progress: fk.Progress) -> None:

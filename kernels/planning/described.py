@@ -52,8 +52,8 @@ def describe(key: Entry, entry: Entry) -> DeviceSpec:
         operations=_operations(given["operations"]) if "operations" in given else None,
         dtypes=dtypes,
     )
-    memory = quantities.size_bytes(given["memory"]) if "memory" in given else _UNLIMITED_BYTES
-    local = quantities.size_bytes(given["local_memory"]) if "local_memory" in given else 48 << 10
+    memory = quantities.size_bytes(given["memory"], 1e5) if "memory" in given else _UNLIMITED_BYTES
+    local = quantities.size_bytes(given["local_memory"], 1024) if "local_memory" in given else 48 << 10
     return DeviceSpec(
         id=name,
         name=name,
@@ -92,6 +92,13 @@ def as_data(device: DeviceSpec) -> dict[str, Any]:
         "local_memory": device.local_memory_bytes,
         **{key: value for key, value in optional.items() if value is not None},
     }
+
+
+def with_units(data: object) -> object:
+    """`as_data` gives sizes as bare numbers, which are bytes however small they are."""
+    if not isinstance(data, dict):
+        return data
+    return data | {key: f"{data[key]} B" for key in ("memory", "local_memory") if type(data.get(key)) is int}
 
 
 def _some(entry: Entry, what: str) -> list[Entry]:

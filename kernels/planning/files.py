@@ -17,7 +17,7 @@ from ..graph.kinds import HOST
 from ..graph.node import Node
 from ..schedules.source.choices import Choices
 from .atomic import write_atomically
-from .described import as_data, describe
+from .described import as_data, describe, with_units
 from .entries import Entry, from_data
 from .groups import Group
 from .names import listing
@@ -251,7 +251,7 @@ def read(text: str | bytes) -> StoredPlan:
         raise PlanError(f"The plan recomputes {listing(strays)}, which are not among its kernels.")
     where = "The plan's described devices"
     described = {
-        name: describe(Entry(where, name), from_data(where, entry))
+        name: describe(Entry(where, name), from_data(where, with_units(entry)))
         for name, entry in _field({"described": {}, **document}, "described", dict).items()
     }
     return StoredPlan(
@@ -313,13 +313,19 @@ def devices(
     """The devices that a plan's names stand for here. `remapped` may be keyed by `gpu:0` or by `gpu`."""
     if not isinstance(remapped, Mapping):
         raise PlanError(f"devices is a mapping such as {{'gpu': 'cpu'}}, not {reprlib.repr(remapped)}.")
+    targets = {folded(key): target for key, target in remapped.items()}
+    if len(targets) < len(remapped):
+        raise PlanError(f"A device is remapped twice, among {listing([*map(repr, remapped)])}. Keep one.")
+    by_name = {folded(name): device for name, device in described.items()}
     found: dict[str, DeviceSpec] = {}
     missing: dict[str, str] = {}
     for name in names:
         kind = "described" if name in described else name.partition(":")[0]
-        wanted = remapped.get(name, remapped.get(kind, name))
+        wanted = remapped.get(name, targets.get(folded(name), targets.get(folded(kind), name)))
         try:
-            found[name] = find(described.get(wanted, wanted) if isinstance(wanted, str) else wanted)
+            is_named = isinstance(wanted, str)
+            known = described.get(str(wanted), by_name.get(folded(wanted))) if is_named else None
+            found[name] = find(known or wanted)
         except DeviceError as error:
             missing[name] = repr(name) if wanted == name else f"{name!r} (remapped to {str(wanted)!r})"
             reason = error
@@ -331,6 +337,11 @@ def devices(
             tuple(missing),
         )
     return found
+
+
+def folded(device: object) -> str:
+    """A device's name, in which case does not count."""
+    return (device.id if isinstance(device, DeviceSpec) else str(device)).strip().lower()
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -207,7 +207,8 @@ class Plan:
         """Replace devices, as in `{"gpu": "cpu"}`. A key is an id, a kind, or `described`."""
         own = {device.id: device for device in (self._device, *self.devices)}
         found = files.devices(own, self._described, devices, _find_device)
-        if strays := devices.keys() - own.keys() - {device.kind for device in own.values()}:
+        keys = {files.folded(key) for device in own.values() for key in (device.id, device.kind)}
+        if strays := [key for key in devices if files.folded(key) not in keys]:
             raise PlanError(f"The plan uses {listing(list(own))}, and not {listing([*map(repr, strays)])}.")
         groups = [Group(group.nodes, found[group.device.id]) for group in self._groups]
         self._require_legal(new for new, old in zip(groups, self._groups, strict=True) if new != old)
@@ -295,7 +296,7 @@ class Plan:
         return predict_plan(self, Costs(rates_of), from_host, donate)
 
     def suggest(
-        self, limit: int = 5, *, devices: Iterable[str | DeviceSpec] | None = None
+        self, limit: int = 5, *, devices: Iterable[str | DeviceSpec] | DeviceSpec | None = None
     ) -> tuple[Suggestion, ...]:
         """The next moves, by predicted gain. Groups that are not pinned may move to any of `devices`: by
         default, to this machine's other hardware. It measures what `predict` does."""
@@ -306,9 +307,8 @@ class Plan:
             devices = {
                 hardware_of(d): d for d in _machine_devices()[::-1] if hardware_of(d) not in own
             }.values()
-        return suggest(
-            self, limit, [self._find(d) for d in ([devices] if isinstance(devices, str) else devices)]
-        )
+        given = devices if isinstance(devices, Iterable) and not isinstance(devices, str) else [devices]
+        return suggest(self, limit, [self._find(device) for device in given])
 
     def appraise(self, *nodes: str | Iterable[str]) -> Suggestion:
         """What fusing these nodes is predicted to gain, which may be less than nothing."""

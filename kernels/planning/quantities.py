@@ -29,10 +29,12 @@ def bytes_per_s(entry: Entry) -> float:
     return _scaled(entry, example, number, _byte_unit(entry, found[1]) if found else _bare_rate(number, unit))
 
 
-def size_bytes(entry: Entry) -> int:
+def size_bytes(entry: Entry, least_bare: float) -> int:
+    """Who writes a number under `least_bare` with no unit does not mean bytes."""
     example = "a size such as 16 GiB or 16e9"
     number, unit = _split(entry, example)
-    return max(round(_scaled(entry, example, number, _byte_unit(entry, unit) if unit else 1)), 1)
+    scale = _byte_unit(entry, unit) if unit else None if 0 < number < least_bare else 1
+    return max(round(_scaled(entry, example, number, scale)), 1)
 
 
 def seconds(entry: Entry) -> float:

@@ -19,6 +19,8 @@ VERSION = 1
 _ID = re.compile(rf"({'|'.join(KINDS)})(:\d+(\.\d+)?)?")
 _RULE = "a rule such as `encoder/*: gpu`"
 _MAX_ALIAS_DEPTH = 16
+_MAX_NAMES = 256
+"""Each name that is not here is compared with all the others, to find slips."""
 
 Find = Callable[[str], DeviceSpec]
 
@@ -77,6 +79,10 @@ class Rules:
         rules = tuple(rule for item in parts.get("rules", nothing).items() for rule in _rules(item))
         if not rules and not devices:
             raise document.error(f"There are no rules. Under `rules:`, put {_RULE} on each line.")
+        lists = (*aliases.values(), *(rule.device.items() for rule in rules))
+        used = {item.text("a device").lower() for items in lists for item in items}
+        if len(used.union(entries, aliases)) > _MAX_NAMES:
+            raise PlanError(f"{source} names more than {_MAX_NAMES} devices and aliases, which is the limit.")
         return cls(source, devices, aliases, rules)
 
     def __repr__(self) -> str:
@@ -122,6 +128,7 @@ class Lookup:
         self._described = {device.id.lower(): device for device in described}
         self._words = list(dict.fromkeys([*self._aliases, *self._described, *KINDS]))
         self._meanings: dict[str, DeviceSpec | None] = {}
+        self._absent: set[str] = set()
 
     def check_aliases(self) -> None:
         for name in self._aliases:
@@ -155,12 +162,17 @@ class Lookup:
             return self._alias(name, within)
         if name in self._described:
             return self._described[name]
+        if re.fullmatch(r"\d\d?(\.\d)?", name):  # As part of a name, 1 would find an H100 that is gpu:0.
+            raise entry.error(f"{entry} needs its kind, as in gpu:{name}. {self._hint(name)}")
+        if name in self._absent:
+            return None
         try:
             return self._find(name)
         except DeviceError:
             # Part of a name, such as `H100`, may match on another machine. A slip matches on none.
             if not _ID.fullmatch(name) and (self._near(name) or not re.fullmatch(r"[\w ().+@-]+", name)):
                 raise entry.error(f"No device matches {entry}. {self._hint(name)}") from None
+            self._absent.add(name)
             return None
 
     def _near(self, name: str, cutoff: float = 0.75) -> list[str]:

@@ -86,3 +86,41 @@ def test_a_mistyped_option_is_not_taken_for_the_scripts(capsys):
     with pytest.raises(SystemExit):
         main(["verify", "m.py:example", "--basline", "b.json"])
     assert "--basline" in capsys.readouterr().err
+
+
+def test_run_saves_arrays_of_any_name_and_reads_either_byte_order(tmp_path):
+    (tmp_path / "odd.py").write_text(MODEL.replace("total", "file"))
+    np.save("x.npy", np.arange(8, dtype=">f4"))
+    assert main(["run", "odd.py:example", "--input", "x=x.npy", "-o", "out.npz"]) == 0
+    with np.load("out.npz") as saved:
+        assert saved["file"] == 28 and saved["result"].tolist() == [*range(1, 16, 2)]
+
+
+@pytest.mark.parametrize("damage", [(b"\x93NUM", b"PK\x03\x04"), (b"(8,)", b"(8, ")])
+def test_run_names_a_damaged_file(damage, tmp_path, capsys):
+    np.save(path := tmp_path / "x.npy", np.ones(8, np.float32))
+    path.write_bytes(path.read_bytes().replace(*damage))
+    assert main(["run", "m.py:example", "--input", "x=x.npy"]) == 1
+    assert "x.npy is not an array" in capsys.readouterr().err
+
+
+def test_run_takes_an_input_once_and_no_scalar(tmp_path, capsys):
+    np.save("x.npy", np.ones(8, np.float32))
+    assert main(["run", "m.py:example", "--input", "x=x.npy", "--input", "x=x.npy"]) == 1
+    assert "gives x twice" in capsys.readouterr().err
+    (tmp_path / "scaled.py").write_text(MODEL + "scaled = (lambda x, dt: x * dt), np.ones(8), 0.5")
+    assert main(["run", "scaled.py:scaled", "--input", "dt=0.2"]) == 1
+    assert "dt is a scalar" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("median_s", [True, 10**400], ids=["true", "huge"])
+def test_a_damaged_baseline_is_no_pass(median_s, tmp_path, capsys):
+    document = {"format": "fusion-explorer-baseline", "version": 1, "timings": [{"median_s": median_s}]}
+    (tmp_path / "b.json").write_text(json.dumps(document))
+    assert main(["verify", "m.py:example", "--baseline", "b.json"]) == 1
+    assert "is damaged" in capsys.readouterr().err
+
+
+def test_tune_refuses_a_folder_before_it_measures(capsys):
+    assert main(["tune", "m.py:example", "-o", "."]) == 1
+    assert "is a folder" in capsys.readouterr().err

@@ -26,6 +26,8 @@ class Calling:
         self._signature = signature = graph.signature
         self.parameters: list[str] = []
         self.variables: set[str] = set()
+        self.renamed: dict[str, str] = {}
+        """Each parameter's name in the body, where it must not hide what the body uses."""
         self.lines: list[str] = []
         """They check what is not an input of the graph."""
         self.values: list[str | None] = []
@@ -60,15 +62,16 @@ class Calling:
             while name in reserved or name in self.variables:
                 name += "_"
             self.variables.add(name)
+            self.renamed[parameter.name] = name
             mark = _KIND_MARKS.get(parameter.kind, "")
             default = None if parameter.default is parameter.empty else literal(parameter.default)
             by_name |= parameter.kind is Parameter.KEYWORD_ONLY or (has_default and not default and not mark)
             if by_name and not mark and not any(each.startswith("*") for each in self.parameters):
                 self.parameters.append("*")
             if mark == "*" and "*" in self.parameters:
-                raise _unspellable(f"`*{name}` follows a fixed object")
+                raise _unspellable(f"`*{parameter.name}` follows a fixed object")
             has_default |= default is not None
-            self.parameters.append(f"{mark}{name}{f'={default}' if default else ''}")
+            self.parameters.append(f"{mark}{parameter.name}{f'={default}' if default else ''}")
             self._take(form, name, parameter.name)
 
     def _take(self, form: Any, value: str, path: str) -> None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import builtins
 import inspect
 import keyword
+import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -19,7 +21,7 @@ MARK = "# Exported by Fusion Explorer"
 _WIDTH = 110
 _INDENT = "    "
 _OWN = ("self", "host", "call", "queues", "kernels", "constants", "operator", "types", "Program", "program")
-_USED = ("getattr", "bytes", "round", "bool", "int", "float")
+_USED = ("getattr", "bytes", "round", "bool", "int", "float", "min", "max")
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%"}
 
 
@@ -27,12 +29,16 @@ class Module:
     def __init__(self, manifest: Manifest) -> None:
         self._manifest, self._data = manifest, manifest.data
         own = [name for name in vars(standalone) if not name.startswith("_")]
-        reserved = {*own, *_OWN, *_USED}
-        self._calling = calling = Calling(manifest.graph, self._data["inputs"], reserved)
-        self._names = Names([*reserved, *keyword.kwlist, *vars(builtins), *calling.variables, "DEVICES"])
-        self._function = Names([*reserved, *keyword.kwlist, *vars(builtins), "DEVICES"])(
-            0, self._data["name"]
-        )
+        reserved = {*own, *_OWN, *_USED, *keyword.kwlist, "DEVICES", "_"}
+        taken = {*reserved, *vars(builtins)}
+        self._calling = calling = Calling(manifest.graph, self._data["inputs"], taken)
+        self._names = Names([*taken, *calling.variables])
+        name = self._data["name"]
+        is_free = _can_define(name) and name not in {*reserved, *map(_constant, manifest.files)}
+        self._function = name if is_free else Names(taken)(0, name)
+        self._parameters = {e["scalar"]: e["name"] for e in self._data["inputs"] if "scalar" in e}
+        self._origins = {scalar: [name] for scalar, name in self._parameters.items()}
+        """The parameters that each scalar is computed from."""
         self._buffers = {buffer["name"]: buffer for buffer in self._data["buffers"]}
         outputs = [self._array(o) if "buffer" in o else self._operand(o) for o in self._data["outputs"]]
         self._result = calling.result(outputs)
@@ -43,7 +49,6 @@ class Module:
         imports, helpers = support.split("\nALIGNMENT", 1)
         imports = imports.replace("import pathlib\n", "import operator\nimport pathlib\n")
         imports = imports.replace("import warnings\n", "import types\nimport warnings\n")
-        parameters = self._calling.parameters
         lines = [
             f"{MARK}, format {VERSION}.",
             f'"""Call `{self._function}`, or a `Program`. This needs NumPy and PyOpenCL."""',
@@ -57,7 +62,7 @@ class Module:
             f"{_INDENT}def __init__(self, *queues):",
             *_indented(self._preparation(constants_file, sha256), 2),
             "",
-            *_indented(_wrapped("def __call__(", ["self", "/", *parameters], "):")),
+            *_indented(self._head()),
             *_indented(self._call(), 2),
             "\n",
             "@functools.cache\ndef program():\n    return Program()\n\n",
@@ -83,6 +88,17 @@ class Module:
             rest = {"constant": f", constants[{name!r}]", "temporary": f", {buffer['nbytes']}", "status": ""}
             if role in rest:
                 yield f"{self._buffer(name)} = host.{role}({device}{rest[role]})"
+
+    def _head(self) -> Iterator[str]:
+        """Callers use the traced function's names, even those that the body cannot."""
+        renamed, own = self._calling.renamed, "self"
+        while own in renamed:
+            own += "_"
+        yield from _wrapped("def __call__(", [own, "/", *self._calling.parameters], "):")
+        if any(given != inside for given, inside in renamed.items()):
+            yield from _indented(_wrapped(f"return {own}._run(", renamed))
+            yield ""
+            yield from _wrapped("def _run(", ["self", *renamed.values()], "):")
 
     def _call(self) -> Iterator[str]:
         yield from self._calling.lines
@@ -121,17 +137,23 @@ class Module:
         for step in steps:
             match step["op"]:
                 case "scalar":
+                    behind = (self._origins.get(one.get("scalar"), ()) for one in step["operands"])
+                    self._origins[step["name"]] = sorted(set().union(*behind))
                     yield f"{self._variable(step['name'])} = {self._arithmetic(step)}"
                 case "require":
                     flag = ", only_type=True" * ("like" in step)
                     traced = spelled_number(step.get("like") or step["equals"])
-                    yield f"require({step['scalar']!r}, {self._operand(step)}, {traced}{flag})"
+                    yield f"require({self._label(step['scalar'])!a}, {self._operand(step)}, {traced}{flag})"
                 case "repeat":
                     yield from self._loop(step)
                 case "join":
                     yield "call.join()"
                 case _:
                     yield from self._command(step)
+
+    def _label(self, scalar: str) -> str:
+        origins = ", ".join(self._origins.get(scalar, ())) or "the number of steps"
+        return str(self._parameters.get(scalar, f"A value that depends on {origins}"))
 
     def _arithmetic(self, step: Entry) -> str:
         operands = [self._operand(operand) for operand in step["operands"]]
@@ -203,6 +225,13 @@ class Module:
     def _buffer(self, name: str) -> str:
         is_held = self._buffers[name]["role"] not in ("input", "output")
         return "self." * is_held + self._variable(name)
+
+
+def _can_define(name: str) -> bool:
+    """Whether Python reads a function's name as it is, and it hides no builtin that the helpers use."""
+    if not name.isidentifier() or name.startswith("__") or unicodedata.normalize("NFKC", name) != name:
+        return False
+    return name not in vars(builtins) or not re.search(rf"\b{name}\b", inspect.getsource(standalone))
 
 
 def _type(entry: Entry) -> str:

@@ -71,6 +71,8 @@ def tune(
     plan = plan if isinstance(plan, Plan) else Plan(plan)
     started = time.monotonic()
     deadline = started + seconds("budget_s", budget_s)
+    if cancel is not None and not hasattr(cancel, "is_set"):
+        raise PlanError(f"`cancel` is a threading.Event, not {type(cancel).__name__}.")
 
     def stops() -> bool:
         return time.monotonic() > deadline or (cancel is not None and cancel.is_set())

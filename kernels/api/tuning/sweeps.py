@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import closing
 from itertools import islice, product
@@ -33,7 +34,7 @@ def sweep(
     dtypes: Iterable[DTypeLike] = ("float32",),
     devices: Iterable[str | DeviceSpec] | None = None,
     budget_s: float = 0.3,
-    progress: Callable[[Row], object] | None = None,
+    progress: bool | Callable[[Row], object] | None = None,
     store: Location = False,
     timeout_s: float = 300.0,
     client: Any = None,
@@ -42,7 +43,7 @@ def sweep(
 
     A plan is a `Plan`, whose groups are carried over, `"unfused"` or `"auto"`. All of it runs on one device:
     by default the usual one, or with a Dask `client` each kind that its workers declare. With a `store`, a
-    sweep that was cut short goes on.
+    sweep that was cut short goes on. `progress` is called with each row; True prints it.
     """
     texts = tuple(_text(name, plan) for name, plan in plans.items()) if isinstance(plans, Mapping) else ()
     points = list(product(_listed("sizes", sizes), map(_dtype, _listed("dtypes", dtypes))))
@@ -60,8 +61,10 @@ def sweep(
                     own = _isolated(ledger, cargoes[place], trial, found[place])
                     for name, result in zip(plans, own, strict=True):
                         rows.append(_row(name, size, dtype.name, device, site.hardware, result))
-                        if progress:
+                        if callable(progress):
                             progress(rows[-1])
+                        elif progress:
+                            print(rows[-1], file=sys.stderr, flush=True)
     return Sweep(tuple(rows))
 
 

@@ -258,3 +258,38 @@ def test_all_missing_devices_are_named():
         fk.Plan.from_json(text, GRAPH)
     assert pickle.loads(pickle.dumps(caught.value)).missing == ("accelerator:3", "gpu:7")
     assert fk.Plan.from_json(text, GRAPH, devices={"gpu": "cpu:1", "accelerator:3": "cpu"}) == placed(RULES)
+
+
+@pytest.mark.parametrize("choice", ["1", "[0, cpu]", "0.1"])
+def test_a_bare_number_is_not_taken_for_part_of_a_name(choice):
+    with pytest.raises(fk.PlanError, match=r"line 2: '[\d.]+' needs its kind"):
+        placed(f"rules:\n  - '*': {choice}")
+
+
+@pytest.mark.parametrize("key", ["memory", "local_memory"])
+def test_a_small_size_needs_its_unit_except_in_a_saved_plan(key):
+    with pytest.raises(fk.PlanError, match=r"found '48'\. Check its unit"):
+        device(**{key: "48"})
+    plan = fk.Plan(fk.trace(np.negative, normal(3)), small := device(**{key: "48 B"}))
+    assert json.loads(plan.to_json())["described"][small.id][key] == 48
+    assert fk.Plan.from_json(plan.to_json(), plan.graph).device == small
+
+
+def test_the_number_of_names_is_limited():
+    def aliases(count):
+        return "aliases:\n" + "".join(f"  a{i}: cpu\n" for i in range(count)) + "rules:\n  - '*': a0"
+
+    assert len(fk.Rules.from_yaml(aliases(255)).aliases) == 255
+    with pytest.raises(fk.PlanError, match="more than 256 devices and aliases"):
+        fk.Rules.from_yaml(aliases(256))
+
+
+def test_case_does_not_count_in_remapping():
+    plan = placed(RULES)
+    wanted = {"Optical": "cpu:1", "CPU:1": "cpu:0"}
+    expected = dict.fromkeys(PLACES, "cpu:0") | {"head/matmul_1": "cpu:1"}
+    assert places(plan.remap(wanted)) == expected
+    assert places(fk.Plan.from_json(plan.to_json(), GRAPH, devices=wanted)) == expected
+    assert set(places(plan.remap({"CPU": "OPTICAL"})).values()) == {"optical"}
+    with pytest.raises(fk.PlanError, match="remapped twice"):
+        plan.remap({"cpu": "cpu:0", "CPU": "cpu:1"})

@@ -3,6 +3,7 @@
 import copy
 import pickle
 import random
+import runpy
 import subprocess
 import sys
 
@@ -122,3 +123,37 @@ def test_no_other_file_is_overwritten(tmp_path):
     assert mine.read_text() == "precious"
     for target in ("again.py", "again"):
         assert fk.export(plan, tmp_path / target) == fk.export(plan, tmp_path / target)
+
+
+def exported(function, folder, *args):
+    fk.export(fk.auto_plan(fk.trace(function, *args)), folder / "fast.py")
+    return runpy.run_path(str(folder / "fast.py"))
+
+
+@pytest.mark.parametrize(
+    ("name", "given"), [("rkStep", "rkStep"), ("größe", "größe"), ("filter", "filter"), ("min", "min_2")]
+)
+def test_the_function_keeps_its_name_unless_the_module_needs_it(name, given, tmp_path):
+    def function(x):
+        return -x
+
+    function.__name__ = name
+    assert_same(exported(function, tmp_path, x := normal(3))[given](x), -x)
+
+
+def test_parameters_keep_names_that_the_module_uses_itself(tmp_path):
+    def function(self, min, max, _, *kernels, cl=2.0, cl_=3.0, **types):
+        return fk.repeat(lambda s: s * cl + cl_, kernels[0], 2), np.clip(self, min, max), _
+
+    counts, x = np.arange(8, dtype=np.int8), normal(3)
+    fast = exported(function, tmp_path, counts, 1, 5, x, x + 1)["function"]
+    args, kwargs = (counts, 2, 4, x, x + 2), {"cl_": 0.5, "cl": 4.0}
+    assert_same(fast(*args, **kwargs), function(*args, **kwargs))
+
+
+def test_a_scalar_that_tracing_relied_on_is_named(tmp_path):
+    def function(x, Limit):
+        return x + 1 if Limit * 2 > 3 else x - 1
+
+    with pytest.raises(ValueError, match="A value that depends on Limit is False"):
+        exported(function, tmp_path, normal(3), 2.0)["function"](normal(3), 1.0)

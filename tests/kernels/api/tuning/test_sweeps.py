@@ -32,6 +32,11 @@ def test_a_plan_is_carried_to_other_sizes_and_dtypes():
     assert fk.devices()[0].driver in first["hardware"]
 
 
+def test_progress_can_be_printed(capsys):
+    (row,) = fk.sweep(make_graph, [4], plans={"auto": "auto"}, budget_s=0.01, progress=True).rows
+    assert str(row) in capsys.readouterr().err
+
+
 def test_crossings_pass_over_the_noise_and_other_hardware():
     times = {"a": [1, 2, 4, 32], "b": [4, 2.01, 1, 2]}
     rows = [

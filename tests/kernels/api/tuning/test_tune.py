@@ -121,3 +121,8 @@ def test_bad_requests_are_named_and_no_file_is_lost(plan, tmp_path):
             fk.tune(plan, budget_s)
     with pytest.raises(fk.DeviceError, match=r"distributed\.Client"):
         fk.tune(plan, client="tcp://somewhere")
+
+
+def test_cancel_is_an_event():
+    with pytest.raises(fk.PlanError, match=r"threading\.Event, not bool"):
+        fk.tune(fk.trace(chain, normal(4, 4)), cancel=True)

@@ -112,3 +112,10 @@ def test_the_limit():
     assert len(plan.suggest(1)) == 1
     with pytest.raises(fk.PlanError, match="whole number"):
         plan.suggest(0)
+
+
+def test_one_device_needs_no_list():
+    plan, engine = fk.Plan(fk.trace(chain, normal(64))), fk.Rules.from_yaml(ENGINE).devices["engine"]
+    assert plan.suggest(devices=engine) == plan.suggest(devices=[engine])
+    with pytest.raises(fk.DeviceError, match="No device matches"):
+        plan.suggest(devices=3)
