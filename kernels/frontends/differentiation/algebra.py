@@ -66,13 +66,16 @@ class Algebra:
             yield
         self._recorder.place = place
 
-    def within_masks(self, node: Value, g: Value, dtype: DType, formula: Callable[[], Any]) -> Value | None:
-        """What a formula for a node gives, but 0 where NumPy would not have computed that node.
+    def within_masks(
+        self, node: Value, g: Value, dtype: DType, formula: Callable[[], Any], more: Sequence[Value]
+    ) -> Value | None:
+        """What a formula for a node gives, but 0 outside `more` masks and where NumPy would skip that node.
 
         There the formula may give NaN, and so may its own derivative. So its nodes get the same masks, and
         are shared with no others.
         """
-        masks, shared, start = self._recorder.masks.get(node, ()), self._made, len(self._recorder.values)
+        masks = (*self._recorder.masks.get(node, ()), *more)
+        shared, start = self._made, len(self._recorder.values)
         self._made = {} if masks else shared
         found: Value | None = formula()
         self._made, made = shared, self._recorder.values[start:]

@@ -10,7 +10,7 @@ from ...graph.kinds import VIEWS
 from ...graph.node import DType
 from ..tracing.recorder import Value, refusal
 from .algebra import HALF, SINGLE, carried, identity
-from .elementwise import DERIVATIVES, STEPS, by_operand
+from .elementwise import DERIVATIVES, STEPS, by_operand, divisors_among
 from .parts import Part, total
 from .reductions import OVER_AXES, cumprod_without_division
 from .structural import STRUCTURAL
@@ -25,11 +25,14 @@ class Backward:
         self._active = set(arguments)
         """The values that vary with the arguments."""
         self._wide = {value for value in arguments if value.dtype == HALF}
-        """float16 values whose gradients stay in float32: arguments, casts of wider values, their views."""
+        """float16 values whose gradients stay in float32: arguments, casts of wider values, their views,
+        and scalars, since the terms of a loss get the whole loss scale."""
         self._first: dict[Value, Value] = {}
         """For a view or a cast that the function made more than once, the first, which collects for all."""
         self._parts: dict[Value, list[Part]] = {}
         self._path: list[Value] = []
+        self._divisors: set[Value] = set()
+        """Divisors and their terms, as far as the pass has come."""
         self._rules = {**STRUCTURAL, **OVER_AXES}
         if tape.depth > 1:
             self._rules["cumprod"] = cumprod_without_division
@@ -77,7 +80,7 @@ class Backward:
 
     def _stays_wide(self, value: Value, varying: list[Value]) -> bool:
         moves = value.op == "astype" or value.op in _REARRANGEMENTS
-        return moves and all(self._dtype(each) != HALF for each in varying)
+        return not value.shape or (moves and all(self._dtype(each) != HALF for each in varying))
 
     def _dtype(self, value: Value) -> DType:
         return SINGLE if value in self._wide else value.dtype
@@ -111,14 +114,15 @@ class Backward:
             raise self._tape.calls[node].leak()
         if node.op not in DERIVATIVES and node.op not in self._rules:
             raise _no_derivative(node)
-        g = self._take(node)
+        g, divides = self._take(node), node in self._divisors
+        self._divisors.update(divisors_among(node, divides))
         for place, operand in enumerate(node.inputs):
             if operand not in self._active or not operand.size:
                 continue
             dtype = self._dtype(operand)
             if node.op in self._rules:
                 self._give(operand, self._rules[node.op](self._algebra, node, g, place, dtype))
-            elif (found := by_operand(self._algebra, node, g, place, dtype)) is not None:
+            elif (found := by_operand(self._algebra, node, g, place, dtype, divides)) is not None:
                 self._give(operand, self._algebra.summed_to(found, node.shape, operand.shape, dtype))
 
     def _through_call(self, node: Value) -> None:

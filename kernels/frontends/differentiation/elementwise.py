@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,6 +21,7 @@ Formula: TypeAlias = Callable[..., Any]
 _TESTS = frozenset(
     {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "isnan", "signbit"}
 )
+_EXPONENTIALS = frozenset({"exp", "exp2", "expm1", "cosh", "sinh"})
 _LN2, _LN10 = math.log(2), math.log(10)
 
 
@@ -162,8 +163,23 @@ DERIVATIVES: Mapping[str, tuple[Formula | None, ...]] = {
 """A formula for each operand; None where no gradient passes."""
 
 
-def by_operand(algebra: Algebra, node: Value, g: Value, place: int, dtype: DType) -> Value | None:
-    """The gradient of one operand, before it is summed over the axes along which that was broadcast."""
+def divisors_among(node: Value, divides: bool) -> Sequence[Value]:
+    """The operands that may overflow and leave a finite result, given whether the node itself may."""
+    if node.op in ("divide", "reciprocal"):
+        return node.inputs[-1:]
+    if node.op == "power" and (number_of(node.inputs[1]) or 0) < 0:
+        return node.inputs[:1]
+    scales = node.op == "multiply" and any(each.op in HOST for each in node.inputs)
+    return node.inputs if divides and (scales or node.op in ("add", "subtract")) else ()
+
+
+def by_operand(
+    algebra: Algebra, node: Value, g: Value, place: int, dtype: DType, divides: bool
+) -> Value | None:
+    """The gradient of one operand, before it is summed over the axes along which that was broadcast.
+
+    An exponential that `divides`, as in `1 / (1 + exp(-x))`, passes 0 where it overflows, and not 0 * inf.
+    """
     formula = DERIVATIVES[node.op][place]
     if formula is None:
         return None
@@ -174,4 +190,9 @@ def by_operand(algebra: Algebra, node: Value, g: Value, place: int, dtype: DType
             for value, loop in zip(node.inputs, node.attrs["loop"], strict=True)
         ]
         symbols = [Symbol(algebra, value, dtype) for value in (g, node, *operands)]
-        return algebra.within_masks(node, g, dtype, lambda: getattr(formula(*symbols), "value", None))
+        masks = []
+        if divides and node.op in _EXPONENTIALS:
+            size = np.absolute(symbols[1]) if node.op == "sinh" else symbols[1]
+            counts: Any = (size != np.inf) | (symbols[0] != 0)
+            masks.append(counts.value)
+        return algebra.within_masks(node, g, dtype, lambda: getattr(formula(*symbols), "value", None), masks)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from ...graph.node import DType
+from ...graph.node import DType, Shape
 from ..tracing import values
 from ..tracing.indexing import inverse
 from ..tracing.recorder import Value
@@ -17,6 +18,8 @@ from .parts import Part, Placed, Scattered, total
 Rule: TypeAlias = Callable[[Algebra, Value, Value, int, DType], Part]
 """From a node and its gradient, which broadcasts to its shape, to the part that one input gets. That input's
 gradient is kept in the given dtype."""
+
+_PLACE = np.dtype(np.int32)
 
 
 def _reshape(algebra: Algebra, node: Value, g: Value, place: int, dtype: DType) -> Part:
@@ -107,7 +110,38 @@ def _roll(algebra: Algebra, node: Value, g: Value, place: int, dtype: DType) -> 
 
 
 def _gather(algebra: Algebra, node: Value, g: Value, place: int, dtype: DType) -> Part:
-    return Scattered(algebra.spread(g, node.shape), node.inputs[1:])
+    """One element of each row, as a label picks it, needs no scatter: each row is filled by itself."""
+    shape, indices = node.inputs[0].shape, node.inputs[1:]
+    axis = _picked_axis(shape, indices)
+    if axis is None:
+        return Scattered(algebra.spread(g, node.shape), indices)
+    rows, lone = changed(shape, axis, 1), (1,) * (len(shape) - len(indices))
+    with algebra.unit():
+        places = values.constant(np.arange(shape[axis], dtype=_PLACE))
+        # A gather, so that a negative index wraps and one that is out of range is reported.
+        picked = algebra.node("gather", [places, indices[axis]], indices[axis].shape, _PLACE)
+        picked = algebra.spread(picked, node.shape[: node.ndim - len(lone)])
+        operands = [
+            algebra.reshape(picked, (*rows[: len(indices)], *lone)),
+            algebra.reshape(places, changed((1,) * len(shape), axis, shape[axis])),
+        ]
+        chosen = algebra.apply("equal", operands, [_PLACE, _PLACE], values.BOOL)
+        g = algebra.reshape(algebra.spread(g, node.shape), rows)
+        return algebra.apply("where", [chosen, g, 0], [values.BOOL, dtype, dtype], dtype)
+
+
+def _picked_axis(shape: Shape, indices: Sequence[Value]) -> int | None:
+    """The axis along which a gather takes one element of each row, if its other indices count the rows."""
+    picks = np.broadcast_shapes(*(index.shape for index in indices))
+    for axis in reversed(range(len(indices))) if len(indices) > 1 else ():
+        rows = changed(shape[: len(indices)], axis, 1)
+        if math.prod(rows) == math.prod(picks) and all(
+            index.op == "constant" and (np.broadcast_to(index.example, picks).reshape(rows) == counted).all()
+            for other, (index, counted) in enumerate(zip(indices, np.indices(rows, sparse=True), strict=True))
+            if other != axis
+        ):
+            return axis
+    return None
 
 
 def _scatter_add(algebra: Algebra, node: Value, g: Value, place: int, dtype: DType) -> Part:

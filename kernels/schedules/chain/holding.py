@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from ...graph.graph import Graph
 from ...graph.kinds import REDUCTIONS
 from ...graph.node import Node, Shape
 from ..builder import Builder
-from ..index import Index, flatten
+from ..index import ZERO, Index, flatten
 from ..ir import Value
 from ..lowering import Lowering, Point, Steps
 from ..products import is_whole
@@ -82,7 +84,32 @@ class RowLowering(Lowering):
             raise OtherRowError(node.name)
         if self.bundle and node.op == "reshape":  # In an arm that is not taken, it could leave the bundle.
             point = _inside(point, node.shape)
+        if node.op == "gather" and node.size and node.name in self.members and self._counting(node):
+            return (yield node.inputs[0], self._gathered(node, point))
         return (yield from super()._steps(node, point))
+
+    def _counting(self, gather: Node) -> list[int]:
+        """The axes whose index is `arange`, as in `x[np.arange(len(x)), labels]`."""
+        known = (self.graph.constants.get(name) for name in gather.inputs[1:])
+        return [
+            axis
+            for axis, index in enumerate(known)
+            if index is not None
+            and index.size == self.graph[gather.inputs[0]].shape[axis]
+            and np.array_equal(index.ravel(), np.arange(index.size))
+        ]
+
+    def _gathered(self, gather: Node, point: Point) -> Point:
+        """Where a gather reads. An index that counts is not loaded, so it is seen to stay in its row."""
+        base, indices = self.graph[gather.inputs[0]], gather.inputs[1:]
+        scatter = replace(base, inputs=(base.name, gather.name, *indices))
+        found = list(self.scattered(scatter, point))
+        rank = len(point) - len(base.shape) + len(indices)
+        for axis in self._counting(gather):
+            shape = self.graph[indices[axis]].shape
+            own = zip(_inside(point[rank - len(shape) : rank], shape), shape, strict=True)
+            found[axis] = flatten([ZERO if extent == 1 else index for index, extent in own], shape)
+        return tuple(found)
 
     def _place(self, held: Held, point: Point) -> tuple[Index, Index | None] | None:
         shape, rows = held.node.shape, held.rows

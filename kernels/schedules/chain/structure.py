@@ -179,7 +179,7 @@ class Structure:
                 ways.append(partial(Total, node, source, self._rows(source, False, span), kept, others))
         if len(shape) == 2 and shape[1] == self.count and 1 in axes:
             ways.append(partial(Total, node, source, self._rows(source, True), shape[:1], tuple(axes - {1})))
-        if node.op not in COMBINATIONS or (node.op == "mean" and node.dtype.kind != "f"):
+        if node.op not in COMBINATIONS or (node.op == "mean" and node.dtype.kind != "f") or not source.size:
             ways = []
         self._first_of(node, [partial(self._take, way()) for way in ways])
         self.totals.add(node.name)

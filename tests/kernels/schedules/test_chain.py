@@ -233,3 +233,49 @@ def random_network(seed):
 @pytest.mark.parametrize("seed", seeds(1, 3))
 def test_random_float16_networks(target, seed):
     fused(target, *random_network(seed), most=3)
+
+
+def picked_by_index(p, labels):
+    return p[np.arange(len(p)), labels]
+
+
+def picked_along_axis(p, labels):
+    return np.take_along_axis(p, labels[:, None], axis=1)
+
+
+@pytest.mark.parametrize("pick", [picked_by_index, *thorough(picked_along_axis)])
+def test_a_classifier_with_integer_labels_trains_in_one_group(target, pick):
+    def loss(weights, x, labels):
+        logits = np.tanh(x @ weights[0]) @ weights[1]
+        return -pick(logits - np.log(np.exp(logits).sum(axis=1, keepdims=True)), labels).mean()
+
+    x, labels = normal(101, 5), np.arange(101) * 7 % 20 - 10
+    first, last = weights = [normal(5, 12), normal(12, 10, scale=0.3)]
+    program = fused(target, fk.value_and_grad(loss), weights, x, labels, most=2)
+    value, gradients = program(weights, x, labels)
+    e = np.exp((h := np.tanh(x @ first)) @ last)
+    slope = (e / e.sum(axis=1, keepdims=True) - np.eye(10)[labels]) / len(x)
+    assert value == pytest.approx(loss(weights, x, labels), rel=1e-5)
+    np.testing.assert_allclose(gradients[1], h.T @ slope, atol=1e-6)
+    with pytest.raises(fk.OutOfRangeError):
+        program(weights, x, labels + 1)
+
+
+def test_rows_in_another_order_are_not_taken_for_their_own(target):
+    def network(x, weights, labels):
+        return mlp(x, weights)[np.arange(len(x))[::-1], labels] @ x
+
+    graph = fk.trace(network, normal(50, 20), layers(20, 20, 20), np.arange(50) % 20)
+    assert fk.Plan(graph).with_options(target=target).check("*")
+
+
+def test_a_sum_over_nothing_after_a_product_does_not_break_planning(target):
+    def loss(w, x):
+        h = (w @ x.T).T + x[::-1, :1]
+        return np.sin(h[1:] - h[:-1]).sum()
+
+    args = normal(3, 32), normal(1, 32)
+    plan = fk.Plan(fk.trace(fk.value_and_grad(loss), *args)).with_options(target=target)
+    value, gradient = (plan if plan.check("*") else plan.fuse("*")).compile()(*args)
+    assert value == 0
+    assert not gradient.any()

@@ -298,3 +298,55 @@ def test_scans_and_scatters_on_the_device():
         return weighed(np.cumprod(x[ROWS], 1).cumsum(0)) + x.prod(1).sum()
 
     np.testing.assert_allclose(fk.grad(loss)(WITH_ZEROS), differences(loss, WITH_ZEROS), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "pick",
+    [
+        lambda x: x[np.arange(3), ROWS[1:4]],
+        lambda x: x[ROWS[:4], np.arange(4)],
+        lambda x: x[np.arange(3)[::-1], ROWS[1:4]],
+        lambda x: np.stack([x, x * x], axis=2)[np.arange(3), ROWS[1:4]],
+        lambda x: np.take_along_axis(x, x.argmax(axis=1)[:, None], axis=1),
+    ],
+)
+def test_one_element_of_each_row(on_host, pick):
+    check_orders(on_host, lambda x: np.sin(pick(x)), X, 2)
+
+
+def test_a_label_out_of_range_is_reported_without_the_loss():
+    gradient = fk.grad(lambda x, labels: x[np.arange(3), labels].sum())
+    with pytest.raises(fk.OutOfRangeError):
+        gradient(X, np.array([0, 4, 1]))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: 1 / (1 + np.exp(-x)),
+        lambda x: x / (1 + 2 * np.exp2(-x)) - np.maximum(x, 0),
+        lambda x: (1 + np.exp(x)) ** -2,
+        lambda x: np.reciprocal(np.cosh(x)),
+        lambda x: x / np.sinh(x),
+    ],
+)
+def test_an_exponential_that_overflows_in_a_divisor_passes_zero(on_host, function):
+    check_orders(on_host, function, X, 2)
+    first = fk.grad(lambda x: function(x).sum())
+    for gradient in first, fk.grad(lambda x: first(x).sum()):
+        for x in np.float16([-30, 30]), np.float32([-200, 200]):
+            np.testing.assert_allclose(on_host(gradient, x)(x), 0, atol=1e-6)
+
+
+def test_the_sigmoid_of_a_scalar():
+    assert fk.grad(lambda x: 1 / (1 + np.exp(-x)))(0.0) == 0.25
+
+
+def test_the_terms_of_a_float16_loss_take_a_scale_beyond_float16(on_host):
+    def loss(x):
+        h = x.astype(np.float16)
+        return 0.5 * np.mean(h * h) + h.sum() / h.size
+
+    x = np.linspace(-1, 1, 1024, dtype=np.float32)
+    found = on_host(fk.grad(loss, loss_scale=2**20), x)(x)
+    np.testing.assert_allclose(found * x.size, x + 1, atol=3e-3)
