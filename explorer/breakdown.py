@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 import fusion_kernels as fk
@@ -26,6 +26,13 @@ class Step:
     flops: int | None
     count: int
     """How often it runs in a call."""
+    code: str | None = None
+    """A checksum of a launch's source, where that is known."""
+
+    @property
+    def identity(self) -> Hashable:
+        """Equal for the same work in two plans."""
+        return self.name, self.nodes, self.device, self.source, self.code
 
 
 def steps(graph: fk.Graph, timing: fk.Measurement | None, prediction: fk.Prediction | None) -> list[Step]:

@@ -9,8 +9,8 @@ from html import escape
 import fusion_kernels as fk
 
 from .breakdown import Step
-from .records import Record, comparable
-from .results import Comparison, compare
+from .records import Record, change, comparable, drift
+from .results import Comparison
 from .session import Session
 from .units import count, duration
 
@@ -39,7 +39,7 @@ def rows(session: Session) -> Iterator[Row]:
     def row(which: int | str, title: str, plan: fk.Plan, own: tuple[Record, ...]) -> Row:
         pair = comparable(before, own)
         is_sound = pair is not None and False not in (pair[0].is_right, pair[1].is_right)
-        gain = compare(pair[0].samples_s, pair[1].samples_s) if pair and is_sound else None
+        gain = change(*pair) if pair and is_sound else None
         record = own[0] if own else None
         return Row(
             which, title, names.get(plan), plan, record, bool(own) and own[0].series != session.series, gain
@@ -52,6 +52,13 @@ def rows(session: Session) -> Iterator[Row]:
     for name, plan in history.named.items():
         if plan not in stepped:
             yield row(name, "", plan, session.records(plan))
+
+
+def drift_since_baseline(session: Session) -> float:
+    if session.stale or session.timing is session.baseline:
+        return 1.0
+    pair = comparable(session.records(session.reference.plan), session.records(session.plan))
+    return drift(*pair) if pair else 1.0
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,7 +82,7 @@ class Difference:
 
     @property
     def _comparison(self) -> Comparison:
-        return compare(self.before.samples_s, self.after.samples_s)
+        return change(self.before, self.after)
 
     @property
     def summary(self) -> str:
@@ -83,9 +90,7 @@ class Difference:
 
     def own_steps(self) -> tuple[list[Step], list[Step]]:
         """Of each plan, the launches and transfers that the other lacks, the slowest first."""
-        old, new = (
-            {(s.name, s.nodes, s.device, s.source): s for s in r.steps} for r in (self.before, self.after)
-        )
+        old, new = ({step.identity: step for step in r.steps} for r in (self.before, self.after))
         gone, made = (
             sorted((step for key, step in own.items() if key not in other), key=lambda s: -s.count * s.time_s)
             for own, other in ((old, new), (new, old))

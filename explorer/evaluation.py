@@ -12,7 +12,8 @@ import fusion_kernels as fk
 from .errors import WorkerCrashError, WorkerError
 from .folding import is_large
 from .job import Job, Notes, explained
-from .results import compare, described, drift, rewritten
+from .records import drift, record_of
+from .results import compare, described
 from .units import count
 from .worker import Abandoned
 
@@ -108,10 +109,10 @@ class Evaluation(Job):
 
     def _outwait_drift(self) -> None:
         """Whichever of the two plans met a slower machine gets another chance."""
-        changed = rewritten(self._notes.report(self._baseline), self._notes.report(self._plan))
+        notes, plans = self._notes, (self._baseline, self._plan)
         for _ in range(_MOST_RETIMINGS):
-            before, after = (self._notes.report(plan).timing for plan in (self._baseline, self._plan))
-            if before is None or after is None or (ratio := drift(before, after, changed)) == 1:
+            before, after = (record_of(plan, notes.report(plan), notes.series) for plan in plans)
+            if before is None or after is None or (ratio := drift(before, after)) == 1:
                 return
             self._time_again(
                 self._plan if ratio > 1 else self._baseline, "The machine was busy: timing again"

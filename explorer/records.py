@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import statistics
+import zlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import fusion_kernels as fk
 
 from .breakdown import Step, steps
-from .results import Report
+from .results import Comparison, Report, compare, is_drift
 from .units import array_type
 
 _KEPT_OF_A_SETTING = 4
+_LEAST_WITNESSES, _LEAST_WITNESSED_S = 3, 50e-6
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,19 @@ def input_types(graph: fk.Graph) -> tuple[str, ...]:
 def record_of(plan: fk.Plan, report: Report, series: str) -> Record | None:
     if report.timing is None:
         return None
-    found = tuple(steps(plan.graph, report.timing, None))
+    codes = {(one.name, one.nodes): _checksum(one.source) for one in report.launches or ()}
+    found = tuple(
+        step if step.source else replace(step, code=codes.get((step.name, step.nodes)))
+        for step in steps(plan.graph, report.timing, None)
+    )
     is_right = None if report.check is None else report.check.ok
     return Record(
         series, hardware(plan.devices), input_types(plan.graph), report.timing.samples_s, found, is_right
     )
+
+
+def _checksum(source: str) -> str:
+    return f"{zlib.crc32(source.encode(errors='replace')):08x}"
 
 
 def merged(*lists: Iterable[Record]) -> tuple[Record, ...]:
@@ -68,3 +78,19 @@ def merged(*lists: Iterable[Record]) -> tuple[Record, ...]:
 def comparable(before: Sequence[Record], after: Sequence[Record]) -> tuple[Record, Record] | None:
     """The first two that are of one series."""
     return next(((old, new) for new in after for old in before if old.series == new.series), None)
+
+
+def drift(before: Record, after: Record) -> float:
+    """How much longer the kernels that both plans have took the second time, which tells of the machine and
+    not of the plans. It is 1 if they took about as long, or are too few or too short to tell."""
+    known = {step.identity: step.time_s for step in before.steps if step.code}
+    found = ((known.get(step.identity), step.time_s) for step in after.steps)
+    pairs = [(old_s, new_s) for old_s, new_s in found if old_s and new_s]
+    if len(pairs) < _LEAST_WITNESSES or sum(map(min, pairs)) < _LEAST_WITNESSED_S:
+        return 1.0
+    ratio = statistics.median(new_s / old_s for old_s, new_s in pairs)
+    return ratio if is_drift(ratio) else 1.0
+
+
+def change(before: Record, after: Record) -> Comparison:
+    return compare(before.samples_s, after.samples_s, drift(before, after))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,7 +13,6 @@ import fusion_kernels as fk
 NOISE_FLOOR = 0.05
 """Timings taken moments apart drift by more than their own spread, so a smaller share counts as none."""
 _MOST_DRIFT = 1.25
-_LEAST_WITNESSES, _LEAST_WITNESSED_S = 3, 50e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,30 +38,6 @@ def described(plan: fk.Plan) -> list[str]:
     return list(dict.fromkeys(device.id for device in (plan.device, *plan.devices) if device.is_described))
 
 
-def rewritten(before: Report, after: Report) -> set[tuple[str, ...]]:
-    """The nodes of each kernel whose code is new, as after tuning or at another precision."""
-    known = {(one.nodes, one.source) for one in before.launches or ()}
-    return {one.nodes for one in after.launches or () if (one.nodes, one.source) not in known}
-
-
-def drift(
-    before: fk.Measurement, after: fk.Measurement, changed: Set[tuple[str, ...]] = frozenset()
-) -> float:
-    """How much longer the kernels that both plans have took the second time, which tells of the machine and
-    not of the plans. It is 1 if they took about as long, or are too few or too short to tell."""
-    known = {
-        (one.name, one.nodes, one.device.id): one.median_s
-        for one in before.launches
-        if one.nodes not in changed
-    }
-    found = ((known.get((one.name, one.nodes, one.device.id)), one.median_s) for one in after.launches)
-    pairs = [(old_s, new_s) for old_s, new_s in found if old_s and new_s]
-    if len(pairs) < _LEAST_WITNESSES or sum(map(min, pairs)) < _LEAST_WITNESSED_S:
-        return 1.0
-    ratio = float(np.median([new_s / old_s for old_s, new_s in pairs]))
-    return ratio if is_drift(ratio) else 1.0
-
-
 def is_drift(ratio: float) -> bool:
     """Whether two timings of the same work differ too much for others of those moments to be compared."""
     return not 1 / _MOST_DRIFT < ratio < _MOST_DRIFT
@@ -80,11 +55,17 @@ class Comparison:
         return f"{self.ratio:.{2 if self.ratio < 2 else 1}f}\N{MULTIPLICATION SIGN} {self.outcome}"
 
 
-def compare(before_s: Sequence[float], after_s: Sequence[float]) -> Comparison:
+def compare(before_s: Sequence[float], after_s: Sequence[float], drift: float = 1.0) -> Comparison:
     """Two sets of samples differ when their interquartile ranges do not overlap.
 
-    Medians that are far apart, in ranges that overlap, show neither a difference nor the lack of one.
+    Medians that are far apart, in ranges that overlap, show neither a difference nor the lack of one. If the
+    machine's speed moved by `drift`, only a difference that holds with and without it counts, at its least.
     """
+    if drift != 1:
+        plain, adjusted = (compare([by * each_s for each_s in before_s], after_s) for by in (1, drift))
+        if plain.outcome == adjusted.outcome != "same":
+            return min(plain, adjusted, key=lambda found: found.ratio)
+        return Comparison("unclear", 1.0)
     before, after = (np.percentile(samples, [25, 50, 75]).tolist() for samples in (before_s, after_s))
     (_, shorter, shorter_high), (longer_low, longer, _) = sorted((before, after), key=lambda each: each[1])
     if longer - shorter <= NOISE_FLOOR * longer:

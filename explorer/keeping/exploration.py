@@ -160,6 +160,7 @@ def _step(found: Any) -> Step:
         int(_quantity(found.get("moved_bytes"), "moved_bytes")),
         None if found.get("flops") is None else int(_quantity(found["flops"], "flops")),
         int(_quantity(found.get("count"), "count")),
+        None if found.get("code") is None else _field(found, "code", str),
     )
 
 

@@ -68,7 +68,7 @@ def _result(taken: Snapshot) -> str:
     text += f", spread {share(timing.spread_s, timing.median_s)}."
     if baseline is not None and baseline is not timing:
         text += f" {escape(taken.baseline_title)}: {duration(baseline.median_s)}."
-        text += f" <b>{compare(baseline.samples_s, timing.samples_s)}.</b>"
+        text += f" <b>{compare(baseline.samples_s, timing.samples_s, taken.drift)}.</b>"
     assumed = " On other inputs, that rests on an assumption of independence." * bool(taken.plan.assumptions)
     return f"<p class='result'>{text}</p><p>It matches {against}: {errors}.{assumed}</p>"
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import fusion_kernels as fk
 
-from ..comparing import Row, rows
+from ..comparing import Row, drift_since_baseline, rows
 from ..errors import WorkerError
 from ..records import hardware
 from ..results import Report, described
@@ -23,6 +23,7 @@ class Snapshot:
     report: Report
     baseline_title: str
     baseline: fk.Measurement | None
+    drift: float
     roofs: Mapping[str, fk.Roofs]
     open_scopes: frozenset[str]
     history: tuple[Row, ...]
@@ -47,6 +48,7 @@ def snapshot(session: Session, subject: Subject) -> Snapshot:
             session.report,
             reference.title,
             session.baseline,
+            drift_since_baseline(session),
             session.roofs,
             session.open_scopes,
             tuple(rows(session)),

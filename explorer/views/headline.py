@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Set
 from html import escape
 
 import panel as pn
@@ -10,8 +9,9 @@ import panel as pn
 import fusion_kernels as fk
 
 from ..buffers import reference
+from ..comparing import drift_since_baseline
 from ..gestures import Gestures
-from ..results import NOISE_FLOOR, Report, compare, described, drift, rewritten
+from ..results import NOISE_FLOOR, Report, compare, described
 from ..session import Session
 from ..units import ABOUT, count, duration, estimate, share
 from .parts import button, column, follow, html_pane, row
@@ -56,8 +56,7 @@ def _figures(session: Session) -> str:
         change = _predicted_change(report.prediction, session.predicted_baseline)
     else:
         own = _time("This plan", timing, "this-plan")
-        changed = rewritten(session.report_of(session.reference.plan), report)
-        change = _change(timing, baseline, session.history.baseline is None, changed)
+        change = _change(timing, baseline, session.history.baseline is None, drift_since_baseline(session))
     if session.stale:
         change = _cell("Change", "&ndash;", "&nbsp;", "change")
     if report.check is not None and not report.check.ok:
@@ -108,7 +107,7 @@ def _change(
     timing: fk.Measurement | None,
     baseline: fk.Measurement | None,
     is_unfused: bool,
-    changed: Set[tuple[str, ...]] = frozenset(),
+    moved: float,
 ) -> str:
     if timing is None or baseline is None or timing is baseline:
         return _cell(
@@ -119,14 +118,13 @@ def _change(
         )
     if not (timing.launches or timing.transfers):
         return _cell("Change", "&ndash;", "nothing runs", "change")
-    found = compare(baseline.samples_s, timing.samples_s)
-    if (moved := drift(baseline, timing, changed)) != 1:
+    found = compare(baseline.samples_s, timing.samples_s, moved)
+    if moved != 1:
         hint = f"The kernels that both plans have took {moved:.2f} times as long. Measure again."
-        why = f"<span title='{hint}'>machine speed moved</span>"
-        adjusted = compare([moved * sample_s for sample_s in baseline.samples_s], timing.samples_s)
-        if adjusted.outcome == found.outcome and found.outcome in ("faster", "slower"):
-            return _cell("Change", str(found), why, f"change {found.outcome}")
-        return _cell("Change", "Unclear", why, "change same")
+        style = "same" if found.outcome == "unclear" else found.outcome
+        return _cell(
+            "Change", str(found), f"<span title='{hint}'>machine speed moved</span>", f"change {style}"
+        )
     if found.outcome == "same":
         return _cell("Change", "Same speed", f"to within {NOISE_FLOOR:.0%}", "change same")
     if found.outcome == "unclear":
