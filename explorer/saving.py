@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -16,21 +17,27 @@ Source = str | os.PathLike[str] | bytes
 
 def save_bytes(path: str | os.PathLike[str], contents: bytes) -> None:
     """A failure leaves the old file whole."""
-    target = Path(os.path.realpath(path))
-    draft = (
-        target.with_name(f".draft.{os.urandom(8).hex()}")
-        if target.is_file() or not target.exists()
-        else target
-    )
     try:
-        try:
-            draft.write_bytes(contents)
-            draft.replace(target)
-        finally:
-            if draft != target:
-                draft.unlink(missing_ok=True)
+        if Path(path).exists() and not Path(path).is_file():
+            Path(path).write_bytes(contents)
+        else:
+            _replace(Path(os.path.realpath(path)), contents)
     except OSError as error:
         raise LoadError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def _replace(target: Path, contents: bytes) -> None:
+    draft = target.with_name(f".draft.{os.urandom(8).hex()}")
+    try:
+        with draft.open("wb") as file:
+            file.write(contents)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def read_document(source: Source, kind: str, newest: int, noun: str, max_bytes: int) -> dict[str, Any]:

@@ -28,6 +28,7 @@ from .errors import WorkerCrashError, WorkerError
 DEFAULT_TIMEOUT_S = 120.0
 ABANDON_AFTER_S = 5.0
 """How long a request that nobody waits for may go on. Ending it costs the worker's builds."""
+_CACHE_HINT = " If that recurs, delete the driver's build cache, which for PoCL is ~/.cache/pocl."
 
 
 class Abandoned(Exception):
@@ -124,7 +125,9 @@ class Worker:
                 self.stop()
                 self._running()
 
-    def _exchange(self, process: subprocess.Popen[bytes], request: object, wanted: Callable[[], bool]) -> Any:
+    def _exchange(
+        self, process: subprocess.Popen[bytes], request: tuple[str, Any], wanted: Callable[[], bool]
+    ) -> Any:
         # Even writing can block on a stuck process, so another thread does it while this one keeps time.
         replies: queue.SimpleQueue[tuple[bool, Any] | None] = queue.SimpleQueue()
         threading.Thread(target=lambda: replies.put(_round_trip(process, request)), daemon=True).start()
@@ -149,7 +152,9 @@ class Worker:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(timeout=1)
             self._replace(process)
-            raise WorkerCrashError(f"The worker crashed ({_cause(process.wait())}) and was restarted.")
+            status = process.wait()
+            hint = _CACHE_HINT * (request[0] == "build" and status != -signal.SIGKILL)
+            raise WorkerCrashError(f"The worker crashed ({_cause(status)}) and was restarted.{hint}")
         succeeded, value = reply
         if not succeeded:
             raise WorkerError(value)

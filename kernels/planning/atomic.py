@@ -15,7 +15,10 @@ def write_atomically(path: Path, contents: bytes) -> None:
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".draft.{os.urandom(8).hex()}")
     try:
-        draft.write_bytes(contents)
+        with draft.open("wb") as file:
+            file.write(contents)
+            file.flush()
+            os.fsync(file.fileno())  # Some file systems report a full disk only here.
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)

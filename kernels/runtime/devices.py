@@ -24,6 +24,7 @@ _queues: dict[DeviceSpec, cl.CommandQueue] = {}
 _halves: dict[str, dict[DeviceSpec, cl.Device]] = {}
 """By the id of their parent."""
 _lock = threading.RLock()
+_is_forked = False
 
 
 @cache
@@ -50,6 +51,24 @@ def _handles() -> dict[DeviceSpec, cl.Device]:
             found[_describe(handle, f"{kind}:{counts[kind]}")] = handle
             counts[kind] += 1
     return found
+
+
+def _note_fork() -> None:
+    global _is_forked
+    _is_forked = bool(_handles.cache_info().currsize)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
+
+def require_no_fork() -> None:
+    """A driver's threads do not survive a fork, so the child would wait for ever."""
+    if _is_forked:
+        raise DeviceError(
+            "This process was forked after OpenCL had started, and cannot use it. Start processes with "
+            'multiprocessing.get_context("spawn"), or fork before the first use of a device.'
+        )
 
 
 def _describe(handle: cl.Device, device_id: str) -> DeviceSpec:
@@ -151,6 +170,7 @@ def _default() -> DeviceSpec:
 
 def queue_of(device: DeviceSpec) -> cl.CommandQueue:
     """The in-order queue that all of this process's work on a device goes through."""
+    require_no_fork()
     with _lock:
         if device not in _queues:
             try:

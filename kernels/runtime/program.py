@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sqlite3
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ from ..planning.scheduling import holds_launch
 from ..planning.steps import Slot, Steps
 from ..planning.tasks import Tasks
 from .calls import Buffers, CallStep
+from .devices import require_no_fork
 from .direct import DirectRun
 from .donation import Donated, require_unshared, spend
 from .examples import host_inputs, replaced_examples
@@ -108,7 +110,9 @@ class Program:
 
     def finish(self) -> None:
         """Wait for calls on device arrays."""
-        self._replay.finish()
+        with self._lock, self._reporting("run"):
+            self._replay.finish()
+            self._replay.first_runs.judge()
 
     def evaluate(self, inputs: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Run on copies of the examples, with these arrays in place of some, by the names in `graph.inputs`.
@@ -150,13 +154,20 @@ class Program:
 
     @contextmanager
     def _reporting(self, verb: str) -> Iterator[None]:
+        require_no_fork()
         try:
             yield
         except cl.Error as error:
             raise DeviceError(f"Cannot {verb} {self._graph.name}: {error}") from error
+        except sqlite3.Error as error:
+            raise DeviceError(
+                f"Cannot {verb} {self._graph.name}, since PyOpenCL cannot use its cache: {error}. "
+                "Delete ~/.cache/pytools, or set PYOPENCL_NO_CACHE=1."
+            ) from error
 
     def _run_as_recorded(self, commands: list[tuple[Any, ...]]) -> None:
         """After the first time, the kernels still have their arguments."""
+        require_no_fork()
         with self._lock:
             try:
                 if self._standing is not None:
@@ -191,6 +202,7 @@ class Program:
     def _enqueue(self, values: Sequence[Any]) -> tuple[list[Any], cl.Event | None]:
         """`_run`, and an event that follows the work if the program has a caller's queue, in whose context it
         then is. No reference to a value is kept."""
+        require_no_fork()
         scalars = self._replay.scalars(values)
         if self._donated:
             require_unshared(self._graph.inputs, values, self._arrays, self._donated)
@@ -227,6 +239,7 @@ class Program:
                 if self._makes_gpu_parts:
                     replay.finish()
                 if caller:
+                    replay.first_runs.judge()
                     if stand_in:
                         event = follow(caller, stand_in)
                     elif replay.dispatcher.ends_on is not caller:

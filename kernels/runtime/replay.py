@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,6 +19,7 @@ from .checks import CheckStep, FailedCheckError
 from .constants import constant
 from .copies import write
 from .dispatch import Command, Dispatcher
+from .first_runs import FirstRuns
 from .launches import KernelStep, call_step, kernel_steps
 from .looping import LoopDispatcher, Loops
 from .memory import allocate_slot
@@ -56,6 +58,7 @@ class Replay:
         self._list_changes()
         self.loops = Loops(tasks, self.queued, self._state) if tasks.stages[1:] else None
         self.dispatcher = self.dispatching(queues.on)
+        self.first_runs = FirstRuns(self.queued)
         devices = {device for task in tasks.tasks for device in task.job.devices}
         self._busy = [queues.of(device) for device in devices]
         self.build_s = time.perf_counter() - started
@@ -68,6 +71,10 @@ class Replay:
         if self.loops:
             return LoopDispatcher(self.loops, self.tasks, self.queued, queue_on, observe)
         return Dispatcher(self.tasks.tasks, self.queued, queue_on, observe)
+
+    @cached_property
+    def _watching(self) -> Dispatcher | LoopDispatcher:
+        return self.dispatching(self.queues.on, self.first_runs.observe)
 
     def _make_steps(self, adapt: Callable[[CallStep], CallStep] | None) -> dict[int, Step]:
         """By the places of their tasks. Checks come with their memory."""
@@ -185,10 +192,14 @@ class Replay:
         dispatcher: Dispatcher | LoopDispatcher | None = None,
     ) -> Any:
         """Queue one run, and return what its dispatcher does."""
-        dispatcher = dispatcher or self.dispatcher
+        is_watched = dispatcher is None and self.first_runs.untried
+        dispatcher = dispatcher or (self._watching if is_watched else self.dispatcher)
         try:
             self.bind(buffers, scalars)
-            return dispatcher.run()
+            event = dispatcher.run()
+            if is_watched:  # A caller's queue may be waiting for something that the caller has yet to do.
+                self.first_runs.judge(wait=self.queues.caller is None)
+            return event
         except FailedCheckError:
             dispatcher.abandon()
             raise self._reported()[0] from None
