@@ -140,7 +140,9 @@ def find_device(wanted: str | DeviceSpec | None = None) -> DeviceSpec:
     if isinstance(wanted, DeviceSpec) and wanted in known:
         return wanted
     if isinstance(wanted, str) and (text := wanted.strip().lower()):
-        if text.partition(":")[0] in ("cpu", "gpu", "accelerator"):
+        if text.isdecimal() and len(text) < 3:  # It would be found within a name such as H100.
+            matches, note = [], " A number needs its kind, as in gpu:0."
+        elif text.partition(":")[0] in ("cpu", "gpu", "accelerator"):
             matches = [device for device in known if text in (device.id, device.kind)]
         else:
             matches = [device for device in known if text in f"{device.name}\n{device.platform}".lower()]

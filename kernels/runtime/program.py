@@ -116,13 +116,12 @@ class Program:
 
     def evaluate(self, inputs: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Run on copies of the examples, with these arrays in place of some, by the names in `graph.inputs`.
-        Returns the results and the inputs that it changed, by name."""
+        Returns the results and the inputs that it changed, by name; `x (input)` if a result is called `x`."""
         graph, values = self._graph, replaced_examples(self._graph, inputs or {})
         results = dict(zip(graph.signature.labels, map(np.asarray, self._run(values)), strict=True))
         kept = self._written - self.plan.temporaries
-        return {
-            name: value for name, value in zip(graph.inputs, values, strict=True) if name in kept
-        } | results
+        changed = ((name, value) for name, value in zip(graph.inputs, values, strict=True) if name in kept)
+        return {f"{name} (input)" if name in results else name: value for name, value in changed} | results
 
     def verify(self, /, *args: Any, **kwargs: Any) -> Verification:
         """Compare with NumPy, and with the unfused run of users' kernels, on copies of these arguments or of

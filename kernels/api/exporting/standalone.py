@@ -113,6 +113,7 @@ class Call:
         self.arrays: list[tuple[str, Any, bool]] = []
         self.reads: list[tuple[Any, Any, Any, Any]] = []
         self.kept: list[Any] = []
+        self.launched: dict[Any, Any] = {}
 
     def array(self, name: str, value: Any, dtype: str, shape: tuple[int, ...], written: bool = False) -> None:
         """Check an argument."""
@@ -194,7 +195,9 @@ class Call:
             return cl.enqueue_marker(queue, after)
         for place, argument in enumerate(arguments):
             kernel.set_arg(place, argument)
-        return cl.enqueue_nd_range_kernel(queue, kernel, size, local, offset, after)
+        event = cl.enqueue_nd_range_kernel(queue, kernel, size, local, offset, after)
+        self.launched.setdefault((id(kernel), size, local), event)
+        return event
 
     def transfer(
         self, queue: Any, to: Any, source_queue: Any, source: Any, nbytes: int, after: Any = ()
@@ -231,6 +234,8 @@ class Call:
 
     def finish(self) -> None:
         self.host.finish()
+        if any(event.command_execution_status < 0 for event in self.launched.values()):
+            raise RuntimeError("A kernel failed to run. Free some disk space, and delete the driver's cache.")
         for queue, buffer, array, original in self.reads:
             cl.enqueue_copy(queue, array, buffer)
             if original is not None:

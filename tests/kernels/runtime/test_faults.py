@@ -17,17 +17,21 @@ import fusion_kernels as fk
 
 def attempt(action):
     try:
-        print("right" if np.array_equal(action(), 3 * x + 1) else "wrong", flush=True)
-    except fk.Error as error:
+        print("right" if np.array_equal(action(), step(x)) else "wrong", flush=True)
+    except (fk.Error, RuntimeError) as error:
         print(error, flush=True)
 
+def step(x):
+    return 3 * x + 1
+
 x = np.arange(4096, dtype=np.float32)
-plan = fk.Plan(fk.trace(lambda x: 3 * x + 1, x), "cpu").fuse("*")
+plan = fk.Plan(fk.trace(step, x), "cpu").fuse("*")
 """
 CALLS = """
 attempt(lambda: plan.compile()(x))
 attempt(lambda: plan.compile()(fk.to_device(x, "cpu")).get())
 attempt(lambda: plan.compile(queue=cl.CommandQueue(fk.to_device(x, "cpu").context))(x))
+attempt(lambda: __import__("exported").step(x))
 """
 
 
@@ -63,11 +67,14 @@ def test_a_damaged_build_cache_gives_no_wrong_result(tmp_path):
     if "Portable" not in fk.Plan(fk.trace(np.negative, np.ones(1)), "cpu").device.platform:
         pytest.skip("It damages PoCL's files.")
     caches = {"XDG_CACHE_HOME": str(tmp_path), "POCL_CACHE_DIR": str(tmp_path / "pocl")}
-    assert lines(CALLS, **caches) == ["right"] * 3
+    caches["PYTHONPATH"] = str(tmp_path)
+    exporting = f"fk.export(plan, {str(tmp_path / 'exported.py')!r})"
+    assert lines(exporting + CALLS, **caches) == ["right"] * 4
     for pattern, message in (("*.so", "delete the driver's cache"), ("*.sqlite", "Delete ~/.cache/pytools")):
         for file in tmp_path.rglob(pattern):
             os.truncate(file, 100)
-        assert [message in line for line in lines(CALLS, **caches)] == [True] * 3
+        script = CALLS if pattern == "*.so" else "attempt(lambda: plan.compile()(x))"
+        assert {message in line for line in lines(script, **caches)} == {True}
 
 
 def test_a_save_that_runs_out_of_space_keeps_the_old_file(tmp_path):

@@ -190,3 +190,21 @@ def test_devices_are_found_by_id_kind_and_name(monkeypatch):
     monkeypatch.delenv("FUSION_EXPLORER_DEVICE")
     monkeypatch.setenv("PYOPENCL_CTX", "portable:1")
     assert fk.Plan(graph).device.id == "cpu:1"
+
+
+def test_a_changed_input_is_kept_beside_a_result_of_its_name():
+    def function(result):
+        doubled = result * 2
+        result += 1
+        return doubled
+
+    found = fk.Plan(fk.trace(function, np.full(2, 3.0))).compile().evaluate()
+    assert {name: value.tolist() for name, value in found.items()} == {
+        "result": [6, 6],
+        "result (input)": [4, 4],
+    }
+
+
+def test_a_bare_number_is_no_device():
+    with pytest.raises(fk.DeviceError, match="needs its kind"):
+        fk.to_device(np.ones(1), "1")
