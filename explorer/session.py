@@ -281,6 +281,8 @@ class Session(param.Parameterized):
                 notes.key, operation, notes.key, plan.to_json(), *arguments, wanted=lambda: True
             )
 
+        if notes.report(plan).launches is None:
+            notes.add(plan, launches=ask("build"))
         if notes.report(plan).timing is None:
             notes.add(plan, timing=ask("measure", CAREFUL_BUDGET_S))
         if notes.report(plan).check is None:

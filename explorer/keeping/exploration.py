@@ -56,11 +56,17 @@ def dump(session: Session) -> bytes:
             "selection": session.selection,
             "open_scopes": sorted(session.open_scopes),
             "timings": [
-                {"plan": place(plan), **asdict(one)} for plan in plans for one in session.records(plan)
+                {"plan": place(plan), **asdict(one, dict_factory=_stored)}
+                for plan in plans
+                for one in session.records(plan)
             ],
             "plans": list(map(json.loads, places)),
         }
     return (json.dumps(document, separators=(",", ":")) + "\n").encode()
+
+
+def _stored(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {key: value for key, value in fields if (key, value) != ("code", None)}
 
 
 def dump_checked(session: Session) -> bytes:
