@@ -6,6 +6,7 @@ import statistics
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 import fusion_kernels as fk
 
@@ -15,6 +16,8 @@ from .units import array_type
 
 _KEPT_OF_A_SETTING = 4
 _LEAST_WITNESSES, _LEAST_WITNESSED_S = 3, 50e-6
+_steps: WeakKeyDictionary[Report, tuple[Step, ...]] = WeakKeyDictionary()
+"""The headline asks for records at each change of activity, and a large plan has thousands of steps."""
 
 
 @dataclass(frozen=True)
@@ -47,15 +50,21 @@ def input_types(graph: fk.Graph) -> tuple[str, ...]:
 def record_of(plan: fk.Plan, report: Report, series: str) -> Record | None:
     if report.timing is None:
         return None
-    codes = {(one.name, one.nodes): _checksum(one.source) for one in report.launches or ()}
-    found = tuple(
-        step if step.source else replace(step, code=codes.get((step.name, step.nodes)))
-        for step in steps(plan.graph, report.timing, None)
-    )
+    found = _steps_of(plan.graph, report)
     is_right = None if report.check is None else report.check.ok
     return Record(
         series, hardware(plan.devices), input_types(plan.graph), report.timing.samples_s, found, is_right
     )
+
+
+def _steps_of(graph: fk.Graph, report: Report) -> tuple[Step, ...]:
+    if report not in _steps:
+        codes = {(one.name, one.nodes): _checksum(one.source) for one in report.launches or ()}
+        _steps[report] = tuple(
+            step if step.source else replace(step, code=codes.get((step.name, step.nodes)))
+            for step in steps(graph, report.timing, None)
+        )
+    return _steps[report]
 
 
 def _checksum(source: str) -> str:

@@ -8,13 +8,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .operands import as_operand, as_tracer
-from .shaping import along, arranged, as_shape
+from .shaping import along, as_shape, laid_along
 from .stand_in import call, concrete, rule
 from .tracer import Tracer
-
-
-def _laid_along(vector: Tracer, axis: int, rank: int) -> Tracer:
-    return arranged(vector, [0 if place == axis else None for place in range(rank)])
 
 
 def _part(array: Tracer, axis: int, start: int | None, stop: int | None) -> Any:
@@ -59,7 +55,7 @@ def _slopes_at(array: Tracer, axis: int, coordinates: Tracer, order: int) -> Any
     is_even = (gaps == gaps[0]).all()
     if gaps.is_known and is_even:
         return _even_slopes(array, axis, gaps[0], order)
-    uneven = _uneven_slopes(array, axis, _laid_along(gaps, axis, array.ndim), order)
+    uneven = _uneven_slopes(array, axis, laid_along(gaps, axis, array.ndim), order)
     if gaps.is_known:
         return uneven
     return call(np.where, is_even, _even_slopes(array, axis, gaps[0], order), uneven)
@@ -113,7 +109,7 @@ def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
     if x is None:
         widths = as_operand(dx)
     elif (points := as_tracer(x)).ndim == 1:
-        widths = _laid_along(call(np.diff, points), place, array.ndim)
+        widths = laid_along(call(np.diff, points), place, array.ndim)
     else:
         widths = call(np.diff, points, axis=axis)
     return (widths * (_part(array, place, 1, None) + _part(array, place, None, -1)) / 2.0).sum(axis)

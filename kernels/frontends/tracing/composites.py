@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from .operands import as_operand, as_tracer, deliver, sample
-from .shaping import arranged, as_shape, flattened
+from .shaping import arranged, as_shape, flattened, laid_along
 from .stand_in import call, concrete, rule
 from .tracer import Tracer
 
@@ -104,7 +104,7 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = 
         if scale.ndim != 1 or axis is None or len(as_shape(axis)) != 1:
             return NotImplemented
         (chosen,) = normalize_axis_tuple(as_shape(axis), array.ndim)
-        scale = arranged(scale, [0 if place == chosen else None for place in range(array.ndim)])
+        scale = laid_along(scale, chosen, array.ndim)
     dtype = np.result_type(array.dtype, scale.dtype, *([] if array.dtype.kind == "f" else [np.float64]))
     total = call(np.multiply, array, scale, dtype=dtype).sum(axis, keepdims=keepdims)
     return total / scale.sum(axis, dtype, keepdims=keepdims)

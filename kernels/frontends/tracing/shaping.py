@@ -32,6 +32,10 @@ def arranged(array: Tracer, axes: Sequence[int | None]) -> Tracer:
     return array.viewed(Window.arranging(array.shape, axes))
 
 
+def laid_along(vector: Tracer, axis: int, rank: int) -> Tracer:
+    return arranged(vector, [0 if place == axis else None for place in range(rank)])
+
+
 def along(array: Tracer, axis: int, index: Any) -> Tracer:
     part: Tracer = array[(*[slice(None)] * axis, index, ...)]
     return part
