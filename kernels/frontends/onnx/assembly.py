@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import inspect
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from ...errors import ModelError
+from ...errors import Error, ModelError
 from ...graph import trees
 from ...graph.arguments import ArraySlot, Fixed, NamedArguments
 from ...graph.graph import Graph
@@ -23,8 +25,8 @@ from . import naming
 from .files import Model
 from .inputs import Input, index_limits, model_inputs, seeded
 from .naming import plain
-from .support import check_supported
-from .table import Array, is_known
+from .support import obstacles, unsupported
+from .table import Array, Unsupported, is_known
 from .walk import NeedsInputs, Walk
 
 _MAX_PINNED = 64
@@ -32,7 +34,8 @@ _MAX_PINNED = 64
 
 
 def imported(model: Model, examples: Mapping[str, Any], sizes: Mapping[str, int]) -> Graph:
-    check_supported(model.proto, model.label)
+    if found := obstacles(model.proto):
+        raise unsupported(model.label, found | _surveyed(model, examples, sizes))
     inputs = model_inputs(model.proto.graph, model.label, examples, sizes)
     pinned: set[str] = set()
     while True:
@@ -52,6 +55,19 @@ def imported(model: Model, examples: Mapping[str, Any], sizes: Mapping[str, int]
                 needed = [sources[value] for value in ancestors([error.value]) if value in sources]
                 _check_pinning(needed, model.label, error.place)
                 pinned.update(each.name for each in needed)
+
+
+def _surveyed(model: Model, examples: Mapping[str, Any], sizes: Mapping[str, int]) -> Counter[str]:
+    """The refusals that only a walk finds, so that one message has them too."""
+    recorder = Recorder(Scopes(frozenset()), "", owns_constants=True)
+    with recording(recorder):
+        walk, arrays = Walk(model, recorder), dict[str, Array]()
+        with suppress(Error, Unsupported):
+            for each in model_inputs(model.proto.graph, model.label, examples, sizes):
+                traced = Tracer.holding(recorder.add("input", (), each.shape, each.dtype), None)
+                may_decide = each.example is not None and each.example.size <= _MAX_PINNED
+                arrays[each.name] = each.example if may_decide else traced
+        return walk.survey(arrays)
 
 
 def _check_pinning(needed: Sequence[Input], label: str, place: str) -> None:

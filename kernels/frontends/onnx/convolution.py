@@ -139,14 +139,14 @@ def _batch_normalisation(
     epsilon: float = 1e-5,
     momentum: float = 0.9,
     training_mode: int = 0,
-    outputs: int,
+    named_outputs: int,
 ) -> Array:
     """With known statistics, this is one multiply-add for each element."""
+    if named_outputs > 1 and not training_mode:
+        raise Unsupported("the training outputs of opsets before 14")
     channels = x.shape[1] if x.ndim > 1 else 1
     if any(each.shape != (channels,) for each in (scale, bias, mean, variance)):
         raise ValueError(f"its statistics do not have one element for each of {channels} channels")
-    if outputs > 1 and not training_mode:
-        raise Unsupported("the training outputs of opsets before 14")
     wide, running = np.result_type(x.dtype, np.float32), []
     if training_mode:
         others = tuple(axis for axis in range(x.ndim) if axis != 1)

@@ -70,7 +70,7 @@ def _nodes(model: onnx.ModelProto) -> Iterator[tuple[onnx.NodeProto, int]]:
                 pending.append((function.node, standard_opset(function, opset)))
 
 
-def _obstacle(node: onnx.NodeProto, opset: int) -> str | None:
+def obstacle(node: onnx.NodeProto, opset: int) -> str | None:
     name = plain(node.op_type)
     if node.domain not in ("", "ai.onnx"):
         return f"{plain(node.domain)}.{name}"
@@ -97,15 +97,15 @@ def _lacking(numbers: Iterable[int]) -> list[str]:
     return [f"the type {onnx.TensorProto.DataType.Name(number).lower()}" for number in sorted(lacking)]
 
 
-def check_supported(model: onnx.ModelProto, label: str) -> None:
-    found = Counter(obstacle for node, opset in _nodes(model) if (obstacle := _obstacle(node, opset)))
+def obstacles(model: onnx.ModelProto) -> Counter[str]:
+    """What is not supported, as far as that shows without running any node."""
+    found = Counter(name for node, opset in _nodes(model) if (name := obstacle(node, opset)))
     types = [each.type for each in model.graph.input]
     found.update(f"inputs of {each}" for each in _lacking(each.tensor_type.elem_type for each in types))
     found.update(f"weights of {each}" for each in _lacking(w.data_type for w in model.graph.initializer))
     if not all(each.HasField("tensor_type") for each in types):
         found["inputs of a type that is no tensor"] = 1
-    if found:
-        raise unsupported(label, found)
+    return found
 
 
 def unsupported(label: str, counts: Mapping[str, int]) -> UnsupportedModelError:

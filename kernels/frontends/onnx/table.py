@@ -2,7 +2,8 @@
 
 An operator's function takes the node's inputs by position, None for one that is left out, and its attributes
 by keyword, under ONNX's names. It returns an array or a tuple of them. It may also ask for the keywords
-`opset`, the version of the operator set, and `outputs`, how many results the node has.
+`opset`, the version of the operator set; `outputs`, how many results the node has; and `named_outputs`, how
+many without the blank ones at the end.
 
 An input is a real, read-only array if it is known, and a `Tracer` if not. So one function both folds
 constants and makes nodes. It raises `Unsupported` for what it cannot do, and `ValueError` for what is wrong.

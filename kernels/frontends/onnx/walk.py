@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections import ChainMap, Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import onnx
 
-from ...errors import Error, ModelError
+from ...errors import Error, ModelError, UnsupportedModelError
 from ...graph.kinds import SOURCES, VIEWS
 from ...graph.node import Origin
 from ..tracing.recorder import NODE_LIMIT, Recorder, Value
 from ..tracing.scopes import Scope
+from ..tracing.tracer import Tracer
 from . import naming, support
 from .files import Model
 from .folding import Folding
@@ -53,7 +55,7 @@ class Walk:
         self._functions = support.local_functions(model.proto)
         self._scopes: dict[tuple[str, ...], Scope] = {(): Scope("", None)}
         self._unsupported: Counter[str] = Counter()
-        self._count, self._folding = 0, Folding()
+        self._count, self._folding, self._is_survey = 0, Folding(), False
         self.operations: list[tuple[str, list[Value]]] = []
         """Each node's operator, with the kernel nodes that it made."""
         recorder.place, recorder.call_depth = (self._scopes[()], None), 1
@@ -67,6 +69,18 @@ class Walk:
             raise support.unsupported(self._model.label, self._unsupported)
         self._recorder.place = self._scopes[()], None
         return outputs
+
+    def survey(self, inputs: Mapping[str, Array]) -> Counter[str]:
+        """What else is refused in a model that is known to have obstacles. Inputs may be left out."""
+        graph, self._is_survey = self._model.proto.graph, True
+        missing = {each.name for each in graph.input} - {each.name for each in graph.initializer}
+        try:
+            self.run({**dict.fromkeys(missing, _LOST), **inputs})
+        except UnsupportedModelError as error:
+            return self._unsupported | Counter(error.operators)
+        except ModelError:
+            pass  # The obstacles are reported first.
+        return self._unsupported
 
     def _graph(self, graph: onnx.GraphProto, frame: _Frame, inputs: Mapping[str, Array]) -> list[Array]:
         if graph.sparse_initializer:
@@ -107,15 +121,19 @@ class Walk:
         return found
 
     def _node(self, node: onnx.NodeProto, inputs: list[Array], frame: _Frame) -> Sequence[Array]:
-        if any(each is _LOST for each in inputs):
-            return [_LOST] * len(node.output)
         attributes = {each.name: each for each in node.attribute if not each.ref_attr_name}
         for each in node.attribute:
             if each.ref_attr_name in (given := frame.attributes or {}):
                 attributes[each.name] = given[each.ref_attr_name]
         if function := self._functions.get(support.key_of(node)):
             return self._call(node, function, inputs, attributes, frame)
+        lost = [_LOST] * len(node.output)
+        if self._is_survey and support.obstacle(node, frame.opset):
+            return lost
         try:
+            if any(each is _LOST for each in inputs):
+                self._probe(node, inputs, attributes, frame)
+                return lost
             support.check_node(node.op_type, frame.opset, inputs, attributes)
             if node.op_type == "If":
                 branch = attributes["then_branch" if required(inputs[0]).item() else "else_branch"].g
@@ -125,8 +143,10 @@ class Walk:
             return self._operation(node, inputs, attributes, frame)
         except Unsupported as error:
             self._unsupported[f"{node.op_type} with {plain(str(error))}"] += 1
-            return [_LOST] * len(node.output)
+            return lost
         except NotKnown as error:
+            if self._is_survey:
+                return lost
             raise NeedsInputs(error.value, _described(node)) from None
         except ModelError:
             raise
@@ -136,6 +156,15 @@ class Walk:
             raise ModelError(
                 f"{self._model.label} fails at {_described(node)}, whose inputs are ({shown}): {reason}."
             ) from error
+
+    def _probe(
+        self, node: onnx.NodeProto, inputs: list[Array], attributes: Mapping[str, Any], frame: _Frame
+    ) -> None:
+        """Raises Unsupported if a node's settings are refused, whatever its lost inputs would have held."""
+        if node.op_type != "If":
+            with suppress(NotKnown, *_FAULTS):
+                blank = Tracer.holding(self._recorder.add("input", (), (1, 1), np.dtype(np.float32)), (0, 1))
+                self._operation(node, [blank if one is _LOST else one for one in inputs], attributes, frame)
 
     def _call(
         self,
@@ -159,7 +188,8 @@ class Walk:
     ) -> list[Array]:
         row, recorder = OPERATORS[node.op_type], self._recorder
         options = {name: self._attribute(each) for name, each in attributes.items()}
-        context = {"opset": frame.opset, "outputs": len(node.output)}
+        named = max((place for place, name in enumerate(node.output, 1) if name), default=1)
+        context = {"opset": frame.opset, "outputs": len(node.output), "named_outputs": named}
         options |= {name: value for name, value in context.items() if name in row.keywords}
         origin = Origin(self._model.label, self._count, f"{node.op_type} {plain(node.name, 200)}".strip())
         recorder.place = self._scope(naming.nested(frame.path, naming.module_path(node))), origin

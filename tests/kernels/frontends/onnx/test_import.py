@@ -177,6 +177,31 @@ def test_all_unsupported_operators_come_in_one_message():
     assert refusal.value.operators == ("Det", "Hardmax", "Unique", "com.microsoft.BiasGelu")
 
 
+@pytest.mark.parametrize("rows", ["2", "n"])
+@pytest.mark.parametrize(
+    "body", ["a = Dropout(x, r, t) y = Hardmax(a)", "a = Hardmax(x) b = Relu(a) y = Dropout(b, r, t)"]
+)
+def test_a_refused_setting_is_listed_with_the_unknown_operators(rows, body):
+    text = f"g (float[{rows}, 2] x) => (float[2, 2] y) {{ {body} }}"
+    for training, listed in {True: ("Dropout with training_mode", "Hardmax"), False: ("Hardmax",)}.items():
+        with pytest.raises(fk.UnsupportedModelError) as refusal:
+            fk.from_onnx(model(text, r=np.float32(0.5), t=training))
+        assert refusal.value.operators == listed
+
+
+def test_blank_outputs_of_an_old_batch_normalisation_mean_inference():
+    s, b, m, v = np.float32([[1, 2, 3], [0, 1, 0], [2, 0, 1], [1, 4, 9]])
+    text = "g (float[2, 3] x) => (float[2, 3] y) { y = BatchNormalization(x, s, b, m, v) }"
+    proto, x = model(text, 12, s=s, b=b, m=m, v=v), np.arange(6, dtype=np.float32).reshape(2, 3)
+    proto.graph.node[0].output.extend([""] * 4)
+    y = fk.auto_plan(fk.from_onnx(proto)).compile()(x=x)["y"]
+    np.testing.assert_allclose(y, (x - m) / np.sqrt(v + 1e-5) * s + b, atol=1e-5)
+
+    proto.graph.node[0].output[2] = "running_variance"
+    with pytest.raises(fk.UnsupportedModelError, match="training outputs"):
+        fk.from_onnx(proto)
+
+
 def test_unsupported_types_are_listed_with_the_operators():
     proto = model(
         """g (bfloat16[2] h, float[2, 2] x) => (float y, string[2, 2] s) {
