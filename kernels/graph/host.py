@@ -104,6 +104,8 @@ def same_scalar(first: Any, second: Any) -> bool:
         return False
     if isinstance(first, float | np.floating):
         return float(first).hex() == float(second).hex()
+    if isinstance(first, complex | np.complexfloating):
+        return same_scalar(first.real, second.real) and same_scalar(first.imag, second.imag)
     return bool(first == second)
 
 

@@ -14,6 +14,7 @@ from ..errors import ArgumentError
 from . import trees
 from .arguments import RETRACE, Arguments
 from .host import Arithmetic, Guards
+from .interleaved import as_complex, as_real
 from .node import Node
 from .sharing import Overlap, have_distinct_owners, overlaps, significant_strides
 
@@ -25,6 +26,8 @@ class Output:
     place: int
     scalar_type: type | None = None
     """Set where the function returns a scalar and not an array."""
+    is_complex: bool = False
+    """Whether the graph's output holds a complex array's parts, along a last axis of two."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,8 @@ class Memory:
     """The overlaps that involve an assigned argument."""
     strides: Mapping[int, tuple[int, ...]]
     """Of the arguments whose layout decided between a view and a copy, where that matters."""
+    interleaved: tuple[int, ...] = ()
+    """The complex ones, whose inputs hold their parts along a last axis of two."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +95,8 @@ class Signature:
             self._check_layouts(values)
         if self.memory.assigned:
             self._check_writes(values)
+        for place in self.memory.interleaved:
+            values[place] = as_real(values[place])
         return values
 
     def scalars(self, values: Sequence[Any]) -> dict[str, Any]:
@@ -114,7 +121,7 @@ class Signature:
     def results(self, values: Sequence[Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """What the function returns, from one value per output of the graph."""
         result = self.structure.result
-        if type(result) is Output and result.scalar_type is None:
+        if type(result) is Output and result.scalar_type is None and not result.is_complex:
             return values[0]
         if type(result) is Known and result.value is None:
             return None
@@ -124,7 +131,7 @@ class Signature:
 
         def fill(leaf: Output | ReturnedArgument | Known) -> Any:
             if isinstance(leaf, Output):
-                value = values[leaf.place]
+                value = as_complex(values[leaf.place]) if leaf.is_complex else values[leaf.place]
                 return value if leaf.scalar_type is None else _as_scalar(value, leaf.scalar_type)
             if isinstance(leaf, Known):
                 return leaf.value.copy(order="K") if isinstance(leaf.value, np.ndarray) else leaf.value
@@ -133,6 +140,18 @@ class Signature:
             return leaves[leaf.place]
 
         return trees.build(result, fill)
+
+    @property
+    def has_complex(self) -> bool:
+        """Whether a call handles complex numbers on the host."""
+        results: list[Any] = []
+        trees.build(self.structure.result, results.append)
+        scalars = (*self.host_nodes, *(self.guards.nodes if self.guards else ()))
+        return (
+            bool(self.memory.interleaved)
+            or any(node.dtype.kind == "c" for node in scalars)
+            or any(isinstance(leaf, Output) and leaf.is_complex for leaf in results)
+        )
 
     @cached_property
     def _returns_flat_tuple(self) -> bool:

@@ -26,7 +26,7 @@ def named_arguments(donate: Donate) -> tuple[str | int, ...]:
 
 def donated_inputs(graph: Graph, donate: Donate) -> frozenset[str]:
     """The arrays in some arguments, but for those that the function changes or returns, which the caller
-    still needs."""
+    still needs, and for complex ones, of which a program only gets a view."""
     signature, wanted = graph.signature, named_arguments(donate)
     if not wanted:
         return frozenset()
@@ -45,7 +45,7 @@ def donated_inputs(graph: Graph, donate: Donate) -> frozenset[str]:
                 + (f"The arrays are {listing(arrays)}." if arrays else "It has none.")
             )
         found.update(own)
-    kept = set(signature.memory.assigned)
+    kept = {*signature.memory.assigned, *signature.memory.interleaved}
     trees.build(signature.structure.result, lambda leaf: _note(leaf, kept))
     return frozenset(found.difference(graph.inputs[place] for place in kept))
 

@@ -131,9 +131,9 @@ def to_device(array: ArrayLike | cl_array.Array, device: str | DeviceSpec | None
         host = download(array) if isinstance(array, cl_array.Array) else np.asarray(array)
     except ValueError as error:
         raise ArgumentError(f"Only an array can go to a device: {error}") from error
-    if host.dtype.char not in "?bBhHiIlLqQefd":
+    if host.dtype.char not in "?bBhHiIlLqQefdFD":
         raise ArgumentError(
-            f"An array of {host.dtype} cannot go to a device. Use bool, integers or real floats."
+            f"An array of {host.dtype} cannot go to a device. Use bool, integers, floats or complex numbers."
         )
     host = host.astype(host.dtype.newbyteorder("="), copy=False)
     try:

@@ -175,6 +175,11 @@ def _require_exportable(plan: Plan) -> None:
     if not isinstance(signature, Signature):
         if signature.obstacle:
             raise PlanError(f"{graph.name} cannot be exported. {signature.obstacle}")
+    elif signature.has_complex:
+        raise PlanError(
+            f"{graph.name} has complex arguments, results or scalars, which an export cannot spell. Export a "
+            "function that takes and returns the real and imaginary parts."
+        )
     elif signature.memory.shared:
         first, second = (graph.inputs[place] for place in next(iter(signature.memory.shared)))
         raise PlanError(

@@ -55,7 +55,7 @@ class Backward:
         for value in record:
             self._algebra.offer(value)
             varying = [each for each in self._sources(value) if each in self._active]
-            if not varying or (value.dtype.kind != "f" and value.op != "launch"):
+            if not varying or (value.dtype.kind != "f" and value.op not in ("launch", "host_call")):
                 continue
             self._active.add(value)
             self._path.append(value)
@@ -107,6 +107,12 @@ class Backward:
             self._parts.setdefault(self._first.get(value, value), []).append(part)
 
     def _through(self, node: Value) -> None:
+        if node in self._tape.recorder.of_complex:
+            raise refusal(
+                "A gradient cannot pass through complex numbers.",
+                "Write this step with the real and imaginary parts in two real arrays.",
+                node.origin,
+            )
         if self._tape.marks.get(node) is Mark.GIVEN:
             self._through_call(node)
             return
@@ -158,6 +164,13 @@ def _no_derivative(node: Value) -> Error:
         return refusal(
             "The loss depends on the result of fk.repeat, which keeps no steps to go back through.",
             f"Use a Python loop, which unrolls; or give it a derivative with fk.with_derivative, {stop}",
+            node.origin,
+        )
+    if node.op == "returned":
+        return refusal(
+            f"The loss depends on fk.host_call of {node.inputs[0].attrs['call'].name}, which has no "
+            "derivative.",
+            f"Call it in a function that is wrapped in fk.with_derivative, {stop}",
             node.origin,
         )
     if node.op == "result":

@@ -12,7 +12,7 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING
 
 from ..tracing import values
-from ..tracing.recorder import Recorder, Value, active, current
+from ..tracing.recorder import Recorder, Value, active, current, not_for_complex
 from ..tracing.scopes import Scope
 from ..tracing.tracer import Tracer
 from .algebra import Algebra
@@ -44,6 +44,8 @@ class Tape:
         self._mirrors: dict[Scope, Scope] = {}
 
     def mark(self, value: Value, kind: Mark) -> Value:
+        if value.dtype.kind == "c":
+            raise not_for_complex("Differentiation")
         marked = values.reshape(value, value.shape)
         self.marks[marked] = kind
         # Or Python could read its value, and the gradient would be lost on the way.

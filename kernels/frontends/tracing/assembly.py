@@ -79,6 +79,7 @@ def _memory(recorder: Recorder, inputs: Inputs, outputs: Outputs) -> Memory:
         touched,
         {pair: overlap for pair, overlap in inputs.shared.items() if set(pair) & set(touched)},
         {place: significant_strides(array) for place, array in inputs.arrays.items() if layouts >> place & 1},
+        tuple(place for place, array in inputs.arrays.items() if array.dtype.kind == "c"),
     )
 
 

@@ -141,7 +141,6 @@ def _full_like(
 
 rule(np.zeros_like, np.empty_like)(lambda a, *args, **kwargs: _full_like(a, 0, *args, **kwargs))
 rule(np.ones_like)(lambda a, *args, **kwargs: _full_like(a, 1, *args, **kwargs))
-rule(np.imag)(lambda val: _full_like(val, 0))
 
 
 @rule(np.copyto)

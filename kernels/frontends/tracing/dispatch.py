@@ -12,6 +12,7 @@ from ...errors import Error
 from . import (
     accumulation,
     calculus,
+    complex_rules,
     composites,
     contractions,
     covariance,
@@ -23,13 +24,14 @@ from . import (
     indexing,
     joining,
     known,
+    lookups,
     masked,
     outer_products,
     reductions,
     shaping,
     special,
 )
-from .recorder import current, is_tracing, refusal
+from .recorder import current, is_tracing, not_for_complex, refusal
 from .stand_in import RULES, VIEW_RULES, stand_ins
 from .tracer import Tracer
 
@@ -48,6 +50,7 @@ __all__ = [
     "filtering",
     "indexing",
     "joining",
+    "lookups",
     "outer_products",
     "reductions",
     "shaping",
@@ -60,7 +63,7 @@ _TAKE_A_DEVICE = frozenset(
     {np.asarray, np.asanyarray, np.astype, np.full, np.empty_like, np.full_like, np.ones_like, np.zeros_like}
 )
 
-_OUTSIDE = "Do this step outside the traced function."
+_OUTSIDE = "Run it on the host with fk.host_call(function, *args), or outside the traced function."
 _WAYS_OUT = {
     "nonzero flatnonzero argwhere unique compress extract delete trim_zeros": (
         "Its result's shape depends on the data. Keep the full shape, and choose with np.where(mask, a, b)."
@@ -86,6 +89,13 @@ def dispatch(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> A
         if any(isinstance(each, masked.Masked) for each in found):
             return masked.apply(function, args, kwargs)
         rule = _rule_for(function)
+        if rule is not None and complex_rules.is_complex([*args, *kwargs.values()]):
+            if complex_rules.takes_complex(function):
+                rule = complex_rules.rule_for(function, rule)
+            elif all(each.is_knowable for each in found):
+                rule = None
+            else:
+                raise not_for_complex(_name(function))
         result = NotImplemented if rule is None else _apply(rule, function, args, kwargs)
     if result is not NotImplemented:
         return result

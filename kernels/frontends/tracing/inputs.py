@@ -12,9 +12,10 @@ import numpy as np
 from ...errors import ArgumentError, TraceError
 from ...graph import trees
 from ...graph.arguments import Arguments, ArraySlot, Fixed, ScalarSlot, is_array
+from ...graph.interleaved import as_real, part_dtype
 from ...graph.sharing import overlaps
 from ...graph.signature import repeats_elements
-from . import aliasing, values
+from . import aliasing, pairs, values
 from .frames import is_machinery
 from .recorder import DTYPES, Value, current
 from .scalars import HostScalar, is_scalar
@@ -123,14 +124,19 @@ class Inputs:
         if is_scalar(item):
             value = current().add("parameter", (), (), values.scalar_dtype(item), example=item)
             leaf = _Leaf(path, item, HostScalar(value), value)
+        elif is_array(item) and item.dtype in DTYPES and item.dtype.kind == "c":
+            value = current().add(
+                "input", (), (*map(int, item.shape), 2), part_dtype(item.dtype), example=item
+            )
+            leaf = _Leaf(path, item, self._tracer(item, pairs.from_interleaved(value)), value)
         elif is_array(item) and item.dtype in DTYPES:
-            value = current().add("input", (), tuple(map(int, item.shape)), item.dtype)
+            value = current().add("input", (), tuple(map(int, item.shape)), item.dtype, example=item)
             leaf = _Leaf(path, item, self._tracer(item, value), value)
         else:
             raise TraceError(
                 f"Argument `{path}`, a {type(item).__name__} of dtype {getattr(item, 'dtype', 'complex')}, "
-                "cannot be traced. Pass plain arrays of bool, integers, float16, float32 or float64 in "
-                "native byte order, or name the argument in static=."
+                "cannot be traced. Pass plain arrays of bool, integers, float16 to float64, complex64 or "
+                "complex128 in native byte order, or name the argument in static=."
             )
         self.leaves.append(leaf)
         return leaf
@@ -211,7 +217,7 @@ def _form(tree: Any) -> Any:
     if tree.value is None:
         return Fixed(tree.given)
     return (
-        ArraySlot(tree.value.shape, tree.value.dtype)
+        ArraySlot(tree.stand_in.shape, tree.stand_in.dtype)
         if tree.value.op == "input"
         else ScalarSlot(type(tree.given))
     )
@@ -223,4 +229,5 @@ def _example(array: Any) -> Any:
     else:
         copy = array.get() if array.size else np.empty(array.shape, array.dtype)
     copy.flags.writeable = False
-    return copy if copy.shape == array.shape else np.broadcast_to(copy, array.shape)
+    copy = copy if copy.shape == array.shape else np.broadcast_to(copy, array.shape)
+    return as_real(copy) if copy.dtype.kind == "c" else copy

@@ -77,6 +77,28 @@ def _column_stack(tup: Any) -> Tracer:
     return _concatenate([part if part.ndim > 1 else at_least(part, 2).T for part in parts], 1)
 
 
+@rule(np.block)
+def _block(arrays: Any) -> Tracer:
+    depth, level = 0, [arrays]
+    while any(isinstance(each, list | tuple) for each in level):
+        if any(isinstance(each, tuple) for each in level):
+            raise TypeError("Only lists can be used to arrange blocks, not tuples")
+        if not all(isinstance(each, list) and each for each in level):
+            raise ValueError("The lists of blocks must not be empty, and their depths must match")
+        depth, level = depth + 1, [item for each in level for item in each]
+    rank = max(depth, *map(np.ndim, level))
+    dtype = np.result_type(*{as_tracer(each).dtype for each in level})
+
+    def joined(item: Any, axis: int) -> Tracer:
+        if isinstance(item, list):
+            return _concatenate([joined(each, axis + 1) for each in item], axis, dtype=dtype)
+        array = as_tracer(item)
+        return arranged(array, [*[None] * (rank - array.ndim), *range(array.ndim)])
+
+    result: Tracer = joined(arrays, rank - depth).copy("K")
+    return result
+
+
 @rule(np.append)
 def _append(arr: Any, values: Any, axis: Any = None) -> Tracer:
     return _concatenate([arr, values], axis)

@@ -66,7 +66,7 @@ def run(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
 def _is_uniform(item: Any) -> bool:
     if isinstance(item, Tracer):
         return item.storage.uniform and item.steps is not None
-    return isinstance(item, int | float | np.generic)
+    return isinstance(item, int | float | complex | np.generic)
 
 
 def _adopt(result: Any, sources: list[tuple[Any, NDArray[Any]]], uniform: bool) -> Any:

@@ -24,6 +24,9 @@ _ELEMENTWISE = frozenset(
         np.clip,
         np.round,
         np.copy,
+        np.real,
+        np.imag,
+        np.angle,
         np.zeros_like,
         np.ones_like,
         np.full_like,
@@ -141,6 +144,8 @@ class Masked(methods.ArrayMethods):
 def apply(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """A NumPy call that has a selection among its arguments."""
     first = next(each for each in stand_ins((*args, *kwargs.values())) if isinstance(each, Masked))
+    if function is np.iscomplexobj:
+        return first.dtype.kind == "c"
     if function is operator.setitem and args[2] is first:
         return RULES[function](*args)
     if (isinstance(function, np.ufunc) and function.signature is None) or function in _ELEMENTWISE:

@@ -29,6 +29,15 @@ def _in_place(ufunc: np.ufunc) -> Any:
     return method
 
 
+def _part(function: Any) -> Any:
+    def assign(self: ArrayMethods, value: Any) -> None:
+        if function is np.imag and not call(np.iscomplexobj, self):
+            raise TypeError("array does not have imaginary part to set")
+        call(function, self)[...] = value
+
+    return property(_method(function), assign)
+
+
 def _as_one(items: tuple[Any, ...]) -> Any:
     """Of `reshape(2, 3)` and `reshape((2, 3))`, the second spelling."""
     return items[0] if len(items) == 1 else items
@@ -59,7 +68,7 @@ class ArrayMethods(StandIn):
         self[...] = value
 
     def conjugate(self) -> Any:
-        return self
+        return call(np.conjugate, self) if call(np.iscomplexobj, self) else self
 
     def __array_namespace__(self, *, api_version: str | None = None) -> Any:
         """NumPy itself, whose functions tracing sees under any name."""
@@ -97,8 +106,8 @@ class ArrayMethods(StandIn):
     conj = conjugate
     T = property(_method(np.transpose))
     mT = property(_method(np.matrix_transpose))
-    real = property(_method(np.real))
-    imag = property(_method(np.imag))
+    real = _part(np.real)
+    imag = _part(np.imag)
     astype = _method(astype)
     all = _method(np.all)
     any = _method(np.any)
@@ -116,6 +125,7 @@ class ArrayMethods(StandIn):
     ravel = _method(np.ravel)
     repeat = _method(np.repeat)
     round = _method(np.round)
+    searchsorted = _method(np.searchsorted)
     squeeze = _method(np.squeeze)
     std = _method(np.std)
     sum = _method(np.sum)

@@ -52,7 +52,7 @@ def as_operand(item: Any) -> Any:
 def sample(operand: Any) -> Any:
     """What stands for an operand in `np.result_type`: its dtype, or a Python scalar, which is weak."""
     example = operand.example if isinstance(operand, HostScalar) else operand
-    return type(example)(0) if type(example) in (bool, int, float) else example.dtype
+    return type(example)(0) if type(example) in (bool, int, float, complex) else example.dtype
 
 
 def value_for(operand: Any, dtype: DType) -> Value:

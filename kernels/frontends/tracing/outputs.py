@@ -13,7 +13,7 @@ from ...graph import trees
 from ...graph.kinds import SOURCES, VIEWS
 from ...graph.node import Origin
 from ...graph.signature import Known, Output, ReturnedArgument
-from . import values
+from . import pairs, values
 from .inputs import Inputs
 from .masked import Masked
 from .recorder import Value, refusal
@@ -37,7 +37,7 @@ class Outputs:
             if storage.version and not any(twin in self.writes for twin in twins):
                 final = storage.value()
                 if final is not inputs.leaves[place].value:
-                    self.writes[place] = exclusive(final, self._taken, origin)
+                    self.writes[place] = self._stored(final)
         self.tree = trees.describe(result, "result", self._leaf)
 
     def _leaf(self, item: Any, path: str) -> Output | ReturnedArgument | Known:
@@ -62,8 +62,13 @@ class Outputs:
         if isinstance(item, HostScalar):
             self.values.append(item.read())
             return Output(len(self.values) - 1, type(item.example))
-        self.values.append(exclusive(item.read(), self._taken, self._origin))
-        return Output(len(self.values) - 1, item.dtype.type if item.is_scalar else None)
+        self.values.append(self._stored(item.read()))
+        scalar_type = item.dtype.type if item.is_scalar else None
+        return Output(len(self.values) - 1, scalar_type, is_complex=item.dtype.kind == "c")
+
+    def _stored(self, value: Value) -> Value:
+        value = pairs.interleaved(value) if value.dtype.kind == "c" else value
+        return exclusive(value, self._taken, self._origin)
 
     def _known(self, item: Any, path: str) -> Known:
         if isinstance(item, Tracer | Table):

@@ -50,7 +50,7 @@ class Term:
 
 def matmul(a: Value, b: Value, dtype: DType) -> Value:
     """`[..., M, K]` by `[..., K, N]`, with equal leading axes, in any dtype."""
-    if dtype.kind != "f":
+    if dtype.kind not in "fc":
         batch = tuple(range(a.ndim - 2))
         return contract([Term(a, (*batch, *"mk")), Term(b, (*batch, *"kn"))], (*batch, *"mn"), dtype)
     if not (a.dtype == b.dtype == _HALF and dtype == _SINGLE):
@@ -131,7 +131,7 @@ def _product(a: Term, b: Term, kept: Labels, dtype: DType) -> Term:
     rows = tuple(label for label in kept if label not in b.labels)
     columns = tuple(label for label in kept if label not in a.labels)
     is_stencil = not (columns if window_sources(a.value) else rows if window_sources(b.value) else True)
-    if not inner or dtype.kind != "f" or not (rows or columns) or is_stencil:
+    if not inner or dtype.kind not in "fc" or not (rows or columns) or is_stencil:
         wide = _SINGLE if inner and dtype == _HALF else dtype
         labels = (*kept, *inner)
         product = values.elementwise("multiply", [a.over(labels), b.over(labels)], (wide, wide), wide)

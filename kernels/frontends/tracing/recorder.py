@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -26,8 +26,11 @@ NODE_LIMIT = 200_000
 
 DTYPES = frozenset(
     np.dtype(name)
-    for name in ("bool", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "float16", "float32", "float64")
+    for name in ("bool", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16")
 )
+
+PAIR = "pair"
+"""The operation of every complex array. Its inputs are the real and the imaginary part."""
 
 
 @dataclass(eq=False)
@@ -62,7 +65,7 @@ class Value:
     from_arrays: bool
     """Whether it depends on the contents of an array argument, on a hand-written kernel or on a loop."""
     example: Any = None
-    """The value, for a host scalar or a constant. If it depends on a loop, only its type counts."""
+    """The value, for an input, a host scalar or a constant. If it depends on a loop, only its type counts."""
     body: Body | None = None
     """The innermost loop in which it is made again at every step."""
 
@@ -99,6 +102,12 @@ class Recorder:
         """Every array that a launch was given. Its inputs have only one of those that are the same memory."""
         self.masks: dict[Value, tuple[Value, ...]] = {}
         """Where NumPy would have computed an elementwise value. Elsewhere it is unused, and may be NaN."""
+        self.of_complex: set[Value] = set()
+        """The real values that operations on complex ones were lowered to."""
+        self.examples: dict[Value, Any] = {}
+        """What some values hold for the example arguments, once a host call has asked."""
+        self.at_end: list[Callable[[], None]] = []
+        """What is to be done when the traced function has returned."""
         self.refusal: TraceError | None = None
         self.bodies: list[Body] = []
         self.body: Body | None = None
@@ -122,10 +131,17 @@ class Recorder:
         if len(self.values) >= NODE_LIMIT:
             raise too_many_nodes()
         require_supported(dtype)
+        inputs = tuple(inputs)
+        if op != PAIR and op not in HOST and "c" in (dtype.kind, *[each.dtype.kind for each in inputs]):
+            from .complex_lowering import lowered  # which adds real values here
+
+            start = len(self.values)
+            result = lowered(op, inputs, shape, dtype, attrs or {}, stem)
+            self.of_complex.update(self.values[start:])
+            return result
         place = self.place or self.scopes.locate()
         if self.call_depth:
             self.place = place
-        inputs = tuple(inputs)
         from_arrays = op in ("input", "launch") or any(value.from_arrays for value in inputs)
         call = self.call if self.call_depth else 0
         value = Value(
@@ -235,6 +251,16 @@ def recording(recorder: Recorder) -> Iterator[None]:
 
 
 @contextmanager
+def suspended() -> Iterator[None]:
+    """Inside, this thread runs plain NumPy."""
+    outer, _thread.recorder = _thread.recorder, None
+    try:
+        yield
+    finally:
+        _thread.recorder = outer
+
+
+@contextmanager
 def scope(name: str) -> Iterator[None]:
     """Put `name/` before the names of the nodes made inside. It serves tracing, `capture` and `fusing`."""
     recorder = active()
@@ -306,8 +332,14 @@ def too_many_nodes() -> Error:
 
 def require_supported(dtype: DType) -> None:
     if dtype not in DTYPES:
-        real = "Keep the real and imaginary parts in two arrays." if dtype.kind == "c" else ""
         raise refusal(
             f"The dtype {dtype} cannot be traced.",
-            real or "Use bool, an integer type, float16, float32 or float64, in native byte order.",
+            "Use bool, an integer type, float16 to float64, complex64 or complex128, in native byte order.",
         )
+
+
+def not_for_complex(what: str) -> Error:
+    return refusal(
+        f"{what} is not supported on complex numbers.",
+        "Work on z.real and z.imag, or do this step outside the traced function.",
+    )

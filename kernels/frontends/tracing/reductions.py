@@ -112,9 +112,9 @@ _register_fold("all", np.all)
 
 def _float_dtype(array: Tracer, dtype: Any = None) -> DType:
     if dtype is None:
-        return array.dtype if array.dtype.kind == "f" else np.dtype(np.float64)
+        return array.dtype if array.dtype.kind in "fc" else np.dtype(np.float64)
     chosen: DType = np.dtype(dtype)
-    if chosen.kind != "f":
+    if chosen.kind not in "fc":
         raise refusal(
             "A mean or a variance in an integer dtype is not supported.", "Cast the result instead."
         )

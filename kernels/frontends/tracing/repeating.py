@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from ...errors import Error
 from ...graph import trees
 from ...graph.loops import step_count
 from ...graph.node import DType, Shape
-from . import layout, values
+from . import layout, pairs, values
 from .interception import seen_by_tracing
 from .operands import as_tracer, converted
 from .outputs import exclusive
@@ -113,21 +113,39 @@ def _attempt(step: Callable[[Any], Any], tree: Any, items: Sequence[_Item], coun
                 item.form = form
             return False
         _require_apart(items, returned, body)
-        nexts = _nexts(currents, [_start(*each) for each in zip(returned, forms, strict=True)], forms, body)
+        ends = _carried_apart([_start(*each) for each in zip(returned, forms, strict=True)], forms)
+        by_item = [_carried_apart([value], [form]) for value, form in zip(currents, forms, strict=True)]
+        olds = [old for own in by_item for old in own]
+        nexts = _nexts(olds, ends, body)
     made = recorder.values[body.start :]
     # What no step changes is not carried. A user's kernel needs it in memory of its own.
-    starts = firsts if any(value.op == "launch" for value in made) else starts
-    fixed = {old: start for old, new, start in zip(currents, nexts, starts, strict=True) if new is old}
+    starts = _carried_apart(firsts if any(value.op == "launch" for value in made) else starts, forms)
+    fixed = {old: start for old, new, start in zip(olds, nexts, starts, strict=True) if new is old}
     for value in made if fixed else ():
         value.inputs = tuple(fixed.get(each, each) for each in value.inputs)
-    for item, form, old, new in zip(items, forms, currents, nexts, strict=True):
+    following = dict(zip(olds, nexts, strict=True))
+
+    def final(old: Value, form: _Form) -> Value:
         if old in fixed:
-            item.stand_in = _stand_in(fixed[old], form)
-            continue
-        final = body.finals[old] = _carry("final", [fixed.get(new, new), old, count], form)
-        final.scope = old.scope
-        item.stand_in = _stand_in(final, form)
+            return fixed[old]
+        new = following[old]
+        body.finals[old] = _carry("final", [fixed.get(new, new), old, count], replace(form, dtype=old.dtype))
+        body.finals[old].scope = old.scope
+        return body.finals[old]
+
+    for item, form, own in zip(items, forms, by_item, strict=True):
+        finals = [final(old, form) for old in own]
+        item.stand_in = _stand_in(values.pair(*finals) if len(finals) == 2 else finals[0], form)
     return True
+
+
+def _carried_apart(state: Sequence[Value], forms: Sequence[_Form]) -> list[Value]:
+    """A loop carries a complex array as its two parts."""
+    return [
+        part
+        for value, form in zip(state, forms, strict=True)
+        for part in (pairs.parts(value) if form.dtype.kind == "c" and not form.host_type else [value])
+    ]
 
 
 def _start(item: Any, form: _Form) -> Value:
@@ -137,7 +155,7 @@ def _start(item: Any, form: _Form) -> Value:
         return values.literal(form.host_type(item))
     if type(item.example) is form.host_type:
         return item.read()
-    if form.host_type in (int, float):
+    if form.host_type in (int, float, complex):
         return values.host_call(f"builtins.{form.host_type.__name__}", [item.read()])
     return values.host_call("convert", [item.read()], form.dtype)
 
@@ -250,13 +268,13 @@ def _require_apart(items: Sequence[_Item], returned: Sequence[Any], body: Body) 
             written.append(heir)
 
 
-def _nexts(currents: list[Value], results: list[Value], forms: list[_Form], body: Body) -> list[Value]:
+def _nexts(currents: list[Value], results: list[Value], body: Body) -> list[Value]:
     """An array that only changes places keeps its buffer, if a new one is at the end of that line."""
     leaves = {old: new for old, new in zip(currents, results, strict=True) if old.op == "carried"}
     taken: set[Value] = set()
     found = []
-    for old, new, form in zip(currents, results, forms, strict=True):
-        if form.host_type or new is old:
+    for old, new in zip(currents, results, strict=True):
+        if old not in leaves or new is old:
             found.append(new)
             continue
         line = [old]

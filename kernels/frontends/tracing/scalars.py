@@ -17,9 +17,9 @@ from .stand_in import StandIn, call, concrete
 
 
 def is_scalar(item: Any) -> bool:
-    """Whether this is a real Python or NumPy scalar of a supported type."""
+    """Whether this is a Python or NumPy scalar of a supported type, and no stand-in."""
     kind = type(item)
-    return kind in (bool, int, float) or (issubclass(kind, np.generic) and item.dtype in DTYPES)
+    return kind in (bool, int, float, complex) or (issubclass(kind, np.generic) and item.dtype in DTYPES)
 
 
 def on_host(function: str, operands: Sequence[Any], dtype: DType | None = None) -> Any:
@@ -110,6 +110,8 @@ class HostScalar(StandIn):
             return found
         if name == "astype":
             return lambda dtype: on_host("convert", [self], np.dtype(dtype))
+        if name in ("real", "imag") and self._value.dtype.kind == "c":
+            return on_host(f"numpy.{name}", [self])
         return self if name in ("real", "T") else getattr(self.concrete(), name)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:

@@ -237,7 +237,6 @@ def _flip(m: Any, axis: Any = None) -> Any:
 
 rule(np.flipud, view=True)(lambda m: _flip(m, 0))
 rule(np.fliplr, view=True)(lambda m: _flip(m, 1))
-rule(np.real, view=True)(lambda val: val)
 
 
 @rule(np.rot90, view=True)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...graph.interleaved import part_dtype
 from ...graph.node import DType, Shape
 from . import layout, values
 from .frames import is_in_compiled_call
@@ -19,7 +20,7 @@ from .methods import ArrayMethods
 from .recorder import NODE_LIMIT, Value, refusal, too_many_nodes
 from .stand_in import call
 from .storage import Storage
-from .views import Broadcast, Sliding, Step, extended
+from .views import Broadcast, Part, Sliding, Step, extended
 
 _KEEP_AS_ARRAY = "Keep it as an array and use NumPy's functions on it (np.sqrt, not math.sqrt), or return it."
 
@@ -88,7 +89,7 @@ class Tracer(ArrayMethods):
 
     def read(self) -> Value:
         if (known := self.known) is not None:
-            uniform = self.storage.uniform and self.steps is not None
+            uniform = self.storage.uniform and self.steps is not None and known.dtype == self.storage.dtype
             return self.storage.filled(self.shape) if uniform else values.constant(known)
         whole = self.storage.value()
         if self._cached is None or self._cached[0] is not whole:
@@ -153,7 +154,11 @@ class Tracer(ArrayMethods):
 
     @property
     def dtype(self) -> DType:
-        return self.storage.dtype if (known := self.known) is None else known.dtype
+        if (known := self.known) is not None:
+            return known.dtype
+        whole = self.storage.dtype
+        is_part = whole.kind == "c" and any(isinstance(step, Part) for step in self.steps or ())
+        return part_dtype(whole) if is_part else whole
 
     @property
     def ndim(self) -> int:
@@ -219,7 +224,7 @@ class Tracer(ArrayMethods):
                 "A traced array is handed to code that needs a real one: a compiled library, or the indexing "
                 "of, or an assignment into, an array that tracing does not follow.",
                 "Pass that other array as an argument, or use np.array(other) in its place. "
-                "Call other libraries outside the traced function.",
+                "Call other libraries through fk.host_call, or outside the traced function.",
             )
         return np.array(self.concrete(), dtype, copy=copy)
 

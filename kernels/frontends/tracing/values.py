@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from ...graph import host
 from ...graph.aligned import aligned_copy
 from ...graph.evaluate import evaluate_node
+from ...graph.interleaved import as_complex
 from ...graph.kinds import HOST, OF_LOOPS
 from ...graph.node import DType, Node, Shape
 from ...graph.signature import repeats_elements
-from .recorder import Value, ancestors, current
+from .recorder import PAIR, Value, ancestors, current
 
 BOOL = np.dtype(np.bool_)
 
@@ -44,6 +45,8 @@ def constant(array: NDArray[Any]) -> Value:
     """An array's contents as they are now."""
     if array.ndim == 0:
         return literal(array[()])
+    if array.dtype.kind == "c":
+        return pair(constant(array.real), constant(array.imag))
     recorder = current()
     place = array.__array_interface__["data"][0], array.shape, array.strides, array.dtype
     _, known = recorder.constants.get(place, (None, None))
@@ -57,6 +60,12 @@ def constant(array: NDArray[Any]) -> Value:
         known = recorder.add("constant", (), contents.shape, contents.dtype, example=contents)
         recorder.constants[place] = array, known
     return spread(known, array.shape)
+
+
+def pair(real: Value, imag: Value) -> Value:
+    """The complex value with these parts, which have one shape and dtype."""
+    assert (real.shape, real.dtype) == (imag.shape, imag.dtype)
+    return current().add(PAIR, [real, imag], real.shape, np.dtype(real.dtype.char.upper()))
 
 
 def compact(array: NDArray[Any]) -> NDArray[Any]:
@@ -151,6 +160,10 @@ def scatter_add(base: Value, amounts: Value, indices: list[Value]) -> Value:
 
 def settle(value: Value) -> NDArray[Any]:
     """Compute a value that depends on no array argument, pinning the scalar arguments that it reads."""
+    if value.op == PAIR:
+        both: NDArray[Any] = as_complex(np.stack([settle(part) for part in value.inputs], -1))
+        both.flags.writeable = False
+        return both
     known: dict[Value, Any] = {}
     for each in ancestors([value]):
         if each.op in HOST or each.op == "constant":

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ...graph.evaluate import slices
 from ...graph.node import Shape
-from . import layout, values
+from . import layout, pairs, values
 from .layout import Strides
 from .recorder import Value, current
 
@@ -151,7 +151,28 @@ class Sliding:
         return current().add("window", [parent], self.shape, parent.dtype, {"axes": self.axes})
 
 
-Step: TypeAlias = Window | Reshape | Broadcast | Sliding
+@dataclass(frozen=True)
+class Part:
+    """`.real` or `.imag` of a complex array."""
+
+    shape: Shape
+    name: str
+
+    def strides(self, shape: Shape, strides: Strides) -> Strides:
+        return strides
+
+    def show(self, array: NDArray[Any]) -> NDArray[Any]:
+        return array.real if self.name == "real" else array.imag
+
+    def read(self, parent: Value) -> Value:
+        return pairs.parts(parent)[self.name == "imag"]
+
+    def write(self, parent: Callable[[], Value], parent_shape: Shape, value: Value) -> Value:
+        (real, imag), value = pairs.parts(parent()), values.spread(value, self.shape)
+        return values.pair(value, imag) if self.name == "real" else values.pair(real, value)
+
+
+Step: TypeAlias = Window | Reshape | Broadcast | Sliding | Part
 
 
 def extended(steps: tuple[Step, ...], step: Step) -> tuple[Step, ...]:

@@ -58,7 +58,7 @@ def _assert_same(actual, expected, tolerance):
         assert keys == parts[0]
         for one, other in zip(items, parts[1], strict=True):
             _assert_same(one, other, tolerance)
-    elif isinstance(expected, np.ndarray | np.generic) and expected.dtype.kind == "f":
+    elif isinstance(expected, np.ndarray | np.generic) and expected.dtype.kind in "fc":
         tolerance = 2e-3 if expected.dtype == np.float16 else tolerance
         np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance, strict=True)
     else:

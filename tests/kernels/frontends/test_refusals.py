@@ -36,7 +36,7 @@ CASES = [
     (lambda x, i: x.flat, "`flat`"),
     (lambda x, i: np.bincount(i), "minlength="),
     (lambda x, i: np.zeros(3).resize(4, refcheck=False), "np.pad"),
-    (lambda x, i: x * 1j, "real and imaginary"),
+    (lambda x, i: np.arcsin(x * 1j), "z.real and z.imag"),
     (lambda x, i: np.pad(x, 1, "mean"), "reflect"),
     (lambda x, i: np.broadcast_to(x, (2, 2, 3)).fill(0), "copy"),
     (lambda x, i: np.random.default_rng(0).random(3)[i], r"np\.array\(other\)"),
@@ -117,7 +117,9 @@ def test_a_result_that_hides_traced_values():
         trace(lambda x: Box(x + 1), X)
 
 
-@pytest.mark.parametrize("argument", [np.ones(2, complex), 1j, np.ma.ones(2), np.ones(2, ">f4")])
+@pytest.mark.parametrize(
+    "argument", [np.ones(2, np.clongdouble), np.longdouble(1), np.ma.ones(2), np.ones(2, ">f4")]
+)
 def test_an_argument_that_cannot_be_traced(argument):
     with pytest.raises(TraceError, match="Argument `x`"):
         trace(lambda x: x, argument)
