@@ -11,9 +11,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from predictions import galleries
 
 import fusion_kernels as fk
-from fusion_kernels.workloads import GALLERY, OPENCL_GALLERY
 
 Array = Any
 
@@ -82,8 +82,8 @@ def enumerated(arguments: argparse.Namespace) -> None:
 
 def gallery(arguments: argparse.Namespace) -> None:
     print("\n| Workload | Unfused, µs | Automatic | Tuned | Automatic over tuned |\n" + "|---" * 5 + "|")
-    for name, workload in (GALLERY | OPENCL_GALLERY).items():
-        unfused = fk.Plan(workload.graph(device=arguments.device), arguments.device)
+    for name in arguments.workloads:
+        unfused = fk.Plan(galleries()[name].graph(device=arguments.device), arguments.device)
         automatic = fk.auto_plan(unfused)
         found_s = times_s([unfused, automatic, fk.tune(automatic, arguments.budget, store=False)])
         cells = " | ".join(f"{1e6 * time_s:,.0f}" for time_s in found_s)
@@ -96,6 +96,7 @@ def main() -> None:
     parser.add_argument("--device")
     parser.add_argument("--budget", type=float, default=30.0, help="seconds of tuning for each graph")
     parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
+    parser.add_argument("--workloads", choices=galleries(), nargs="+", default=list(galleries()))
     arguments = parser.parse_args()
     for name in arguments.only:
         parts[name](arguments)

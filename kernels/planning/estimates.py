@@ -19,6 +19,8 @@ from ..schedules.source.schedule import SourceSchedule
 from ..schedules.tile import prefers_tiles
 
 _LAUNCH_S = 6e-6
+_STEP_S = 60e-9
+"""A turn of a loop that waits for a GPU's cache."""
 _BARRIER_OPERATIONS = 4
 _BLOCK_ROWS = 16
 _CAREFUL_BARRIERS = 4
@@ -77,7 +79,10 @@ def estimate_s(schedule: Schedule | SourceSchedule) -> float:
         rates = _rates(machine.device, schedule.moved_bytes)
         # A core's further launches are known only once its code is generated.
         further = bool(schedule.core and schedule.sections and schedule.core.values)
-        return _time_s(schedule.moved_bytes, schedule.operations + surplus, *rates) + further * _LAUNCH_S / 2
+        time_s = _time_s(schedule.moved_bytes, schedule.operations + surplus, *rates)
+        if isinstance(schedule.core, Chain) and machine.device.kind != "cpu":
+            time_s = max(time_s, _LAUNCH_S + schedule.core.serial_steps * _STEP_S)
+        return time_s + further * _LAUNCH_S / 2
     device, items = schedule.machine.device, max(schedule.parallelism, 1)
     bytes_per_s, operations_per_s = _rates(device, schedule.moved_bytes)
     if device.kind == "cpu":  # The driver vectorises users' kernels only in part.

@@ -10,6 +10,7 @@ from functools import cached_property
 from ..core import in_users_names
 from ..cost import operations, useful_flops
 from ..ir import Kernel
+from ..machine import ceil_div
 from ..roots import Check
 from ..sections import Subgraph, UnschedulableError
 from .elements import ElementChain
@@ -71,6 +72,25 @@ class Chain:
                 each = sum(map(operations, probe.values)) * max(probe.reduced, default=1)
             total += each * (probe.column.high + 1) * self.structure.count // probe.span
         return total
+
+    @cached_property
+    def serial_steps(self) -> int:
+        """Roughly the turns of a GPU work-item's loops over one block. Each waits for a load, so a chain with
+        few blocks takes so long however much of the device stands idle."""
+        code = self._code
+        own = code.layout if isinstance(code, TensorChain) else code
+        sums = 2 if isinstance(code, ElementChain) else 32
+        items, steps, loops = own.machine.item.high + 1, 0, []
+        for phase, probe in self.structure.phases.items():
+            elements = own.rows // probe.span * (probe.column.high + 1)
+            if isinstance(phase, Product):
+                loops.append((ceil_div(elements, sums * items), phase.operand.rows.width))
+            elif any(value.op == "load" and not value.detail.is_on_chip for value in probe.values):
+                steps += ceil_div(elements, 4 * items) * max(probe.reduced, default=1)
+        distinct = set(loops) if isinstance(code, ElementChain) else loops  # A sweep's products share a loop.
+        return steps + sum(turns * depth for turns, depth in distinct) // (
+            16 if self.uses_tensor_cores else 1
+        )
 
     @cached_property
     def kernels(self) -> tuple[Kernel, ...]:

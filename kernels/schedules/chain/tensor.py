@@ -34,12 +34,12 @@ from .tensor_products import TensorOuter, TensorProduct
 
 class TensorChain:
     def __init__(self, layout: TensorLayout) -> None:
-        self._layout = layout
-        self.partials = self._layout.partials
+        self.layout = layout
+        self.partials = self.layout.partials
 
     @cached_property
     def kernels(self) -> tuple[Kernel, ...]:
-        layout, machine = self._layout, self._layout.machine
+        layout, machine = self.layout, self.layout.machine
         block = RowBlock(
             layout.structure, machine, layout.rows, layout.groups, layout.storage.arrays(layout.groups)
         )

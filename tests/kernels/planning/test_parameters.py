@@ -60,8 +60,8 @@ CASES = {
 USUAL = list(CASES)[:4]
 
 
-def whole(case, target):
-    return fk.Plan(fk.trace(*CASES[case]())).with_options(target=target).fuse("*")
+def whole(case, target, device=None):
+    return fk.Plan(fk.trace(*CASES[case]()), device).with_options(target=target).fuse("*")
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -88,7 +88,7 @@ def test_each_schedule_honours_what_it_offers(case, target):
         sources = (emit(kernel, "k", target or "cpu", {}) for kernel in run.schedule.kernels)
         return [(source.text, source.global_size) for source in sources]
 
-    plan = whole(case, target)
+    plan = whole(case, target, "cpu")
     offered, usual = plan.parameters("*"), code(plan)
     assert len(offered) >= (1 if (case, target) == ("tile", "gpu") else 3)
     for name, values in offered.items():
@@ -100,7 +100,7 @@ def two_parts(x):
 
 
 def tuned(shape=(64, 256), dtype=np.float32):
-    plan = fk.Plan(fk.trace(two_parts, normal(*shape, dtype=dtype))).fuse("softmax/*")
+    plan = fk.Plan(fk.trace(two_parts, normal(*shape, dtype=dtype)), "cpu").fuse("softmax/*")
     return plan.with_parameters("softmax/*", vector_width=2 if dtype == np.float64 else 4)
 
 

@@ -80,7 +80,7 @@ def test_numpy_arrays_are_left_alone_and_results_stay_apart(plan):
 
 def test_a_view_or_a_read_only_buffer_is_copied(plan):
     queue, whole, y = users_queue(), normal(512), normal(256, seed=1)
-    program = plan.compile(queue=queue, donate="x")
+    program = plan.place("*", "cpu").compile(queue=queue, donate="x")
     flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
     fixed = cl_array.Array(queue, 256, np.float32, data=cl.Buffer(queue.context, flags, hostbuf=whole[:256]))
     plain = cl_array.to_device(queue, whole)

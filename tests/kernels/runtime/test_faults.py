@@ -67,7 +67,8 @@ def test_a_damaged_build_cache_gives_no_wrong_result(tmp_path):
     if "Portable" not in fk.Plan(fk.trace(np.negative, np.ones(1)), "cpu").device.platform:
         pytest.skip("It damages PoCL's files.")
     caches = {"XDG_CACHE_HOME": str(tmp_path), "POCL_CACHE_DIR": str(tmp_path / "pocl")}
-    caches["PYTHONPATH"] = str(tmp_path)
+    caches["PYTHONPATH"] = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
+    caches["FUSION_EXPLORER_DEVICE"] = "cpu"
     exporting = f"fk.export(plan, {str(tmp_path / 'exported.py')!r})"
     assert lines(exporting + CALLS, **caches) == ["right"] * 4
     for pattern, message in (("*.so", "delete the driver's cache"), ("*.sqlite", "Delete ~/.cache/pytools")):

@@ -39,7 +39,7 @@ def test_a_step_fuses_into_a_few_launches_and_matches_numpy(name):
     workload = DG_GALLERY[name]
     arguments = workload.arguments("small")
     program = fk.auto_plan(fk.trace(workload.function, *arguments)).compile()
-    assert len(program.launches) <= 10
+    assert len(program.launches) <= (10 if program.plan.device.kind == "cpu" else 14)
     np.testing.assert_allclose(program(*arguments), workload.function(*arguments), rtol=1e-11, atol=1e-12)
 
 

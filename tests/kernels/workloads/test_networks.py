@@ -2,6 +2,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from round_gpu import on, predicted
 
 import fusion_kernels as fk
 from fusion_kernels.workloads import NETWORK_GALLERY
@@ -35,3 +36,9 @@ def test_a_transformer_block_is_at_most_eight_kernels(target):
     timeline = automatic("transformer", "default", target).predict().timeline
     launches = Counter(span.nodes[-1].partition("/")[0] for span in timeline)
     assert all(0 < launches[f"block.{number}"] <= 8 for number in range(BLOCKS)), launches
+
+
+@pytest.mark.parametrize("name", NETWORK_GALLERY)
+def test_a_gpu_gets_no_chain_that_would_leave_it_idle(name):
+    unfused = on(fk.Plan(NETWORK_GALLERY[name].graph()))
+    assert predicted(fk.auto_plan(unfused)).time_s < predicted(unfused).time_s / 2
