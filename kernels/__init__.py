@@ -3,6 +3,7 @@
 from .api.capturing import Recording, Region, capture, fusing
 from .api.exporting import export
 from .api.gradients import grad, value_and_grad
+from .api.host_call import host_call
 from .api.jit import jit
 from .api.kernel import kernel
 from .api.repeat import repeat
@@ -13,6 +14,7 @@ from .errors import (
     DeviceError,
     Error,
     FusionError,
+    HostCallError,
     MissingDevicesError,
     MissingSizesError,
     ModelError,
@@ -38,7 +40,7 @@ from .planning.rules import Rules
 from .planning.timeline import Span
 from .runtime.calibration import calibrate
 from .runtime.devices import devices
-from .runtime.measure import LaunchTiming, Measurement, TransferTiming
+from .runtime.measure import HostTiming, LaunchTiming, Measurement, TransferTiming
 from .runtime.memory import to_device
 from .runtime.program import Program
 from .runtime.reports import Launch, Transfer
@@ -54,6 +56,8 @@ __all__ = [
     "FusionError",
     "Graph",
     "Group",
+    "HostCallError",
+    "HostTiming",
     "Launch",
     "LaunchTiming",
     "Measurement",
@@ -88,6 +92,7 @@ __all__ = [
     "from_onnx",
     "fusing",
     "grad",
+    "host_call",
     "jit",
     "kernel",
     "random_integers",

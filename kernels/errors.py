@@ -63,6 +63,10 @@ class DeviceError(Error):
     """A device is missing, or could not build or run a kernel."""
 
 
+class HostCallError(Error):
+    """The function of a host call cannot be found, or returns something else than it did when traced."""
+
+
 @dataclass(frozen=True)
 class Refusal:
     """One reason why some nodes cannot be a group."""

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from ..errors import DeviceError, OutOfRangeError
+from . import host_calls
 from .kinds import HOST, REDUCTIONS, SCANS
 from .loops import Loop, levels
 from .node import DType, Node
@@ -114,6 +115,10 @@ def evaluate_node(node: Node, operands: Sequence[Any], *, widen: bool = False) -
     def working(dtype: DType) -> DType:
         return np.dtype(np.float64) if widen and dtype.kind == "f" else dtype
 
+    if node.op == "host_call":
+        return cast("NDArray[Any]", host_calls.run(node, operands))  # Only `returned` nodes read it.
+    if node.op == "returned":
+        return host_calls.picked(node, operands[0]).astype(working(node.dtype))
     arrays = [np.asarray(operand) for operand in operands]
     if node.op in _VIEWS:
         return _VIEWS[node.op](node, arrays[0])

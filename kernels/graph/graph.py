@@ -61,15 +61,21 @@ class Graph:
     @cached_property
     def kernels(self) -> tuple[str, ...]:
         """The names of the nodes that compute: no inputs, constants or views."""
-        idle = SOURCES | VIEWS | {"result"}
+        idle = SOURCES | VIEWS | {"result", "returned"}
         return tuple(node.name for node in self.nodes if node.op not in idle)
 
     @cached_property
+    def host_calls(self) -> tuple[str, ...]:
+        """Those of `kernels` that run a Python function on the host."""
+        return tuple(node.name for node in self.nodes if node.op == "host_call")
+
+    @cached_property
     def made(self) -> Mapping[str, tuple[str, ...]]:
-        """The values that each kernel node makes: a launch's results, or else the node itself."""
-        found = {name: [] if self[name].op == "launch" else [name] for name in self.kernels}
-        for result in self.overwritten:
-            found[self[result].inputs[0]].append(result)
+        """The values that each kernel node makes: the results of a launch or a host call, or else itself."""
+        found = {name: [] if self[name].op in ("launch", "host_call") else [name] for name in self.kernels}
+        for node in self.nodes:
+            if node.op in ("result", "returned"):
+                found[node.inputs[0]].append(node.name)
         return {name: tuple(values) for name, values in found.items()}
 
     @cached_property

@@ -65,6 +65,11 @@ Users' kernels
                               is an input only if the last result in it is that input's final value, and
                               has no reader after the launch.
     With {image}, an input or a result is an image of that `ImageFormat`. With {observed}, the host read it.
+
+Python functions
+    host_call(*operands) {call}     runs a `HostCall` between kernels, and has no value of its own
+    returned(host_call) {place, part}
+                                    one of its results; `part` is "real" or "imag" for a complex one, else ""
 """
 
 from __future__ import annotations

@@ -92,7 +92,7 @@ class _Cutter:
         """An earlier part that separates narrow products from what can join no chain, or is an `unwanted`
         operation, if there are both; and whether the piece is surely no single group."""
         groups, products = self.links.groups, self._products(piece)
-        alone = self._with(piece, "launch") | (products & self.wide)
+        alone = self._with(piece, "launch", "host_call") | (products & self.wide)
         device = groups[min(products - alone or piece)].device
         alone |= {place for place in piece if groups[place].device != device}
         if products - alone:

@@ -8,7 +8,7 @@ from ..graph.graph import Graph
 from ..graph.kinds import VIEWS
 from ..graph.node import Node
 
-_BEYOND_THE_GROUP = frozenset({"launch", "gather", "scatter_add"})
+_BEYOND_THE_GROUP = frozenset({"launch", "host_call", "gather", "scatter_add"})
 """How these are scheduled depends on more than their group: on proofs, and on the ranges of indices."""
 
 

@@ -15,7 +15,7 @@ from .contents import Contents
 from .estimates import estimate_apart, estimate_s
 from .groups import Group, Work
 from .legality import device_refusals
-from .scheduling import loop_refusals
+from .scheduling import holds_host_call, host_refusals, loop_refusals
 
 if TYPE_CHECKING:
     from .plan import Plan
@@ -49,6 +49,8 @@ class Estimator:
 
     def estimate_s(self, group: Group) -> float:
         """From nominal rates, which are good enough to rank groupings. Infinite for an illegal group."""
+        if len(group.nodes) == 1 and holds_host_call(self.graph, group.nodes):
+            return self.operations.setdefault(group, 0)  # It takes as long in every plan.
         if group not in self._estimates:
             stored = tuple(map(group.nodes.index, group.stored)) if isinstance(group, Work) else None
             first = self._first.setdefault((self._contents.of(group.nodes), stored, group.device), group)
@@ -68,7 +70,7 @@ class Estimator:
 
     def judge(self, group: Group) -> Refusal | bool:
         """Why a group of array nodes is illegal, or else whether it plainly pays."""
-        if refusals := loop_refusals(self.graph, group.nodes):
+        if refusals := loop_refusals(self.graph, group.nodes) or host_refusals(self.graph, group.nodes):
             return refusals[0]
         key = self._contents.of(group.nodes), group.device
         if key not in self._verdicts:

@@ -47,7 +47,8 @@ def fingerprint(graph: Graph) -> dict[str, str]:
         operands = [
             graph.maker.get(source.name, "scalar" if source.op in HOST else source.op) for source in sources
         ]
-        found[name] = f"{node.op}({', '.join(operands)}) -> {node.dtype.name}, rank {len(node.shape)}"
+        made = (f"{graph[one].dtype.name}, rank {len(graph[one].shape)}" for one in graph.made[name])
+        found[name] = f"{node.op}({', '.join(operands)}) -> {'; '.join(made)}"
     return found
 
 

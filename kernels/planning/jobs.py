@@ -13,7 +13,7 @@ from ..graph.loops import Loop
 from ..schedules.builder import closure
 from ..schedules.ir import Buffer, Kernel, Value
 from .stages import Border
-from .steps import Move, Run, Slot, SourceRun, Steps
+from .steps import HostRun, Move, Run, Slot, SourceRun, Steps
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,11 @@ class Verdict:
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    kind: Literal["launch", "transfer", "copy", "check"]
+    kind: Literal["launch", "transfer", "copy", "check", "host"]
     """A transfer goes between devices, and a copy stays on one. A check is a `Verdict`."""
     name: str
     """The launch's name, or the node that is moved."""
-    step: Run | SourceRun | Move | Verdict
+    step: Run | SourceRun | HostRun | Move | Verdict
     device: DeviceSpec
     """For a transfer, the destination."""
     slots: tuple[Slot, ...]
@@ -47,9 +47,10 @@ class Job:
 
     @property
     def is_guarded(self) -> bool:
-        """Whether it must not run once a check has failed: it changes an argument, or it is a user's kernel,
-        which could take an address from what a wrong index gave."""
-        return isinstance(self.step, SourceRun) or any(slot.kind == "argument" for slot in self.writes)
+        """Whether it must not run once a check has failed: it changes an argument, or it is a user's kernel
+        or function, which could take an address from what a wrong index gave."""
+        is_users = isinstance(self.step, SourceRun | HostRun)
+        return is_users or any(slot.kind == "argument" for slot in self.writes)
 
 
 def jobs_of(steps: Steps) -> list[Job]:
@@ -62,6 +63,10 @@ def jobs_of(steps: Steps) -> list[Job]:
             jobs += _launches(step)
         elif isinstance(step, SourceRun):
             jobs.append(_call(step))
+        elif isinstance(step, HostRun):
+            name, device = step.group.nodes[0], step.group.device
+            made = frozenset(step.slots[value] for value in steps.graph.made[name])
+            jobs.append(Job("host", name, step, device, tuple(dict.fromkeys(step.slots.values())), made))
         elif step.source.nbytes:
             source, destination = step.source, step.destination
             kind: Literal["copy", "transfer"] = "copy" if source.device == destination.device else "transfer"

@@ -18,7 +18,7 @@ from ..schedules.group import stored_nodes
 from ..schedules.roots import checks
 from .groups import Group, Work
 from .names import listing
-from .scheduling import holds_launch
+from .scheduling import holds_host_call, holds_launch
 
 POINTWISE = frozenset({*ELEMENTWISE, *MOVEMENTS, "iota"})
 _COMPARISONS = frozenset({"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"})
@@ -86,6 +86,10 @@ class Recomputation:
         """Why a group cannot compute again what it reads, whatever its schedule."""
         graph = self.graph
         repeated = sorted(self.repeated_for(group.nodes), key=graph.position.__getitem__)
+        if repeated and holds_host_call(graph, group.nodes):
+            reason = f"The host call {group.nodes[-1]} reads {listing(repeated)}, and cannot recompute."
+            yield Refusal("recompute", tuple(repeated), reason, _STORE)
+            return
         if holds_launch(graph, group.nodes):
             if nodes := tuple(dict.fromkeys([*repeated, *filter(self.repeats, group.nodes)])):
                 reason = (
@@ -119,6 +123,8 @@ def node_refusals(graph: Graph, names: Sequence[str]) -> tuple[Refusal, ...]:
         op = graph[name].op
         if op == "launch":
             fault = "a kernel of yours runs once"
+        elif op == "host_call":
+            fault = "a host call runs once"
         elif op not in POINTWISE:
             fault = "kernels combine many elements in different orders, so their values would differ"
         elif checks(graph, [name]):

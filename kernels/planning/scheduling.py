@@ -28,6 +28,20 @@ def holds_launch(graph: Graph, nodes: Iterable[str]) -> bool:
     return any(graph[name].op == "launch" for name in nodes)
 
 
+def holds_host_call(graph: Graph, nodes: Iterable[str]) -> bool:
+    return bool(graph.host_calls) and any(graph[name].op == "host_call" for name in nodes)
+
+
+def host_refusals(graph: Graph, nodes: Sequence[str]) -> tuple[Refusal, ...]:
+    """A host call is a group by itself."""
+    if len(nodes) < 2 or not holds_host_call(graph, nodes):
+        return ()
+    calls = tuple(name for name in nodes if graph[name].op == "host_call")
+    reason = f"No kernel can hold {listing(calls)}: a host call runs in Python, between kernels."
+    fix = "Fuse what comes before it apart from what follows it, or write it with NumPy that can be traced."
+    return (Refusal("host", calls, reason, fix),)
+
+
 def loop_refusals(graph: Graph, nodes: Sequence[str]) -> tuple[Refusal, ...]:
     """A kernel runs once or at every step, and not both."""
     counts = Counter(map(graph.loop_of.get, nodes)) if graph.loops else ()
@@ -57,8 +71,8 @@ class Scheduler:
         stored: tuple[str, ...] | None = None,
     ) -> Schedule | SourceSchedule:
         """Raises UnschedulableError for array nodes, and FusionError for a group with a launch or across
-        the border of a loop."""
-        if refusals := loop_refusals(self.graph, nodes):
+        the border of a loop. A lone host call has no schedule, and must not be asked about."""
+        if refusals := (*loop_refusals(self.graph, nodes), *host_refusals(self.graph, nodes)):
             raise FusionError(refusals)
         if holds_launch(self.graph, nodes):
             return self.source_schedule(nodes, machine, choices)

@@ -27,7 +27,7 @@ from . import tuning
 from .groups import Group, stored_by
 from .legality import device_refusals, group_refusals
 from .plan import Plan
-from .scheduling import holds_launch, loop_refusals
+from .scheduling import holds_host_call, holds_launch, host_refusals, loop_refusals
 from .stages import Border, lines, loops_around
 
 
@@ -84,6 +84,15 @@ class SourceRun:
 
 
 @dataclass(frozen=True)
+class HostRun:
+    """A host call. Its group's device is where its operands are collected and its results are put."""
+
+    group: Group
+    slots: dict[str, Slot]
+    """By the names of the values that it reads and makes. The host has the constants itself."""
+
+
+@dataclass(frozen=True)
 class Move:
     node: str
     source: Slot
@@ -97,7 +106,7 @@ class Steps:
         """The memory of the `donated` inputs, which the graph does not write, is free once they are read."""
         self.plan, self.graph, self.donated = plan, plan.graph, frozenset(donated)
         graph = plan.graph
-        self.steps: list[Run | SourceRun | Move | Border] = []
+        self.steps: list[Run | SourceRun | HostRun | Move | Border] = []
         self._slots: dict[tuple[str, DeviceSpec], Slot] = {}
         self._last_read: dict[str, dict[DeviceSpec, float]] = {node.name: {} for node in graph.nodes}
         around = [loops_around(graph, group.nodes[0]) for group in plan.groups]
@@ -133,11 +142,13 @@ class Steps:
         self._state: dict[str, Slot] = {}
         self._open: list[Loop] = []
         for turn, group in enumerate(plan.groups):
-            if refusals := loop_refusals(graph, group.nodes):
+            if refusals := loop_refusals(graph, group.nodes) or host_refusals(graph, group.nodes):
                 raise FusionError(refusals)
             self._cross_to(around[turn])
             if holds_launch(graph, group.nodes):
                 self._run_source(group)
+            elif holds_host_call(graph, group.nodes):
+                self._run_on_host(group)
             elif works[turn].nodes:
                 self._run(turn, group, works[turn])
         self._cross_to([])
@@ -266,6 +277,15 @@ class Steps:
         for name in group.nodes:
             for value in graph.made[name]:
                 self._send(value, self._slots[value, device])
+
+    def _run_on_host(self, group: Group) -> None:
+        graph, (name,) = self.graph, group.nodes
+        read = (one for one in graph.operands[name] if graph[one].op not in (*HOST, "constant"))
+        slots = {value: self._slots[value, group.device] for value in read}
+        slots |= {value: self._new_slot(value, group.device) for value in graph.made[name]}
+        self.steps.append(HostRun(group, slots))
+        for value in graph.made[name]:
+            self._send(value, slots[value])
 
     @property
     def rounded(self) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from ..graph.device import DeviceSpec
 
 @dataclass(frozen=True)
 class Span:
-    """A launch or a transfer. Times count from the start of the run."""
+    """A launch, a transfer or a host call. Times count from the start of the run."""
 
     name: str
     """The launch's name, or the node that is transferred."""

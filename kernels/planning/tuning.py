@@ -18,7 +18,7 @@ from ..schedules.parameters import PARAMETERS, Offer, Values
 from .entries import suggestion
 from .groups import Group, stored_by
 from .names import listing
-from .scheduling import holds_launch
+from .scheduling import holds_host_call, holds_launch
 
 if TYPE_CHECKING:
     from .plan import Plan
@@ -96,7 +96,7 @@ def applied(plan: Plan) -> list[Tuned]:
 
 def offers(plan: Plan, work: Group, values: Values) -> Sequence[Offer]:
     """Generates the kernel, without building it."""
-    if not work.nodes or holds_launch(plan.graph, work.nodes):
+    if not work.nodes or holds_launch(plan.graph, work.nodes) or holds_host_call(plan.graph, work.nodes):
         return ()
     machine = replace(plan.options.machine(work.device), parameters=values)
     return plan._scheduler.array_schedule(work.nodes, machine, {}, stored_by(plan.graph, work)).offers

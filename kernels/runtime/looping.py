@@ -14,6 +14,7 @@ from ..planning.steps import Slot
 from ..planning.tasks import Lane, Tasks
 from .calls import Buffers, CallStep
 from .dispatch import Command, Dispatcher, Step
+from .host_calls import HostStep
 from .launches import KernelStep
 from .moves import MoveStep
 
@@ -41,7 +42,7 @@ class Loops:
         self._changes = [_Changes() for _ in tasks.stages]
         for task, step in zip(tasks.tasks, steps, strict=True):
             changes = self._changes[task.job.stage]
-            if isinstance(step, MoveStep):
+            if isinstance(step, MoveStep | HostStep):
                 changes.moved += [(step.memories, at, s) for at, s in enumerate(step.slots) if s in state]
             elif isinstance(step, KernelStep | CallStep):
                 changes.arrays += [(step.kernel, at, slot) for at, slot in step.wholes if slot in state]

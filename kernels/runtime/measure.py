@@ -15,6 +15,7 @@ from ..graph.device import DeviceSpec
 from ..graph.evaluate import step_totals
 from ..planning.timeline import Span
 from .footprints import footprint
+from .host_calls import HostStep
 from .moves import MoveStep
 from .profiling import Profiler, timeline
 from .reports import Footprint
@@ -51,6 +52,18 @@ class TransferTiming:
     count: int = 1
 
 
+@dataclass(frozen=True)
+class HostTiming:
+    """Of a host call, with the copies of its operands from `device` and of its results to it."""
+
+    node: str
+    device: DeviceSpec
+    median_s: float
+    spread_s: float
+    moved_bytes: int
+    count: int = 1
+
+
 @dataclass(frozen=True, repr=False)
 class Measurement:
     """Times are of one run, with its arguments already on the device. A spread is an interquartile range."""
@@ -65,6 +78,12 @@ class Measurement:
     """The run of median length among some on profiling queues, where launches cost a little more."""
     peak_bytes: Mapping[str, int] = field(default_factory=dict, hash=False)
     """By device id, the sizes of all the buffers that a call uses."""
+    host_calls: tuple[HostTiming, ...] = ()
+
+    @property
+    def host_s(self) -> float:
+        """How much of a run is spent in host calls."""
+        return sum((call.count * call.median_s for call in self.host_calls), 0.0)
 
     @property
     def flops(self) -> int | None:
@@ -82,6 +101,7 @@ class Measurement:
 
     def __repr__(self) -> str:
         times = f"median {in_seconds(self.median_s)}, spread {in_seconds(self.spread_s)}"
+        times += f", {in_seconds(self.host_s)} in host calls" if self.host_calls else ""
         return f"<Measurement: {times}, samples={len(self.samples_s)}, launches={len(self.launches)}>"
 
     def _repr_html_(self) -> str:
@@ -120,10 +140,14 @@ def measure(watch: Stopwatch, budget_s: float) -> Measurement:
     counts = {
         step: runs_of[task.job.stage] for task, step in zip(replay.tasks.tasks, replay.queued, strict=True)
     }
-    launches, transfers = [], []
+    launches, transfers, calls = [], [], []
     for step in replay.steps:
         median_s, spread_s = _summary(times_of[step])
-        if not isinstance(step, MoveStep):
+        if isinstance(step, HostStep):
+            calls.append(
+                HostTiming(step.node.name, step.device, median_s, spread_s, step.moved_bytes, counts[step])
+            )
+        elif not isinstance(step, MoveStep):
             it = step.info
             launches.append(
                 LaunchTiming(
@@ -161,6 +185,7 @@ def measure(watch: Stopwatch, budget_s: float) -> Measurement:
         tuple(transfers),
         spans,
         watch.peak_bytes,
+        tuple(calls),
     )
 
 

@@ -17,6 +17,7 @@ from ..planning.timeline import Span
 from .calls import Buffers
 from .checks import CheckStep
 from .dispatch import Command, Step
+from .host_calls import HostStep
 from .moves import MoveStep
 from .replay import Replay
 
@@ -53,9 +54,13 @@ class Profiler:
                 start_s, end_s = (1e-9 * (at - origin) for at in (event.profile.start, event.profile.end))
                 shifts[device] = max(shifts[device], asked_s - start_s)
                 sides[-1].append((device, start_s, end_s))
-        return [
+        times = [
             (own[0][1] + shifts[own[0][0]], own[-1][2] + shifts[own[-1][0]]) if own else (0, 0)
             for own in sides
+        ]
+        return [
+            step.times_s if isinstance(step, HostStep) and own else found
+            for step, own, found in zip(replay.queued, sides, times, strict=True)
         ]
 
     def apart(self) -> list[float]:
@@ -88,6 +93,8 @@ class Profiler:
                 if isinstance(step, MoveStep | CheckStep):
                     queue.finish()
             timed[place] = time.perf_counter() - started if isinstance(step, MoveStep) else event
+            if isinstance(step, HostStep):
+                timed[place] = step.times_s[1] - step.times_s[0]
         if last is not None:
             last.finish()
 
@@ -136,6 +143,11 @@ def timeline(replay: Replay, times: Times) -> tuple[Span, ...]:
 
 
 def _span(task: Task, step: Any, start_s: float, end_s: float, is_critical: bool) -> Span:
+    if isinstance(step, HostStep):
+        name = step.node.name
+        return Span(
+            name, (name,), task.device, task.queue, start_s, end_s, is_critical, None, step.moved_bytes
+        )
     info = step.info
     name, nodes, source = (
         (info.node, (info.node,), info.source)

@@ -91,7 +91,7 @@ class Program:
 
     @cached_property
     def launches(self) -> tuple[Launch, ...]:
-        return tuple(completed(step) for step in self._replay.steps if not isinstance(step, MoveStep))
+        return tuple(map(completed, self._replay.launches))
 
     @property
     def transfers(self) -> tuple[Transfer, ...]:

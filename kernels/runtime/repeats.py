@@ -10,12 +10,12 @@ from ..planning.steps import Steps
 
 def can_repeat(steps: Steps) -> bool:
     """Not if a user's kernel takes addresses or trip counts from data, and reads what an earlier run changed:
-    a counter could run past its buffer, or a loop end at once."""
+    a counter could run past its buffer, or a loop end at once. Nor if a host call does: it may raise."""
     graph = steps.graph
     drifting = {name for name, _ in graph.writes if steps.is_needed(name)}
     for name in graph.kernels:
         if not drifting.isdisjoint(graph.operands[name]):
-            if graph[name].op == "launch" and _is_steered_by_data(graph[name]):
+            if name in graph.host_calls or (graph[name].op == "launch" and _is_steered_by_data(graph[name])):
                 return False
             drifting.update(graph.made[name])
             if graph.loops:  # It may reach any loop's state.

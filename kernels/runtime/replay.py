@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyopencl as cl
 
-from ..planning.steps import Move, Run, Slot, SourceRun
+from ..planning.steps import HostRun, Move, Run, Slot, SourceRun
 from ..planning.tasks import Lane, Tasks
 from .builds import build
 from .calls import Buffers, CallStep
@@ -20,6 +20,7 @@ from .constants import constant
 from .copies import write
 from .dispatch import Command, Dispatcher
 from .first_runs import FirstRuns
+from .host_calls import HostStep
 from .launches import KernelStep, call_step, kernel_steps
 from .looping import LoopDispatcher, Loops
 from .memory import allocate_slot
@@ -27,7 +28,7 @@ from .moves import MoveStep
 from .queues import Queues
 from .scalars import Scalars
 
-Step: TypeAlias = KernelStep | CallStep | MoveStep
+Step: TypeAlias = KernelStep | CallStep | MoveStep | HostStep
 
 
 class Replay:
@@ -41,6 +42,8 @@ class Replay:
         by_turn = sorted(made, key=lambda place: tasks.tasks[place].turn)
         self.steps = [made[place] for place in by_turn]
         """In the plan's order."""
+        self.launches = [step for step in self.steps if isinstance(step, KernelStep | CallStep)]
+        self.host_calls = [step for step in self.steps if isinstance(step, HostStep)]
         self.fixed: Buffers = {}
         """The memory of the slots that keep theirs from call to call."""
         self.owners: dict[Slot, Slot] = {}
@@ -88,6 +91,8 @@ class Replay:
             elif isinstance(job.step, SourceRun):
                 call = call_step(job.step, self.queues.of(job.device))
                 made[place] = adapt(call) if adapt else call
+            elif isinstance(job.step, HostRun):
+                made[place] = HostStep(self.tasks.steps.graph, job.step, self.scalars.first)
             elif isinstance(job.step, Move):
                 made[place] = MoveStep(job.step, self.queues)
             assert place not in made or set(made[place].slots) <= set(job.slots), "a hazard would be missed"
@@ -131,7 +136,7 @@ class Replay:
             for kernel in own:
                 kernel.prepare(programs[kernel.source.entry], self.queues.of(device), self.fixed)
         new.update(step for step in self.steps if isinstance(step, CallStep) and step.prepare(self.fixed))
-        return tuple(step.info.name for step in self.steps if step in new and not isinstance(step, MoveStep))
+        return tuple(step.info.name for step in self.launches if step in new)
 
     def _list_changes(self) -> None:
         """Flat lists of all that a call has to set."""
@@ -142,7 +147,7 @@ class Replay:
         self._divided = [step for step in self.steps if isinstance(step, CallStep) and step.parts]
         held, in_loops = self.fixed | self._state, self.tasks.steps.graph.loop_of
         for step in self.steps:
-            if isinstance(step, MoveStep):
+            if isinstance(step, MoveStep | HostStep):
                 for side, slot in enumerate(step.slots):
                     step.memories[side] = self.fixed.get(slot)
                     self._moved += [] if slot in held else [(step.memories, side, slot)]
@@ -178,7 +183,9 @@ class Replay:
         for memories, side, slot in self._moved:
             memories[side] = buffers[slot]
         if self.loops:
-            self.loops.known = dict(scalars)
+            scalars = self.loops.known = dict(scalars)
+        for call in self.host_calls:
+            call.known = scalars
 
     def unbind(self) -> None:
         """Keep no caller's array alive."""

@@ -36,7 +36,8 @@ class Slowdown:
 def slowdowns(before: Measurement, after: Measurement) -> tuple[Slowdown, ...]:
     """A launch's time leaves out what it costs to launch it. So the parts are granted their share of the time
     that the earlier plan spent between its kernels."""
-    between_s = max(before.median_s - sum(one.count * one.median_s for one in before.launches), 0.0)
+    busy_s = before.host_s + sum(one.count * one.median_s for one in before.launches)
+    between_s = max(before.median_s - busy_s, 0.0)
     each_s = between_s / max(sum(one.count for one in before.launches), 1)
     groups: dict[tuple[str, ...], list[LaunchTiming]] = defaultdict(list)
     starting: dict[str, list[LaunchTiming]] = defaultdict(list)

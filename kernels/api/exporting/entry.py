@@ -15,6 +15,7 @@ import numpy as np
 
 from ...errors import PlanError
 from ...planning.atomic import write_atomically
+from ...planning.names import listing
 from ...planning.plan import Plan
 from .manifest import FORMAT, Manifest
 from .module import MARK, Module
@@ -29,6 +30,11 @@ def export(plan: Plan, path: str | os.PathLike[str]) -> tuple[Path, ...]:
         raise PlanError(f"fk.export takes a plan, not {type(plan).__name__}. Make one with fk.auto_plan.")
     if not isinstance(path, str | os.PathLike) or "\0" in str(path):
         raise PlanError(f"An export is named by a path, not by {reprlib.repr(path)}.")
+    if calls := plan.graph.host_calls:
+        raise PlanError(
+            f"An export holds only kernels, and {listing(calls)} would run Python through fk.host_call. "
+            "Trace and export what comes before and after separately, and call the function between them."
+        )
     target = Path(path)
     try:
         files = _module(plan, target) if target.suffix.lower() == ".py" else _folder(plan, target)

@@ -74,7 +74,6 @@ _WAYS_OUT = {
     ),
     "item tolist": "Keep the value as an array, or return it and convert it outside the traced function.",
     "cross": "Give both vectors three components.",
-    "erfc ndtr": "Where the relative error of the tail does not matter, write it with scipy.special.erf.",
     "view": "Use astype to convert the values, or reshape to change the shape.",
 }
 

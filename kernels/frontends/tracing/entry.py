@@ -47,9 +47,13 @@ def _run(f: Callable[..., Any], inputs: Inputs, recorder: Recorder, origin: Orig
         try:
             result = inputs.call(seen_by_tracing(f))
         except Exception as error:
+            if isinstance(error, TypeError) and "Tracer" in str(error):
+                error.add_note("Compiled code needs real arrays. Call it through fk.host_call.")
             if recorder.refusal is None or isinstance(error, Error):
                 raise
             raise recorder.refusal from None
+        for action in recorder.at_end:
+            action()
     if recorder.refusal is not None:  # something caught it, and took a path that real arrays would not take
         raise recorder.refusal
     if lost:

@@ -10,6 +10,8 @@ from ...graph.node import Node
 from .recorder import Value
 from .scopes import Scope
 
+_IN_NO_UNIT = SOURCES | VIEWS | {"host_call", "returned"}
+
 
 def named_nodes(live: Sequence[Value], paths: Mapping[Value, str]) -> dict[Value, Node]:
     """`paths` holds the place of each input among the arguments."""
@@ -35,7 +37,7 @@ def _names(live: Sequence[Value], paths: Mapping[Value, str]) -> dict[Value, str
     counts: Counter[str] = Counter()
     names: dict[Value, str] = {}
     for value in live:
-        if value.op == "result":
+        if value.op in ("result", "returned"):
             names[value] = f"{names[value.inputs[0]]}.{value.stem}"
         elif value not in paths:
             stem = prefixes[value.scope] + value.stem
@@ -78,7 +80,7 @@ def _units(live: Sequence[Value], names: Mapping[Value, str]) -> dict[Value, str
     """The kernel nodes of one NumPy call, named after the last, where they can be one kernel."""
     calls = defaultdict(list)
     for value in live:
-        if value.call and value.op not in SOURCES and value.op not in VIEWS:
+        if value.call and value.op not in _IN_NO_UNIT:
             calls[value.call].append(value)
     return {
         value: names[members[-1]]

@@ -12,6 +12,7 @@ from ..plan import Plan
 from ..prediction.costs import Costs
 from ..prediction.launches import Launch
 from ..prediction.result import Prediction
+from ..scheduling import holds_host_call
 from ..tuning import machine_of
 
 _NOTABLE = 1.15
@@ -32,7 +33,7 @@ class Price:
 def price(plan: Plan, works: Sequence[Group], costs: Costs) -> Price:
     """As if nothing else ran between them."""
     graph, launches, counts, moved_bytes, operations = plan.graph, list[Launch](), list[int](), 0, 0
-    for work in (work for work in works if work.nodes):
+    for work in (work for work in works if work.nodes and not holds_host_call(graph, work.nodes)):
         machine, stored = machine_of(plan, work), stored_by(graph, work)
         schedule = plan._scheduler.schedule(work.nodes, machine, plan._choices, stored)
         loop = graph.loop_of.get(work.nodes[0])

@@ -50,7 +50,7 @@ def predict_plan(plan: Plan, costs: Costs, from_host: bool = False, donate: Dona
         free_s[task.lanes[-1]] = last_s
         if isinstance(job.step, Run | SourceRun):
             timeline.append(replace(span, nodes=job.step.group.nodes, moved_bytes=launches[job].least_bytes))
-        elif job.kind != "check":
+        elif job.kind not in ("check", "host"):
             timeline.append(replace(span, source=job.slots[0].device, moved_bytes=job.slots[0].nbytes))
     end_s = start_s + time_s
     changed = [slot for name, slot in steps.arguments.items() if steps.is_returned(name)]
@@ -65,6 +65,7 @@ def predict_plan(plan: Plan, costs: Costs, from_host: bool = False, donate: Dona
         memory=live_bytes(tasks, starts_s, ends_s),
         described=tuple(device.id for device in involved if device.is_described),
         shortages=shortages(tasks),
+        unpredicted=plan.graph.host_calls,
         calibrated_under_load=tuple(
             device.id for device in involved if not device.is_described and costs.rates_of(device).was_busy
         ),
@@ -106,7 +107,7 @@ def _launch(job: Job, homes: Mapping[Slot, Allocation], costs: Costs) -> Launch 
 
 
 def _moving(job: Job, costs: Costs) -> tuple[Cost, ...]:
-    if job.kind == "check":
+    if job.kind in ("check", "host"):  # Of a host call, only the wait is known.
         return (costs.check(job.device),)
     if job.kind == "copy":
         return (costs.copy(job.device, job.slots[0].nbytes),)

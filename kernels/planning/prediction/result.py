@@ -25,6 +25,8 @@ class Prediction:
     """Why the plan does not fit its devices' memory, in the words with which `compile` refuses it."""
     calibrated_under_load: tuple[str, ...] = ()
     """The ids of the devices that were busy while their rates were measured. `fk.calibrate` does it again."""
+    unpredicted: tuple[str, ...] = ()
+    """The host calls. Their time is in neither `time_s` nor the timeline."""
 
     @property
     def fits(self) -> bool:
@@ -35,5 +37,6 @@ class Prediction:
         parts += [f"{in_bytes(nbytes)} on {device}" for device, nbytes in self.peak_bytes.items()]
         parts += [f"described: {', '.join(self.described)}"] if self.described else []
         parts += [f"{device} was calibrated under load" for device in self.calibrated_under_load]
+        parts += [f"not predicted: {', '.join(self.unpredicted)}"] if self.unpredicted else []
         parts += [] if self.fits else ["does not fit"]
         return f"<Prediction, not measured: {'; '.join(parts)}>"

@@ -11,6 +11,7 @@ from ...graph.kinds import HOST
 from ...schedules.group import Schedule, stored_nodes
 from ..groups import Group
 from ..plan import Plan
+from ..scheduling import holds_host_call
 from ..stages import lines
 from .costs import Costs
 from .launches import Launch
@@ -101,7 +102,7 @@ class Sketch:
 
         for place, device in enumerate(placement):
             after = [send(value, device) for value in self._reads[place]]
-            for cost in self._alone[place, device]:
+            for cost in self._alone[place, device] or [Cost(0.0, 0.0, 0.0)]:  # A host call has no launch.
                 add(cost, device, *after)
             for value in self._makes[place]:
                 homes[value], ready[value, device] = device, lasts.get(device)
@@ -143,6 +144,8 @@ class Sketch:
 
 
 def _launches(plan: Plan, group: Group, costs: Costs) -> list[Launch]:
+    if holds_host_call(plan.graph, group.nodes):
+        return []
     schedule = plan._scheduler.schedule(group.nodes, plan.options.machine(group.device), plan._choices)
     parts = len(schedule.kernels) if isinstance(schedule, Schedule) else 1
     return [costs.launch(schedule, part, lambda one: getattr(one, "name", one)) for part in range(parts)]
