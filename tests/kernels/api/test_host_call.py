@@ -6,7 +6,7 @@ import time
 import numpy as np
 import pytest
 import scipy.linalg
-from running import assert_same, normal
+from running import assert_same, normal, thorough
 
 import fusion_kernels as fk
 
@@ -106,7 +106,7 @@ def stepped(x, n):
     return fk.repeat(step, (x, np.cos(x), 0), n)[1] + side
 
 
-@pytest.mark.parametrize("elsewhere", [None, "*host_*", "*add_*"])
+@pytest.mark.parametrize("elsewhere", ["*host_*", *thorough(None, "*add_*")])
 def test_in_a_loop_on_several_queues_and_devices(elsewhere):
     plan = fk.Plan(fk.trace(stepped, X, 2), "cpu:0").with_options(queues=3)
     program = (plan.place(elsewhere, "cpu:1") if elsewhere else plan).compile()
@@ -153,6 +153,7 @@ def test_its_time_is_measured_and_not_predicted():
     assert [span.name for span in prediction.timeline] == ["add_1", "multiply_1"]
 
 
+@pytest.mark.thorough
 def test_the_advisor_and_automatic_placement_leave_it_alone():
     plan = fk.Plan(fk.trace(ranked, X))
     assert plan.suggest()
@@ -203,6 +204,7 @@ def test_a_pickle_names_its_function():
         fk.Plan(nameless).compile()
 
 
+@pytest.mark.thorough
 def test_a_scripts_function_works_there_and_is_refused_elsewhere():
     script = """if True:
         import sys, numpy as np, fusion_kernels as fk
