@@ -20,6 +20,10 @@ class WorkerCrashError(WorkerError):
     """The worker process died."""
 
 
+class WorkerTimeoutError(WorkerError):
+    """The worker process gave no answer in time."""
+
+
 @contextmanager
 def blaming(path: Path) -> Iterator[None]:
     """Turn a failure of the user's code into a message that names their line."""

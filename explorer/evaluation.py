@@ -9,7 +9,7 @@ from functools import cached_property
 
 import fusion_kernels as fk
 
-from .errors import WorkerCrashError, WorkerError
+from .errors import WorkerCrashError, WorkerError, WorkerTimeoutError
 from .folding import is_large
 from .job import Job, Notes, explained
 from .records import drift, record_of
@@ -53,7 +53,7 @@ class Evaluation(Job):
     def _evaluate(self) -> None:
         plan, notes = self._plan, self._notes
         if described(plan):
-            self._time(self._baseline, CAREFUL_BUDGET_S, "Timing the baseline")
+            self._time_baseline()
             self._predict(self._baseline)
             self._predict(plan)
             self._advise()
@@ -81,7 +81,7 @@ class Evaluation(Job):
             if device.id not in notes.roofs:
                 self._await_quiet(f"Measuring the roofs of {device.id}")
                 notes.roofs[device.id] = self._ask("roofs", device, notes.refresh_roofs)
-        self._time(self._baseline, CAREFUL_BUDGET_S, "Timing the baseline")
+        self._time_baseline()
         self._time(plan, self._budget_s, "Timing")
         if notes.report(plan).check is None:
             self._tell("Checking")
@@ -92,6 +92,17 @@ class Evaluation(Job):
             self._outwait_drift()
         self._confirm_roofs()
         self._tell("" if notes.report(plan).prediction else "Predicting")
+
+    def _time_baseline(self) -> None:
+        """A plan can run where its baseline cannot: fusing is the way out when memory is short."""
+        try:
+            self._time(self._baseline, CAREFUL_BUDGET_S, "Timing the baseline")
+        except (WorkerCrashError, WorkerTimeoutError):
+            raise
+        except WorkerError as error:
+            if self._plan == self._baseline:
+                raise
+            self._notes.add(self._baseline, untimed=str(error))
 
     def _time(self, plan: fk.Plan, budget_s: float, activity: str) -> None:
         notes = self._notes

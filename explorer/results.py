@@ -30,6 +30,8 @@ class Report:
     """Only where advice is wanted."""
     unadvised: str = ""
     """Why there are none, if they could not be worked out."""
+    untimed: str = ""
+    """Why it could not be timed as the baseline of another plan."""
     error: str | None = None
 
 

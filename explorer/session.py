@@ -31,6 +31,8 @@ BUDGET_S = 0.1
 """The time spent on timing a plan after an edit."""
 DRAWING_S = 0.15
 """How long a browser is left to draw an edit before timing starts. Building goes on meanwhile."""
+MOST_DROPPED = 16
+"""How many plans keep their results after their steps are dropped."""
 _WATCHED_S = 2.5
 """How long live timing goes on after a browser has said that it shows it."""
 
@@ -148,6 +150,8 @@ class Session(param.Parameterized):
             with param.parameterized.batch_call_watchers(self):
                 self.history = new
                 self._show(new.plan)
+            if not any(entry is old.entries[-1] for entry in new.entries):
+                self._forget_dropped()
 
     @contextmanager
     def noting(self, line: str) -> Iterator[None]:
@@ -299,6 +303,15 @@ class Session(param.Parameterized):
     def _require_open(self) -> None:
         if self._closed:
             raise WorkerError("This explorer is closed. Make a new one with Explorer(ui.plan).")
+
+    def _forget_dropped(self) -> None:
+        """Of the plans that the history no longer holds, only the latest keep their results."""
+        history = self.history
+        held = {self.unfused, self.reference.plan, *history.named.values()}
+        held.update(entry.plan for entry in history.entries)
+        for known in (self._notes.reports, self._earlier):
+            for plan in [plan for plan in known.copy() if plan not in held][:-MOST_DROPPED]:
+                known.pop(plan, None)
 
     def _step(self, steps: int) -> None:
         with self.lock:

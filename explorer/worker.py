@@ -23,12 +23,13 @@ from typing import Any
 
 import fusion_kernels as fk
 
-from .errors import WorkerCrashError, WorkerError
+from .errors import WorkerCrashError, WorkerError, WorkerTimeoutError
 
 DEFAULT_TIMEOUT_S = 120.0
 ABANDON_AFTER_S = 5.0
 """How long a request that nobody waits for may go on. Ending it costs the worker's builds."""
-_CACHE_HINT = " If that recurs, delete the driver's build cache, which for PoCL is ~/.cache/pocl."
+_RUNNING = ("measure", "verify")
+"""The operations that run a plan's kernels."""
 
 
 class Abandoned(Exception):
@@ -66,11 +67,14 @@ class Worker:
         return key
 
     def close(self, key: int) -> None:
-        """Release a graph. The process ends with the last one."""
+        """Release a graph, and the device memory of its program. The process ends with the last one."""
         with self._state:
             self._graphs.pop(key, None)
             if not self._graphs and not self._kept_warm:
                 self.stop()
+            elif key in self._loaded:
+                with contextlib.suppress(RuntimeError):  # No thread starts while the interpreter exits.
+                    threading.Thread(target=self._tidy, daemon=True).start()
 
     def stop(self) -> None:
         with self._state:
@@ -89,13 +93,13 @@ class Worker:
                 if not wanted() or key not in self._graphs:
                     raise Abandoned
                 process, graph, loaded = self._running(), self._graphs[key], self._loaded
-                closed = loaded - self._graphs.keys()
-            for old in closed:
-                self._exchange(process, ("forget", (old,)), wanted)
-                loaded.discard(old)
             if key not in loaded:
-                self._exchange(process, ("load", (key, graph.pickled())), wanted)
-                loaded.add(key)
+                loaded.add(key)  # First, so that a `close` meanwhile releases it.
+                try:
+                    self._exchange(process, ("load", (key, graph.pickled())), wanted)
+                except BaseException:
+                    loaded.discard(key)
+                    raise
             return self._exchange(process, (operation, arguments), wanted)
 
     @contextlib.contextmanager
@@ -103,6 +107,17 @@ class Worker:
         """No request runs meanwhile, so that the caller has the devices to itself."""
         with self._turn:
             yield
+
+    def _tidy(self) -> None:
+        """Have the process forget the graphs that were closed, without waiting for another request."""
+        with self._turn, contextlib.suppress(WorkerError):
+            with self._state:
+                process, loaded = self._process, self._loaded
+                closed = loaded - self._graphs.keys()
+            for key in closed:
+                if process is not None:
+                    self._exchange(process, ("forget", (key,)), lambda: True)
+                loaded.discard(key)
 
     def _running(self) -> subprocess.Popen[bytes]:
         with self._state:
@@ -144,8 +159,9 @@ class Worker:
                 raise Abandoned
             if now - started > self.timeout_s:
                 self._replace(process)
-                raise WorkerError(
-                    f"The worker gave no answer in {self.timeout_s:g} s and was restarted. "
+                cause = "One of this plan's kernels may never end. " * (request[0] in _RUNNING)
+                raise WorkerTimeoutError(
+                    f"The worker gave no answer in {self.timeout_s:g} s and was restarted. {cause}"
                     "If this work is just slow, raise FUSION_EXPLORER_TIMEOUT_S."
                 )
         if reply is None:
@@ -153,7 +169,7 @@ class Worker:
                 process.wait(timeout=1)
             self._replace(process)
             status = process.wait()
-            hint = _CACHE_HINT * (request[0] == "build" and status != -signal.SIGKILL)
+            hint = _crash_hint(request[0], status)
             raise WorkerCrashError(f"The worker crashed ({_cause(status)}) and was restarted.{hint}")
         succeeded, value = reply
         if not succeeded:
@@ -175,6 +191,14 @@ def _round_trip(process: subprocess.Popen[bytes], request: object) -> tuple[bool
 
 def _cause(status: int) -> str:
     return f"exit status {status}" if status >= 0 else signal.strsignal(-status) or f"signal {-status}"
+
+
+def _crash_hint(operation: str, status: int) -> str:
+    if status == -signal.SIGKILL:
+        return " Unless you ended it, the system may have run out of memory."
+    if operation == "build":
+        return " If that recurs, delete the driver's build cache, which for PoCL is ~/.cache/pocl."
+    return " It was running this plan's kernels. One may reach outside its buffers." * (operation in _RUNNING)
 
 
 @cache

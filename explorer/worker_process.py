@@ -7,6 +7,7 @@ It reads pickled `(operation, arguments)` requests from its standard input, and 
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import pickle
 import queue
@@ -36,7 +37,11 @@ class Operations:
 
     def forget(self, key: int) -> None:
         self._graphs.pop(key, None)
-        self._latest = self._read = None
+        if self._latest and self._latest[0] == key:
+            self._latest = None
+        if self._read and self._read[0] == key:
+            self._read = None
+        gc.collect()  # An idle worker would not, and cycles can hold arrays.
 
     def build(self, key: int, plan: str) -> tuple[fk.Launch, ...]:
         return tuple(self._program(key, plan).launches)

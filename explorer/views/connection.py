@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import logging
+
 from bokeh.document import Document
 from bokeh.models import CustomJS
+from tornado.websocket import WebSocketClosedError
 
 _SAY_LOST = """
 if (document.getElementById("connection-lost")) return
@@ -16,5 +19,11 @@ veil.style.cssText = `position: fixed; inset: 0; z-index: 1000; display: grid; p
 
 
 def guard(document: Document) -> None:
-    """Keep a page without a connection from looking alive."""
+    """Keep a page without a connection from looking alive, and a closed tab from looking like a fault."""
     document.js_on_event("connection_lost", CustomJS(code=_SAY_LOST))
+    logging.getLogger("asyncio").addFilter(_is_news)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Panel leaves a write unawaited when the tab closes in the middle of a message."""
+    return not (record.exc_info and isinstance(record.exc_info[1], WebSocketClosedError))

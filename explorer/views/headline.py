@@ -61,7 +61,11 @@ def _figures(session: Session) -> str:
         change = _cell("Change", "&ndash;", "&nbsp;", "change")
     if report.check is not None and not report.check.ok:
         change = _cell("Check", "Wrong result", "do not use this plan", "change wrong")
-    cells = _time(escape(session.reference.title), baseline, "unfused") + own + _predicted(report) + change
+    title = escape(session.reference.title)
+    first = _time(title, baseline, "unfused")
+    if baseline is None and (why := session.report_of(session.reference.plan).untimed):
+        first = _cell(title, "&ndash;", f"<span title='{escape(why)}'>did not run</span>", "unfused")
+    cells = first + own + _predicted(report) + change
     return f"<div class='headline {'stale' if session.stale else 'fresh'}'>{cells}</div>"
 
 
@@ -73,7 +77,9 @@ def _predicted(report: Report) -> str:
         )
         return _cell("Predicted", "&ndash;", note or "&nbsp;", "predicted estimate")
     note = "by a model" if prediction.fits else "does not fit"
-    if timing is not None and timing.launches and prediction.time_s:
+    if prediction.unpredicted:
+        note = "without host calls" if prediction.fits else note
+    elif timing is not None and timing.launches and prediction.time_s:
         ratio = prediction.time_s / timing.median_s
         gap = f"{abs(ratio - 1):.0%}" if ratio < 2 else f"{ratio:.1f}&times;"
         note = f"{gap} {'the measured' if ratio >= 2 else 'over measured' if ratio > 1 else 'under measured'}"
@@ -100,6 +106,7 @@ def _time(title: str, timing: fk.Measurement | None, style: str) -> str:
     hint = f"The median of {len(timing.samples_s)} runs. Their interquartile range is "
     hint += duration(timing.spread_s)
     note = f"<span title='{hint}'>IQR {share(timing.spread_s, timing.median_s)}</span>"
+    note += f", {duration(timing.host_s)} on the host" if timing.host_calls else ""
     return _cell(title, duration(timing.median_s), f"{count(len(timing.launches), 'kernel')}, {note}", style)
 
 
@@ -141,7 +148,9 @@ def _change(
 def _status(report: Report, activity: str, against: str, absent: list[str]) -> str:
     check = report.check
     if report.error:
-        state, text = "problem", f"<b>This plan did not run.</b> {escape(report.error.splitlines()[0])}"
+        first, *rest = report.error.splitlines()
+        what = "could not be checked" if report.timing and not check else "did not run"
+        state, text = "problem", f"<b>This plan {what}.</b> {escape(first)}{' (hover for more)' * bool(rest)}"
     elif absent and not activity and report.prediction:
         state, text = (
             "foreseen",

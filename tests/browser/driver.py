@@ -21,9 +21,6 @@ from playwright.sync_api import expect, sync_playwright
 PATIENCE_MS = 60_000
 expect.set_options(timeout=PATIENCE_MS)
 
-# What Tornado logs when a tab closes while an update is on its way to it.
-_TAB_CLOSED = re.compile(r"Traceback .*\n(?: .*\n)+tornado\.\w+\.(?:StreamClosed|WebSocketClosed)Error.*")
-
 _FIGURE = """
 const figure = (name) => [...Bokeh.index.query((view) => view.model.name == name)].at(-1)
 const source = (plot, name) => plot.model.renderers.find((each) => each.name == name).data_source
@@ -69,7 +66,7 @@ def server(*arguments, env=None, cwd=None):
             output = log.read()
             if "Traceback" in output or sys.exception():
                 print(output, file=sys.stderr)
-    assert "Traceback" not in _TAB_CLOSED.sub("", output), f"The server logged an exception:\n{output}"
+    assert "Traceback" not in output, f"The server logged an exception:\n{output}"
 
 
 def _answers(url):
