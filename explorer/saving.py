@@ -52,11 +52,19 @@ def read_document(source: Source, kind: str, newest: int, noun: str, max_bytes: 
         document = json.loads(source)
     except OSError as error:
         raise LoadError(f"Cannot read {name}: {error.strerror}.") from error
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise LoadError(f"{name} is not {noun}, since it is nested too deeply.") from None
+    except UnicodeDecodeError as error:
+        raise LoadError(
+            f"{name} is not {error.encoding} text at byte {error.start}. Save it as UTF-8."
+        ) from None
+    except ValueError as error:
         raise LoadError(f"{name} is not {noun}, since it is not JSON: {str(error)[:200]}") from None
     if not isinstance(document, dict) or document.get("format") != kind:
         raise LoadError(f"{name} is not {noun}: it lacks the format {kind!r}.")
-    if type(version := document.get("version")) is not int or not 1 <= version <= newest:
+    if type(version := document.get("version")) is not int:
+        raise LoadError(f"{name} gives its version as {repr(version)[:20]}. Write a whole number, such as 1.")
+    if not 1 <= version <= newest:
         raise LoadError(
             f"{name} has format version {str(version)[:20]}, and this release reads up to {newest}."
         )

@@ -20,6 +20,8 @@ from ..units import amount
 
 FORMAT, VERSION = "fusion-explorer-exploration", 1
 MAX_BYTES = 100_000_000
+MAX_ITEMS = 10_000
+"""Of plans, of steps and of names. Every plan is checked, and a small one is only a few hundred bytes."""
 T = TypeVar("T")
 
 
@@ -71,6 +73,9 @@ def _stored(fields: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def dump_checked(session: Session) -> bytes:
     """No file is written that could not be opened."""
+    history = session.history
+    if len(history.entries) + len(history.named) + 2 > MAX_ITEMS:  # With the baseline and the unfused plan.
+        raise LoadError(f"This exploration has too many steps: a file holds {MAX_ITEMS:,} plans.")
     if len(contents := dump(session)) > MAX_BYTES:
         raise LoadError(f"This exploration is over {amount(MAX_BYTES, 'B')}. Download its plans one by one.")
     return contents
@@ -83,6 +88,11 @@ def parse(
     partial: bool = False,
 ) -> Exploration:
     document = read_document(source, FORMAT, VERSION, "an exploration", MAX_BYTES)
+    for key, kind in (("plans", list), ("steps", list), ("named", dict)):
+        if (length := len(_field(document, key, kind))) > MAX_ITEMS:
+            raise LoadError(
+                f"The exploration's {key!r} has {length:,} items, and the limit is {MAX_ITEMS:,}."
+            )
     plans = _plans(_field(document, "plans", list), graph, devices or {}, partial)
 
     def plan_at(place: object) -> fk.Plan:
