@@ -17,14 +17,11 @@ from ..folding import is_large
 from ..layout import BAR, BOX_HEIGHT, FONT_SIZE, MARKER_FONT_SIZE, Layout
 from . import edges, markers, notes, palette
 from .graph import describe
+from .tooltips import tooltip
 
-_TOOLTIP = """
-<div style="font: 12px/1.5 Helvetica, Arial, sans-serif; color: #1c2430;
-            max-width: 240px; overflow-wrap: anywhere">
-  <b>@name</b><br>@kind<br><span style="color: #5f6b7a">@origin</span>
-  <div style="color: #b8420a">@problem</div>
-</div>
-"""
+_TOOLTIP = tooltip(
+    "<b>@name</b><br>@kind<br><span class='muted'>@origin</span><div class='bad'>@problem</div>"
+)
 _MARGIN = 18.0
 _TALLEST, _OPENING = 900.0, 620.0
 """The labels of a taller graph could not be read if it were fitted, so it opens on a part of this height."""

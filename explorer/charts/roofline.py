@@ -18,14 +18,13 @@ from ..bounds import limit, peak_of
 from ..units import amount, duration, rate
 from . import palette
 from .hooks import named
+from .tooltips import tooltip
 
 Move = tuple[float, float, float, float]
 """An arrow: x and y before, then after."""
 
 MOST_ARROWS = 6
-_TOOLTIP = (
-    '<div style="font: 12px/1.5 Helvetica, Arial, sans-serif; color: #1c2430"><b>@name</b><br>@facts</div>'
-)
+_TOOLTIP = tooltip("<b>@name</b><br>@facts")
 _PICK = """
 const view = cb_context.index.find_one(plot), {x, y, node} = source.data, {x_scale, y_scale} = view.frame
 const {sx, sy} = cb_obj

@@ -40,7 +40,15 @@ const around = () => {  // JupyterLab's, VS Code's, or the system's
   return (vscodeThemeKind ? vscodeThemeKind.endsWith("light") : !system.matches) ? "light" : "dark"
 }
 try { state.chosen = localStorage.getItem(KEPT) } catch {}
-state.paint = () => { app.el.dataset.theme = data.theme != "auto" ? data.theme : state.chosen ?? around() }
+state.paint = () => {
+  app.el.dataset.theme = data.theme != "auto" ? data.theme : state.chosen ?? around()
+  state.lend()
+}
+app.el.onpointerenter = state.lend = () => {  // To the tooltips, which lie outside the app.
+  const own = getComputedStyle(app.el)
+  for (const name of ["surface", "rim", "ink", "muted", "bad"])
+    document.body.style.setProperty("--fusion-" + name, own.getPropertyValue("--" + name))
+}
 flip.onclick = () => {
   const other = app.el.dataset.theme == "dark" ? "light" : "dark"
   state.chosen = other == around() ? null : other

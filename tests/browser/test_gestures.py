@@ -1,5 +1,9 @@
 """Gestures in `fusion-explorer serve file.py:name`, on a small graph."""
 
+import json
+from urllib.parse import urlsplit
+
+import psutil
 import pytest
 from browser.driver import App, server
 from playwright.sync_api import expect
@@ -132,6 +136,42 @@ def test_uploads_and_markup_in_names(app, open_app, url, tmp_path):
         app.settle(kernels=1)
 
     open_app(url.replace("localhost", "127.0.0.1")).settle(kernels=4)  # Another tab has its own plan.
+
+
+def test_the_server_listens_on_this_machine_only(url):
+    sockets = [one for child in psutil.Process().children() for one in child.net_connections()]
+    port = urlsplit(url).port
+    assert {one.laddr.ip for one in sockets if one.laddr.port == port and not one.raddr} == {"127.0.0.1"}
+
+
+def test_markup_in_an_exploration_stays_text_in_every_view(open_app, url, tmp_path):
+    app = open_app(url, scheme="dark")
+    app.settle(kernels=4)
+    app.button("Export").click()
+    with app.page.expect_download() as download:
+        app.page.get_by_role("button", name="Exploration").click()
+    app.button("Close").click()
+    saved, text = json.loads(download.value.path().read_text()), f"'\">{MARKUP}"
+    saved |= {"named": {text: 0}, "baseline": {"title": text, "plan": 0}}
+    saved["steps"][0]["title"] = text
+    for timing in saved["timings"]:
+        timing |= {"series": text, "devices": [text], "inputs": [text]}
+        timing["steps"][0] |= {"name": text, "device": text}
+    (tmp_path / "a.exploration").write_text(json.dumps(saved))
+    app.page.locator("input[type=file]").set_input_files(tmp_path / "a.exploration")
+    expect(app.page.locator(".headline .unfused")).to_contain_text(text)
+
+    app.page.mouse.move(*app.nodes()[TANH], steps=3)
+    tooltip = app.page.locator(".bk-tooltip-content").filter(has_text=TANH)
+    expect(tooltip).to_be_visible()
+    expect(app.page.locator(".bk-Tooltip").filter(has=tooltip)).to_have_css(
+        "background-color", "rgb(31, 31, 31)"
+    )
+    expect(tooltip.locator(".tip").first).to_have_css("color", "rgb(226, 230, 235)")
+    for tab, shown in (("History", "table.history"), ("Timeline", ".chart"), ("Source", "pre")):
+        app.button(tab).click()
+        expect(app.page.locator(shown).filter(visible=True).first).to_be_visible()
+        assert app.page.locator("img").count() == 0
 
 
 def test_a_page_says_when_its_server_has_gone(browser, tmp_path):
