@@ -42,6 +42,10 @@ def steps(graph: fk.Graph, timing: fk.Measurement | None, prediction: fk.Predict
         Step(t.name, t.nodes, t.device.id, None, t.median_s, t.spread_s, t.moved_bytes, t.flops, t.count)
         for t in timing.launches
     ]
+    launches += [
+        Step(t.node, (t.node,), t.device.id, None, t.median_s, t.spread_s, t.moved_bytes, None, t.count)
+        for t in timing.host_calls
+    ]
     return launches + [
         Step(
             t.node,

@@ -107,6 +107,8 @@ def _hatch_assumed(plot: Any, element: hv.Element) -> None:
 def _kind(node: fk.Node) -> str:
     if node.op == "launch":
         return f"kernel {node.attrs['call'].kernel}, {work_items(node)}"
+    if node.op == "host_call":
+        return f"{node.attrs['call'].name}, on the host"
     return f"{node.op}, {array_type(node)}, {amount(node.nbytes, 'B')}"
 
 

@@ -26,6 +26,7 @@ def as_csv(taken: Snapshot) -> bytes:
     for step in steps(graph, report.timing, report.prediction):
         device, is_measured = devices.get(step.device, taken.plan.device), step.spread_s is not None
         kind, basis = "transfer" if step.source else "launch", "measured" if is_measured else "predicted"
+        kind = "host" if step.name in graph.host_calls else kind
         words = step.name, kind, " ".join(step.nodes), step.device, device.name, device.driver, basis
         figures = (
             step.count,
