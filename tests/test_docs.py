@@ -13,6 +13,7 @@ RUNNABLE = [
     "advisor",
     "dg",
     "export",
+    "host-calls",
     "networks",
     "onnx",
     "placement",
