@@ -19,8 +19,12 @@ veil.style.cssText = `position: fixed; inset: 0; z-index: 1000; display: grid; p
 
 
 def guard(document: Document) -> None:
-    """Keep a page without a connection from looking alive, and a closed tab from looking like a fault."""
+    """Keep a page without a connection from looking alive."""
     document.js_on_event("connection_lost", CustomJS(code=_SAY_LOST))
+
+
+def hush_closed_tabs() -> None:
+    """Keep a closed tab from looking like a fault in the server's log."""
     logging.getLogger("asyncio").addFilter(_is_news)
 
 

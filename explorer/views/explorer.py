@@ -28,6 +28,7 @@ from ..subject import WORKLOADS, Sizes, Subject, from_call, from_model, from_wor
 from ..transcript import call, gesture
 from . import notebook
 from .chrome import THEMES, Chrome
+from .connection import hush_closed_tabs
 from .files import FilesView
 from .parts import attempt, column, control, html_pane, in_browser_session, row
 from .screen import Screen
@@ -78,6 +79,7 @@ class Explorer(pn.viewable.Viewer, Gestures):
         self._left: dict[str, tabs.Left] = {}
         token, earlier = "", None
         if in_browser_session() and pn.state.curdoc is not None:
+            hush_closed_tabs()
             token, earlier = tabs.enter(pn.state.curdoc, self._leave)
         self._chrome = Chrome(token)
         if earlier is not None:
