@@ -14,6 +14,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from types import MappingProxyType
 from typing import Any
 
@@ -57,11 +58,18 @@ def _astype(x: Any, dtype: Any) -> Any:
     return np.asarray(x).astype(dtype)
 
 
-def _erf(x: Any) -> Any:
-    """NumPy has none, and ONNX needs it."""
+def _each(function: Callable[[float], float], x: Any) -> Any:
+    """For the functions of `math` that NumPy lacks."""
     x = np.asarray(x)
     flat = np.ascontiguousarray(x, np.float64).ravel()
-    return np.fromiter(map(math.erf, flat.data), np.float64, x.size).astype(x.dtype).reshape(x.shape)
+    return np.fromiter(map(function, flat.data), np.float64, x.size).astype(x.dtype).reshape(x.shape)
+
+
+def _log_gamma(x: float) -> float:
+    try:
+        return math.lgamma(x)
+    except (ValueError, OverflowError):
+        return math.inf
 
 
 _ROWS = (
@@ -135,7 +143,9 @@ _ROWS = (
     _row("logaddexp", 40, f="logaddexp($a, $b)"),
     _row("logaddexp2", 40, f="logaddexp2($a, $b)"),
     _row("cbrt", 25, f="cbrt($a)"),
-    Op("erf", _erf, 20, {"f": "erf($a)"}),
+    Op("erf", partial(_each, math.erf), 20, {"f": "erf($a)"}),
+    Op("erfc", partial(_each, math.erfc), 25, {"f": "erfc($a)"}),
+    Op("gammaln", partial(_each, _log_gamma), 40, {"f": "lgamma($a)"}),
     # Trigonometric and hyperbolic
     _row("sin", 20, f="sin($a)"),
     _row("cos", 20, f="cos($a)"),

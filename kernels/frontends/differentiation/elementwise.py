@@ -132,6 +132,7 @@ DERIVATIVES: Mapping[str, tuple[Formula | None, ...]] = {
     "logaddexp": (lambda g, y, a, b: g * np.exp(a - y), lambda g, y, a, b: g * np.exp(b - y)),
     "logaddexp2": (lambda g, y, a, b: g * np.exp2(a - y), lambda g, y, a, b: g * np.exp2(b - y)),
     "cbrt": (lambda g, y, a: g / 3 / y / y,),
+    "erfc": (lambda g, y, a: g * (-2 / math.sqrt(math.pi)) * np.exp(-(a * a)),),
     "erf": (lambda g, y, a: g * (2 / math.sqrt(math.pi)) * np.exp(-(a * a)),),
     # Trigonometric and hyperbolic
     "sin": (lambda g, y, a: g * np.cos(a),),

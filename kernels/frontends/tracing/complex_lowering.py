@@ -12,6 +12,7 @@ from ...graph.interleaved import part_dtype
 from ...graph.kinds import MOVEMENTS, VIEWS
 from ...graph.node import DType, Shape
 from . import complex_math, values
+from .operands import as_tracer
 from .pairs import parts
 from .recorder import Value, current, not_for_complex
 from .tracer import Tracer
@@ -73,6 +74,7 @@ def _part_by_part(
 
 
 def _by_formula(op: str, inputs: Sequence[Value]) -> Value:
+    result: Any
     exponent = inputs[1].example if op == "power" and inputs[1].op == "literal" else 0
     if 0 < abs(exponent) < _MAX_WHOLE_POWER and exponent == int(exponent.real):
         x, y = _arrays(inputs[0])
@@ -120,4 +122,5 @@ def _product(value: Value, shape: Shape, attrs: Mapping[str, Any]) -> Value:
     size, turns = reduced("prod", np.hypot(x, y)), reduced("sum", quarters)
     real, imag = size * np.cos(angle), np.where(angle == 0, 0, size * np.sin(angle))
     real, imag = np.where(turns & 1, 0 - imag, real), np.where(turns & 1, real, imag)
-    return values.pair(*(np.where(turns & 2, 0 - part, part).read() for part in (real, imag)))
+    real, imag = (np.where(turns & 2, 0 - part, part) for part in (real, imag))
+    return values.pair(as_tracer(real).read(), as_tracer(imag).read())

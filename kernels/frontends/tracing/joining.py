@@ -10,15 +10,12 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from . import values
 from .operands import as_tracer, converted, deliver, in_c_order_if_all_are, laid_out_like
-from .recorder import Value, current, refusal
+from .recorder import current, refusal
 from .shaping import along, arranged, as_shape, at_least, broadcast_to, expand_dims, flattened
 from .stand_in import StandIn, call, concrete, rule, stand_ins
 from .tracer import Tracer
 
 _PAD_MODES = ("constant", "edge", "wrap", "reflect", "symmetric")
-
-_MAX_PARTS = 64
-"""OpenCL promises a kernel only 128 buffers, so more parts are joined in stages."""
 
 
 @rule(np.concatenate)
@@ -38,16 +35,8 @@ def _concatenate(
     dtype = np.result_type(*{part.dtype for part in parts}) if dtype is None else np.dtype(dtype)
     if not all(np.can_cast(part.dtype, dtype, casting) for part in parts):
         raise TypeError(f"Cannot cast the arrays to {dtype} according to the rule {casting!r}")
-    values = [converted(part, dtype) for part in parts]
-    while len(values) > _MAX_PARTS:
-        values = [_join(values[at : at + _MAX_PARTS], axis) for at in range(0, len(values), _MAX_PARTS)]
-    return deliver(in_c_order_if_all_are(_join(values, axis), parts), out)
-
-
-def _join(values: list[Value], axis: int) -> Value:
-    shape = list(values[0].shape)
-    shape[axis] = sum(value.shape[axis] for value in values)
-    return current().add("concatenate", values, tuple(shape), values[0].dtype, {"axis": axis})
+    joined = values.concatenated([converted(part, dtype) for part in parts], axis)
+    return deliver(in_c_order_if_all_are(joined, parts), out)
 
 
 @rule(np.stack)

@@ -35,7 +35,7 @@ class Outputs:
         for place, storage in inputs.storages.items():
             twins = [alias.target.argument for alias in storage.aliases if alias.is_exact]
             if storage.version and not any(twin in self.writes for twin in twins):
-                final = storage.value()
+                final = storage.read(())
                 if final is not inputs.leaves[place].value:
                     self.writes[place] = self._stored(final)
         self.tree = trees.describe(result, "result", self._leaf)

@@ -29,11 +29,25 @@ def is_scipys(function: Any) -> bool:
 
 
 def formula_for(ufunc: np.ufunc) -> Callable[..., Any] | None:
-    return _FORMULAS.get(ufunc.__name__) if is_scipys(ufunc) else None
+    return FORMULAS.get(ufunc.__name__) if is_scipys(ufunc) else None
 
 
-def _erf(x: Any) -> Any:
-    return Tracer.result(values.elementwise("erf", [x.read()], (x.dtype,), x.dtype), None)
+def _primitive(op: str, x: Any) -> Any:
+    return Tracer.result(values.elementwise(op, [x.read()], (x.dtype,), x.dtype), None)
+
+
+def _ndtr(x: Any) -> Any:
+    """erfc(-x / sqrt(2)) / 2. The tail would magnify the rounding of that quotient x**2 times, so what the
+    rounding loses is recovered from a leading part of the product, which is exact."""
+    factor, leading = -math.sqrt(0.5), -2896 / 4096
+    trailing = -7.55311865475244e-05
+    is_tail = (x < -1) & (x > -40)
+    tail = np.where(is_tail, x, 0)
+    coarse = np.rint(tail * 64) / 64
+    head, rest = coarse * leading, (tail - coarse) * leading + tail * trailing
+    rounded = head + rest
+    lost = (head - rounded) + rest
+    return _primitive("erfc", np.where(is_tail, rounded, x * factor)) * (0.5 - rounded * lost)
 
 
 def _decay(x: Any, negative: Any) -> Any:
@@ -106,19 +120,22 @@ def _huber(delta: Any, r: Any) -> Any:
     return np.where(delta < 0, np.inf, np.where(size <= delta, 0.5 * r * r, delta * (size - 0.5 * delta)))
 
 
-_FORMULAS: dict[str, Callable[..., Any]] = {
+FORMULAS: dict[str, Callable[..., Any]] = {
     "cbrt": np.cbrt,
     "entr": _entr,
-    "erf": _erf,
+    "erf": lambda x: _primitive("erf", x),
+    "erfc": lambda x: _primitive("erfc", x),
     "exp10": lambda x: np.power(10, x),
     "exp2": np.exp2,
     "expit": _expit,
     "expm1": np.expm1,
     "exprel": _exprel,
+    "gammaln": lambda x: np.where(x == -np.inf, x, _primitive("gammaln", x)),
     "huber": _huber,
     "log1p": np.log1p,
     "log_expit": _log_expit,
     "logit": _logit,
+    "ndtr": _ndtr,
     "rel_entr": _rel_entr,
     "xlog1py": _times_logarithm(np.log1p, -1),
     "xlogy": _times_logarithm(np.log, 0),

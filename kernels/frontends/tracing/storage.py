@@ -13,6 +13,7 @@ from ...errors import Error
 from ...graph.node import DType, Shape
 from . import values
 from .recorder import Value, active, current, escaped, refusal
+from .sweeps import Row, Sweep
 from .views import Broadcast, Sliding, Step
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ class Storage:
         """Why the contents can no longer be known, and the way out."""
         self.doubt_on_write: tuple[str, str] | None = None
         self._lent: list[weakref.ref[NDArray[Any]]] = []
+        self._sweep: Sweep | None = None
         self.version = 0
         self.last_writer: object = None
         """The view that was last written through."""
@@ -76,6 +78,12 @@ class Storage:
 
     def read(self, steps: tuple[Step, ...]) -> Value:
         value = self.value()
+        if (sweep := self._sweep) is not None and current().body is self.body:
+            if not ((row := Row.of(steps)) and sweep.fits(row)):
+                self._sweep = None
+                value = self._value = sweep.joined(value) if sweep.is_long else value
+            elif sweep.is_long:
+                return sweep.read(row)
         for step in steps:
             value = step.read(value)
         return value
@@ -91,16 +99,32 @@ class Storage:
                 "Traced data is written into an array whose `flat` is still in use, where it would not show.",
                 "Use `x.reshape(-1)` in place of `x.flat`.",
             )
-        for place in reversed(range(len(steps))):
-            step = steps[place]
-            assert not isinstance(step, Broadcast | Sliding)
-            parent_shape = steps[place - 1].shape if place else self.shape
-            value = step.write(partial(self.read, steps[:place]), parent_shape, value)
+        row = None if self.aliases else Row.of(steps)
+        value = self._with_view(steps, value) if row is None else self._with_row(row, value)
         self._value, self.known, self.behind = values.spread(value, self.shape), None, None
         self.version += 1
         for alias in self.aliases:
             alias.follow(self._value)
         self.cast_doubt()
+
+    def _with_view(self, steps: tuple[Step, ...], value: Value) -> Value:
+        for place in reversed(range(len(steps))):
+            step = steps[place]
+            assert not isinstance(step, Broadcast | Sliding)
+            parent_shape = steps[place - 1].shape if place else self.shape
+            value = step.write(partial(self.read, steps[:place]), parent_shape, value)
+        self._sweep = None
+        return value
+
+    def _with_row(self, row: Row, value: Value) -> Value:
+        value = row.window.aligned(value)
+        if self._sweep is not None and self._sweep.fits(row):
+            whole = self.value()
+        else:
+            whole = self.read(())
+            self._sweep = Sweep(whole, row)
+        self._sweep.rows[row.index] = value
+        return row.window.updated(whole, value)
 
     def may_share(self, other: Storage, problem: str, way_out: str) -> None:
         """Treat two storages as separate for as long as that cannot give a wrong number."""

@@ -19,6 +19,9 @@ from .recorder import PAIR, Value, ancestors, current
 
 BOOL = np.dtype(np.bool_)
 
+_MAX_PARTS = 64
+"""OpenCL promises a kernel only 128 buffers, so more parts are joined in stages."""
+
 
 def scalar_dtype(scalar: Any) -> DType:
     """The dtype of a host node. It only labels a Python int, which keeps its full range."""
@@ -123,6 +126,14 @@ def sliced(value: Value, starts: Shape, steps: Shape, sizes: Shape) -> Value:
 def padded(value: Value, before: Shape, shape: Shape, fill: Any = 0) -> Value:
     attrs = {"before": before, "mode": "constant"}
     return current().add("pad", [value, literal(fill, value.dtype)], shape, value.dtype, attrs)
+
+
+def concatenated(parts: list[Value], axis: int) -> Value:
+    while len(parts) > _MAX_PARTS:
+        parts = [concatenated(parts[at : at + _MAX_PARTS], axis) for at in range(0, len(parts), _MAX_PARTS)]
+    shape = list(parts[0].shape)
+    shape[axis] = sum(part.shape[axis] for part in parts)
+    return current().add("concatenate", parts, tuple(shape), parts[0].dtype, {"axis": axis})
 
 
 def transpose(value: Value, axes: tuple[int, ...]) -> Value:

@@ -78,13 +78,14 @@ class Window:
         return value
 
     def write(self, parent: Callable[[], Value], parent_shape: Shape, value: Value) -> Value:
-        value = self._aligned(value)
-        if not self.sliced:
-            return value
-        attrs = {"starts": self.starts, "steps": self.steps, "sizes": self.sizes}
-        return current().add("update", [parent(), value], parent_shape, value.dtype, attrs)
+        value = self.aligned(value)
+        return self.updated(parent(), value) if self.sliced else value
 
-    def _aligned(self, value: Value) -> Value:
+    def updated(self, parent: Value, aligned: Value) -> Value:
+        attrs = {"starts": self.starts, "steps": self.steps, "sizes": self.sizes}
+        return current().add("update", [parent, aligned], parent.shape, aligned.dtype, attrs)
+
+    def aligned(self, value: Value) -> Value:
         """A value that broadcasts over the view, arranged to broadcast over the parent's slice."""
         rank = len(self.sizes)
         covered = self.axes[len(self.axes) - value.ndim :]

@@ -250,7 +250,12 @@ def test_mandelbrot():
     np.testing.assert_array_equal(n, expected[1], strict=True)
 
 
-def test_stockham_fft():
+def test_stockham_fft(agrees):
+    agrees(stockham, numbers(8), np.zeros(8, complex), tolerance=1e-13)
+
+
+@pytest.mark.thorough
+def test_stockham_fft_on_the_device():
     x, y = numbers(8), np.zeros(8, complex)
     fk.jit(stockham)(x, y)
     np.testing.assert_allclose(y, np.fft.fft(x), 1e-13)
@@ -275,7 +280,7 @@ def test_repeat():
         np.testing.assert_allclose(actual, expected, 1e-13, strict=True)
 
 
-@pytest.mark.parametrize("plan", [fk.Plan, fk.auto_plan])
+@pytest.mark.parametrize("plan", [pytest.param(fk.Plan, marks=pytest.mark.thorough), fk.auto_plan])
 def test_device_arrays_and_strides(plan):
     def f(a, b):
         a[1:] += b[:-1]

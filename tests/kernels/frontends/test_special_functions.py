@@ -37,7 +37,23 @@ def test_values_on_the_device(dtype):
             np.testing.assert_allclose(actual, expected, **bounds, err_msg=ufunc.__name__, strict=True)
 
 
-@pytest.mark.parametrize("ufunc", UFUNCS, ids=lambda ufunc: ufunc.__name__)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_tails_and_poles_on_the_device(dtype):
+    def f(x):
+        return special.erfc(x), special.ndtr(x), special.gammaln(x)
+
+    x, limits = np.concatenate([arguments(dtype), np.linspace(-37, 26, 300, dtype=dtype)]), np.finfo(dtype)
+    # SciPy works in float64, where its own error in a tail grows with x**2.
+    tail = 8 * limits.eps + np.finfo(np.float64).eps * np.fmin(abs(x), 40) ** 2
+    bounds = [(tail, limits.tiny), (tail, limits.tiny), (8 * limits.eps, 8 * limits.eps)]
+    for actual, expected, (rtol, atol) in zip(fk.jit(f)(x), f(x), bounds, strict=True):
+        assert actual.dtype == expected.dtype
+        assert x[~np.isclose(actual, expected, rtol, atol, equal_nan=True)].tolist() == []
+
+
+@pytest.mark.parametrize(
+    "ufunc", [*UFUNCS, special.erfc, special.ndtr, special.gammaln], ids=lambda ufunc: ufunc.__name__
+)
 def test_promotion(ufunc, agrees):
     for dtype in ("bool", "int8", "uint16", "int32", "float16", "float32", "float64"):
         x = np.array([0, 1, 3]).astype(dtype)
@@ -68,13 +84,17 @@ def test_gradients_are_finite_where_the_slope_is(run):
     x, p = np.array([-1000.0, -1, 0, 2, 1000]), np.array([1e-30, 0.25, 0.5, 0.9])
     np.testing.assert_allclose(slope(special.expit, x), special.expit(x) * special.expit(-x))
     np.testing.assert_allclose(slope(special.log_expit, x), special.expit(-x))
+    np.testing.assert_allclose(slope(special.erfc, x), -2 * np.exp(-x * x) / np.sqrt(np.pi))
+    np.testing.assert_allclose(slope(special.ndtr, x - 3), np.exp(-((x - 3) ** 2) / 2) / np.sqrt(2 * np.pi))
+    with pytest.raises(fk.TraceError, match="gammaln"):
+        slope(special.gammaln, p)
     np.testing.assert_allclose(slope(special.logit, p), 1 / (p * (1 - p)))
     np.testing.assert_allclose(slope(lambda x: special.xlogy(x, 3), x), np.log(3))
     np.testing.assert_allclose(slope(lambda p: special.rel_entr(p, 0.5), p), np.log(2 * p) + 1)
     np.testing.assert_allclose(slope(special.exprel, np.array([0, 1e-12, 1])), [0.5, 0.5, 1])
 
 
-@pytest.mark.parametrize("name", ["erfc", "ndtr", "log_ndtr", "gammaln"])
+@pytest.mark.parametrize("name", ["log_ndtr", "gamma"])
 def test_the_others_are_refused(name):
     with pytest.raises(fk.TraceError, match=rf"scipy\.special\.{name} is not supported"):
         fk.trace(lambda x: getattr(special, name)(x), np.ones(3))

@@ -19,6 +19,7 @@ ULPS = dict.fromkeys(["exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "
 ULPS |= dict.fromkeys(["sin", "cos", "arcsin", "arccos", "sinh", "cosh", "arcsinh", "arccosh", "hypot"], 4)
 ULPS |= {"tan": 5, "tanh": 5, "arctan": 5, "arctanh": 5, "arctan2": 6, "power": 16, "float_power": 16}
 ULPS |= {"erf": 16, "logaddexp": 8, "logaddexp2": 8, "deg2rad": 2, "radians": 2, "rad2deg": 2, "degrees": 2}
+ULPS |= {"erfc": 16, "gammaln": 16}  # OpenCL sets no bound for lgamma
 
 # Which of two equal zeros these return differs between NumPy's own loops.
 EITHER_ZERO = {"maximum", "minimum", "fmax", "fmin", "clip"}
@@ -49,7 +50,7 @@ def loops(op, dtype):
         return {"where": [(np.dtype(bool), dtype, dtype)], "clip": [(dtype,) * 3], "copy": [(dtype,)]}.get(
             op.name, []
         )
-    if op.name == "erf":
+    if op.name in ("erf", "erfc", "gammaln"):
         return [(dtype,)] if dtype.kind == "f" else []
     codes = [types.split("->")[0] for types in op.numpy.types]
     found = [tuple(map(np.dtype, loop)) for loop in codes if set(loop) <= set("?bBhHiIlLqQefd")]
@@ -75,6 +76,8 @@ def wrong_places(case, actual, expected):
         error = ulps(actual, exact, case.result)
         if case.op.startswith("logaddexp"):  # a sum that can cancel
             error[np.abs(actual - exact) <= np.finfo(case.result).eps] = 0
+        if case.op == "gammaln":  # near its zeros, where the reference too has only an absolute bound
+            error[np.abs(actual - exact) <= 8 * np.finfo(case.result).eps] = 0
         allowed = 1 if case.result == np.float16 else ULPS[case.op]
         return (error > allowed) | ((actual.astype(case.result) != actual) & ~np.isnan(actual))
     same = (actual == expected) & ((np.signbit(actual) == np.signbit(expected)) | (case.op in EITHER_ZERO))
@@ -96,7 +99,15 @@ def assert_match(cases, target, width, reference=None):
 def test_the_table_has_every_real_ufunc_with_one_result():
     ufuncs = {value for value in vars(np).values() if isinstance(value, np.ufunc)}
     names = {ufunc.__name__ for ufunc in ufuncs if ufunc.nout == 1 and ufunc.signature is None}
-    assert set(ELEMENTWISE) == names - {"isnat"} | {"where", "clip", "astype", "copy", "erf"}
+    assert set(ELEMENTWISE) == names - {"isnat"} | {
+        "where",
+        "clip",
+        "astype",
+        "copy",
+        "erf",
+        "erfc",
+        "gammaln",
+    }
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ RNG = np.random.default_rng(0)
 X = RNG.uniform(0.2, 0.9, (3, 4)) * RNG.choice([-1, 1], (3, 4))
 WITH_ZEROS = np.array([[0.0, 2, 3, 0.5], [1.5, 0, 2, 0], [2, 3, 0.5, 0], [0, 0, 0, 2], [1, 2, 3, 4]])
 ROWS = np.array([0, 2, 2, -1, 1])
-UFUNCS = sorted(({*DERIVATIVES} | STEPS) - {"where", "clip", "copy", "astype", "ldexp", "erf"})
+UFUNCS = sorted(({*DERIVATIVES} | STEPS) - {"where", "clip", "copy", "astype", "ldexp", "erf", "erfc"})
 
 
 def weighed(result):
@@ -62,12 +62,13 @@ def ufunc_case(name, xp, x):
     return ufunc(x * x + 1 if name in ("arccosh", "sqrt") or name.startswith("log") else x)
 
 
-def test_only_nextafter_lacks_a_derivative():
+def test_only_nextafter_and_gammaln_lack_a_derivative():
     def gives_floats(name):
         types = getattr(ELEMENTWISE[name].numpy, "types", ["d"])
         return any(each.endswith("d") for each in types)
 
-    assert {name for name in ELEMENTWISE if gives_floats(name)} - {*DERIVATIVES} - STEPS == {"nextafter"}
+    lacking = {name for name in ELEMENTWISE if gives_floats(name)} - {*DERIVATIVES} - STEPS
+    assert lacking == {"nextafter", "gammaln"}
 
 
 @pytest.mark.parametrize("name", UFUNCS)
