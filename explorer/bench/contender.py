@@ -32,7 +32,10 @@ class Contender:
 
 
 class Library(Protocol):
-    """A library that is set up for one device. Its constructor takes the device, or raises `Unavailable`."""
+    """A library that is set up for one device.
+
+    Its constructor takes the device and any settings, or raises `Unavailable`.
+    """
 
     description: str
     """Its version, and where it runs."""

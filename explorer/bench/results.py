@@ -6,9 +6,12 @@ import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from .peers import BASELINE
 from .timing import Timing
 
 OURS = "ours"
+FLOOR = 0.9
+"""A ratio under this is a loss."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,25 @@ class Row:
         """The best peer's time over ours."""
         return self.speedup_over(self.best_peer) if self.best_peer else None
 
+    @property
+    def best_baseline(self) -> str | None:
+        peers = [name for name in self.timings if name in BASELINE]
+        return min(peers, key=lambda name: self.timings[name].median_s, default=None)
+
+    @property
+    def baseline_speedup(self) -> float | None:
+        """The time of the best baseline peer, at its default settings, over ours."""
+        return self.speedup_over(self.best_baseline) if self.best_baseline else None
+
+    @property
+    def category(self) -> str:
+        """The size, and what bounds a case of that size."""
+        if self.size == "small":
+            return "small, call-bound"
+        if self.size != "large" or self.memory_bound is None:
+            return self.size
+        return "large, memory-bound" if self.memory_bound else "large, compute-bound"
+
     def speedup_over(self, peer: str) -> float | None:
         if self.ours is None or peer not in self.timings:
             return None
@@ -75,7 +97,12 @@ def geometric_mean(values: Sequence[float | None]) -> float | None:
     return statistics.geometric_mean(known) if known else None
 
 
-def by_size(rows: Sequence[Row]) -> dict[str, list[Row]]:
-    """The rows of each size, then all of them under `overall`."""
-    sizes = dict.fromkeys(row.size for row in rows)
-    return {size: [row for row in rows if row.size == size] for size in sizes} | {"overall": list(rows)}
+def by_category(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    """The rows of each category, then all of them under `overall`."""
+    names = dict.fromkeys(row.category for row in rows)
+    return {name: [row for row in rows if row.category == name] for name in names} | {"overall": list(rows)}
+
+
+def losses(rows: Sequence[Row]) -> list[Row]:
+    """The rows under the floor against the best peer, the worst first."""
+    return sorted((row for row in rows if (row.speedup or 1) < FLOOR), key=lambda row: row.speedup or 1)

@@ -14,6 +14,7 @@ from fusion_kernels.workloads import GALLERY, Workload
 from .case import Case
 from .contender import Contender, Library, Unavailable
 from .libraries import keep_freed_memory, load
+from .precompile import precompile
 from .report import Report
 from .results import OURS, Roof, Row
 from .timing import Timing, race
@@ -26,6 +27,7 @@ def run_suite(
     peers: Sequence[str],
     budget_s: float,
     json_path: Path | None,
+    jobs: int,
 ) -> list[Row]:
     """Print, and save, each row as it finishes, so that a run cut short still tells something."""
     workloads = [_workload(name) for name in cases or GALLERY]
@@ -39,6 +41,7 @@ def run_suite(
 
     roof = measure_roof()
     libraries, skipped = _load_libraries(peers, device)
+    precompile(list(libraries), device, [workload.name for workload in workloads], sizes, jobs)
     report = Report(device, roof, {name: library.description for name, library in libraries.items()}, skipped)
 
     rows: list[Row] = []

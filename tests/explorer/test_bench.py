@@ -2,6 +2,7 @@ import argparse
 import json
 import subprocess
 import sys
+import xml.etree.ElementTree as ElementTree
 from dataclasses import replace
 from importlib.util import find_spec
 
@@ -13,6 +14,7 @@ from fusion_explorer.bench import command
 from fusion_explorer.bench.case import Case
 from fusion_explorer.bench.contender import Unavailable, find_gpu
 from fusion_explorer.bench.libraries import load
+from fusion_explorer.bench.peers import PEERS, split
 from fusion_explorer.bench.report import Report
 from fusion_explorer.bench.results import Roof, Row
 from fusion_explorer.bench.suite import run_case
@@ -20,7 +22,7 @@ from fusion_explorer.bench.timing import Timing
 from fusion_kernels.workloads import GALLERY
 
 ROOF = Roof(bandwidth_bytes_per_s=1e9, peak_flops_per_s=1e10)
-INSTALLED = [peer for peer in command.PEERS if find_spec(peer)]
+INSTALLED = [peer for peer in PEERS if find_spec(split(peer)[0]) and peer != "cupy" and "graphs" not in peer]
 
 
 @pytest.fixture
@@ -53,8 +55,10 @@ def test_a_run_checks_and_times_every_case_in_every_installed_peer(tmp_path):
         assert list(row["timings"]) == ["ours", *INSTALLED]
         assert all(len(timing["samples_s"]) >= 3 for timing in row["timings"].values())
         assert row["case"] in done.stdout
-    for peer in set(command.PEERS) - set(INSTALLED):
-        assert f"{peer:<9}skipped: not installed" in done.stdout
+    assert set(document["skipped"]) == set(PEERS) - set(INSTALLED)
+    for peer, reason in document["skipped"].items():
+        assert reason.startswith(("not installed", "it runs only on GPUs"))
+        assert f"{peer:<20}skipped: {reason}" in done.stdout
     assert "overall (8 of 8)" in done.stdout
 
 
@@ -114,8 +118,55 @@ def test_ratios_and_shares_of_the_roof(cpu):
     assert report.line(rows[0]).split()[-4:] == ["8.00x", "a", "90%", "memory"]
     assert report.line(rows[1]).split()[-4:-2] == ["0.50x", "b"]
     summary = " ".join(report.summary(rows).split())
-    assert "overall (2 of 2) 5.66x 2.12x 2.00x" in summary
+    assert "overall (2 of 2) 5.66x 2.12x - 2.00x" in summary
     assert "Large memory-bound cases: 90% of the roof" in summary
+
+
+def race_rows():
+    def row(case, size, flops, **medians_s):
+        timings = {name: Timing((s, s), calls=1) for name, s in medians_s.items()}
+        return Row(case, size, 1000, flops, ROOF, timings, {})
+
+    return [
+        row("copy", "small", 0, ours=1, torch=8, jax=9, numba=0.5),
+        row("copy", "large", 0, ours=1, torch=2, jax=1, numba=0.95),
+        row("burn", "large", 10**6, ours=1, torch=8, jax=27, numba=27),
+    ]
+
+
+def test_both_ratios_are_given_by_class_and_losses_are_listed(cpu):
+    rows = race_rows()
+    report = Report(cpu, ROOF, dict.fromkeys(["ours", "torch", "jax", "numba"]), {})
+    assert report.line(rows[0]).split()[-6:-2] == ["8.00x", "torch", "0.50x", "numba"]
+    table, lost = report.summary(rows).split("Under 0.9x:")
+    means = {line.split(" (")[0]: line.split()[-2:] for line in table.splitlines() if " (" in line}
+    assert means == {
+        "small, call-bound": ["8.00x", "0.50x"],
+        "large, memory-bound": ["1.00x", "0.95x"],
+        "large, compute-bound": ["8.00x", "8.00x"],
+        "overall": ["4.00x", "1.56x"],
+    }
+    assert lost.split("\n\n")[0].strip() == "copy small: 0.50x against numba (8.00x against default settings)"
+    assert "No case is under 0.9x" in report.summary(rows[1:])
+
+
+def test_the_chart_has_a_panel_for_each_device(cpu, tmp_path):
+    rows, chart = race_rows(), tmp_path / "race.svg"
+    runs = [("Left", rows[:1]), ("Right", rows[2:]), ("Left", rows[1:])]
+    paths = [tmp_path / f"{i}.json" for i in range(len(runs))]
+    for path, (name, part) in zip(paths, runs, strict=True):
+        path.write_text(Report(replace(cpu, name=name), ROOF, {}, {}).to_json(part))
+    assert command.run(parse("--chart", str(chart), "--from", *map(str, paths))) == 0
+    texts = [text.strip() for text in ElementTree.parse(chart).getroot().itertext()]
+    assert [texts.count(text) for text in ("Left", "Right", "0.50x numba", "8.00x torch")] == [1, 1, 1, 2]
+    assert "geometric mean 1.56x; 4.00x against default settings" in texts
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"device": {"name": "x"}, "rows": []}'])
+def test_a_chart_names_the_file_that_it_cannot_draw(text, tmp_path, capsys):
+    (tmp_path / "bad.json").write_text(text)
+    assert command.run(parse("--chart", str(tmp_path / "a.svg"), "--from", str(tmp_path / "bad.json"))) == 2
+    assert "bad.json" in capsys.readouterr().err
 
 
 def test_peers_run_on_the_same_gpu_or_not_at_all(cpu):

@@ -1,27 +1,44 @@
-"""The gallery under `torch.compile`, in its default mode, with static shapes."""
+"""The gallery under `torch.compile`, with static shapes.
+
+The setting `graphs` turns on CUDA graphs, and `tuned` turns on max-autotune.
+"""
 
 from __future__ import annotations
 
 import importlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 import torch
+from filelock import FileLock
 from torch import Tensor
 from torch.nn import functional
 
 import fusion_kernels as fk
 
 from ..case import Case
-from ..contender import Contender, find_gpu
+from ..contender import Contender, Unavailable, find_gpu
+
+_MODES: dict[tuple[str, ...], str] = {
+    (): "default",
+    ("graphs",): "reduce-overhead",
+    ("tuned",): "max-autotune-no-cudagraphs",
+    ("tuned", "graphs"): "max-autotune",
+}
 
 
 class Runner:
-    def __init__(self, device: fk.DeviceSpec) -> None:
+    def __init__(self, device: fk.DeviceSpec, *settings: str) -> None:
+        self.mode, self.graphs = _MODES[settings], "graphs" in settings
         if device.kind == "cpu":
+            if self.graphs:
+                raise Unavailable("it runs only on GPUs")
             torch.set_num_threads(device.compute_units)
             self.device = torch.device("cpu")
             # Where its probe of the C++ compiler fails, torch silently generates scalar code.
@@ -31,25 +48,75 @@ class Runner:
             names = [torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())]
             self.device = torch.device("cuda", find_gpu(names, device))
             place = names[self.device.index]
-        self.description = f"torch.compile {torch.__version__}, on {place}"
+        self.description = f"torch.compile {torch.__version__}, {self.mode}, on {place}"
 
     def prepare(self, case: Case) -> Contender:
-        # Without the reset, earlier sizes would add guards to each call, and count to the recompile limit.
-        torch.compiler.reset()
-        compiled = torch.compile(FUNCTIONS[case.workload.name], fullgraph=True, dynamic=False)
+        # Dynamo keeps its cache on the code object. Were that shared, other sizes and modes would add
+        # guards to each call, and count to the recompile limit.
+        function = FunctionType(FUNCTIONS[case.workload.name].__code__.replace(), globals())
+        compiled = torch.compile(function, fullgraph=True, dynamic=False, mode=self.mode)
         arguments = [
             torch.tensor(argument, device=self.device) if isinstance(argument, np.ndarray) else argument
             for argument in case.arguments
         ]
+        call: Callable[[], Any] = partial(compiled, *arguments)
+        if self.graphs:
+            call = self._record(call, arguments)
+        else:
+            call()
+        for i in case.mutated:
+            arguments[i].copy_(torch.from_numpy(case.arguments[i]))
         return Contender(
-            call=partial(compiled, *arguments),
+            call=call,
             wait=self._wait,
             fetch=lambda result: [tensor.cpu().numpy() for tensor in case.outputs(result, arguments)],
         )
 
+    def _record(self, call: Callable[[], Any], arguments: list[Any]) -> Callable[[], Any]:
+        """The call as the replay of a CUDA graph that copies no input. Torch would fall back in silence."""
+        trees = importlib.import_module("torch._inductor.cudagraph_trees")
+        counts = importlib.import_module("torch._dynamo.utils").counters["inductor"]
+        for argument in arguments:
+            if isinstance(argument, Tensor):
+                # Other inputs are copied at every call, or rule out the graph if they are mutated.
+                torch._dynamo.mark_static_address(argument, guard=False)
+        begin_step = trees.mark_step_begin
+
+        def step() -> Any:
+            begin_step()
+            return call()
+
+        before = counts.copy()
+        for _ in range(3):  # It warms up, records, then replays.
+            step()
+        during = counts - before
+        manager = trees.get_manager(self.device.index, create_if_none_exists=False)
+        if during["cudagraph_skips"] or not manager or manager.path_state != trees.ExecutionState.EXECUTION:
+            raise RuntimeError("torch replays no CUDA graph; TORCH_LOGS=cudagraphs says why")
+        if during["cudagraph_recorded_non_static_inputs"]:
+            raise RuntimeError("the CUDA graph copies its inputs")
+        return step
+
     def _wait(self, result: object) -> None:
         if self.device.type == "cuda":
             torch.cuda.synchronize(self.device)
+
+
+@contextmanager
+def tuning_in_turns(lock_path: Path) -> Iterator[None]:
+    """Let one process at a time measure a candidate kernel, so that a shared GPU sways no choice."""
+    tuner = importlib.import_module("torch._inductor.runtime.triton_heuristics").CachingAutotuner
+    measure, lock = tuner.bench, FileLock(lock_path)
+
+    def measure_alone(*arguments: Any, **options: Any) -> Any:
+        with lock.acquire(poll_interval=0.005):
+            return measure(*arguments, **options)
+
+    tuner.bench = measure_alone
+    try:
+        yield
+    finally:
+        tuner.bench = measure
 
 
 def gelu_layer_norm(x: Tensor, bias: Tensor, residual: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
