@@ -41,7 +41,9 @@ def _real(val: Any) -> Any:
 
 @rule(np.imag, view=True)
 def _imag(val: Any) -> Any:
-    return _part(val, "imag") if is_complex(val) else call(np.zeros_like, val)
+    if is_complex(val):
+        return _part(val, "imag")
+    return val.example.imag if isinstance(val, HostScalar) else call(np.zeros_like, val)
 
 
 @rule(np.angle)

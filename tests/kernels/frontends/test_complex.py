@@ -107,7 +107,7 @@ def test_casting_to_real_warns_as_numpy_does(run):
 
 def test_scalars_may_change_between_calls():
     def f(a, c, dt):
-        return a * np.exp(-1j * dt) + c.imag * c, c * c, abs(c)
+        return a * np.exp(-1j * dt) + c.imag * c, c * c, abs(c), np.imag(dt)
 
     a = A.astype(np.complex64)
     program = fk.auto_plan(fk.trace(f, a, 1j, 0.1)).compile()
