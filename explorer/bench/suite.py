@@ -13,7 +13,7 @@ from fusion_kernels.workloads import GALLERY, Workload
 
 from .case import Case
 from .contender import Contender, Library, Unavailable
-from .libraries import keep_freed_memory, load
+from .libraries import import_before_opencl, keep_freed_memory, load
 from .precompile import precompile
 from .report import Report
 from .results import OURS, Roof, Row
@@ -33,6 +33,7 @@ def run_suite(
     workloads = [_workload(name) for name in cases or GALLERY]
     if peers:
         keep_freed_memory()
+        import_before_opencl(peers)
     device = fk.Plan(fk.trace(lambda x: -x, np.zeros(1, np.float32)), device=device_name).device
 
     def measure_roof() -> Roof:

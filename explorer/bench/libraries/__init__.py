@@ -9,6 +9,8 @@ from __future__ import annotations
 import ctypes
 import os
 import platform
+from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -30,6 +32,13 @@ def load(peer: str, device: fk.DeviceSpec) -> Library:
     module = import_module(".ours" if name == OURS else f".{name}_peer", __name__)
     library: Library = module.Runner(device, *settings)
     return library
+
+
+def import_before_opencl(peers: Sequence[str]) -> None:
+    """Torch imports Triton, whose import crashes the process once PoCL has been loaded."""
+    if any(split(peer)[0] == "torch" for peer in peers) and find_spec("triton"):
+        with suppress(ImportError):
+            import_module("triton")
 
 
 def keep_freed_memory() -> None:
