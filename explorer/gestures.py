@@ -67,6 +67,7 @@ class Gestures:
 
     @gesture
     def zoom_to_selection(self) -> None:
+        """Bring the selected nodes into view."""
         self._named(())
         with self.session.lock:
             self.session.zooms += 1
@@ -85,6 +86,7 @@ class Gestures:
 
     @gesture
     def fuse(self, *patterns: str) -> None:
+        """Merge the groups of these nodes, or of the selection."""
         self.session.apply(self.session.plan.fuse(*self._named(patterns)))
 
     @gesture
@@ -95,6 +97,7 @@ class Gestures:
 
     @gesture
     def split(self, *patterns: str) -> None:
+        """Dissolve the groups of these nodes, or of the selection."""
         self.session.apply(self.session.plan.split(*self._named(patterns)))
 
     @gesture
@@ -122,6 +125,7 @@ class Gestures:
             self.session.preview = tuple(filter(None, outlined))
 
     def accept(self, suggestion: fk.Suggestion) -> None:
+        """Apply a suggestion."""
         if not isinstance(suggestion, fk.Suggestion):
             raise fk.PlanError(f"Expected one of ui.suggest(), not {type(suggestion).__name__}.")
         session, offered = self.session, self.session.report.suggestions or ()
@@ -180,6 +184,7 @@ class Gestures:
 
     @gesture
     def set_queues(self, queues: int) -> None:
+        """Give each device up to this many queues."""
         self.session.apply(self.session.plan.with_options(queues=queues))
 
     @gesture
@@ -217,10 +222,12 @@ class Gestures:
 
     @gesture
     def undo(self) -> None:
+        """Go one step back in the history."""
         self.session.undo()
 
     @gesture
     def redo(self) -> None:
+        """Go one step forward in the history."""
         self.session.redo()
 
     @gesture
@@ -247,6 +254,7 @@ class Gestures:
 
     @gesture
     def unpin_baseline(self) -> None:
+        """Compare with the unfused plan again."""
         self.session.revise(lambda history: replace(history, baseline=None))
 
     def compare(self, first: Which, second: Which | None = None) -> Difference:
@@ -278,6 +286,7 @@ class Gestures:
 
     @gesture
     def remeasure(self) -> None:
+        """Measure the roofs, the baseline and the plan anew."""
         self.session.remeasure()
 
     def wait(self, timeout_s: float | None = None) -> Report:

@@ -97,10 +97,12 @@ class Explorer(pn.viewable.Viewer, Gestures):
 
     @property
     def graph(self) -> fk.Graph:
+        """The graph that is open."""
         return self.session.graph
 
     @property
     def selection(self) -> tuple[str, ...]:
+        """The names of the selected nodes."""
         return self.session.selection
 
     @property

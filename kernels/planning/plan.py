@@ -85,6 +85,7 @@ class Plan:
 
     @property
     def graph(self) -> Graph:
+        """What it computes."""
         return self._graph
 
     @property
@@ -94,6 +95,7 @@ class Plan:
 
     @property
     def options(self) -> Options:
+        """What `with_options` has set."""
         return self._options
 
     @property
@@ -319,6 +321,7 @@ class Plan:
         return appraise(self, self._places(nodes))
 
     def to_json(self) -> str:
+        """The text of its plan file."""
         return files.write(
             self._graph,
             self._device,
@@ -331,6 +334,7 @@ class Plan:
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write its plan file."""
         files.save(path, self.to_json())
 
     @classmethod

@@ -29,6 +29,8 @@ _MIN_SAMPLES, _MAX_SAMPLES = 5, 200
 
 @dataclass(frozen=True)
 class LaunchTiming:
+    """The time of one launch, by the device's clock."""
+
     name: str
     nodes: tuple[str, ...]
     device: DeviceSpec
@@ -43,6 +45,8 @@ class LaunchTiming:
 
 @dataclass(frozen=True)
 class TransferTiming:
+    """The time of one transfer, by the host's clock."""
+
     node: str
     source: DeviceSpec
     destination: DeviceSpec

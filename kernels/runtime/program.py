@@ -91,10 +91,12 @@ class Program:
 
     @cached_property
     def launches(self) -> tuple[Launch, ...]:
+        """Its kernel launches, with their sources."""
         return tuple(map(completed, self._replay.launches))
 
     @property
     def transfers(self) -> tuple[Transfer, ...]:
+        """The copies that a call makes."""
         return tuple(step.info for step in self._replay.steps if isinstance(step, MoveStep))
 
     @property
@@ -103,6 +105,7 @@ class Program:
         return self._replay.built
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Run it, with arguments like those of the traced function."""
         if self._commands and not args and not kwargs:
             return self._run_as_recorded(self._commands)
         signature = self._graph.signature

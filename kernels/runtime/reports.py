@@ -29,6 +29,8 @@ class Footprint:
 
 @dataclass(frozen=True)
 class Launch:
+    """One kernel launch of a program: its nodes, its source and its counts."""
+
     name: str
     nodes: tuple[str, ...]
     device: DeviceSpec

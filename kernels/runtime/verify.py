@@ -22,6 +22,8 @@ TOLERANCES = {2: 4e-3, 4: 1e-5, 8: 1e-12}
 
 @dataclass(frozen=True)
 class Verification:
+    """Whether a program's results are right, and their largest errors."""
+
     ok: bool
     max_abs_error: float
     max_rel_error: float

@@ -47,6 +47,8 @@ class Crossing:
 
 @dataclass(frozen=True, repr=False)
 class Sweep:
+    """A table of timings, with a row for each plan, size, dtype and device."""
+
     rows: tuple[Row, ...]
     """One for each plan, size, dtype and kind of hardware."""
 
