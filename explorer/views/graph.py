@@ -22,6 +22,7 @@ from ..folding import first_open, is_large, paths, scope_of_box
 from ..gestures import COLOURINGS, Gestures
 from ..layout import BOX_HEIGHT, lay_out
 from ..session import Session
+from .finder import Finder
 from .key import graph_key
 from .navigator import Navigator
 from .parts import attempt, button, column, control, follow, html_pane, row
@@ -36,8 +37,7 @@ class GraphView(pn.viewable.Viewer):
             self._drawing.chart, sizing_mode="stretch_both", margin=0, linked_axes=False
         )
         self._key = html_pane(css_classes=["floating"], sizing_mode=None)
-        self._find = pn.widgets.TextInput(placeholder="Find: text or gelu/*", width=140, **control("find"))
-        self._find.param.watch(lambda _: self._on_find(), "enter_pressed")
+        self._finder = Finder(session)
         self._overview = button("Overview", session, self._gestures.collapse, "small")
         self._zoom = button("Zoom to selection", session, self._gestures.zoom_to_selection, "small")
         choices = {f"Colour: {each}": each for each in COLOURINGS}
@@ -56,15 +56,13 @@ class GraphView(pn.viewable.Viewer):
     def __panel__(self) -> pn.viewable.Viewable:
         if not self._session.graph.kernels:
             return column(html_pane("<p class='empty'>This function computes nothing on arrays.</p>"))
-        tools = row(self._find, self._colouring, self._zoom, self._overview, style="tools")
+        finder = self._finder
+        tools = row(finder.field, finder.tally, self._colouring, self._zoom, self._overview, style="tools")
         return column(tools, self._plot, self._key, self._navigator, style="canvas")
 
     def _on_colouring(self, quantity: str) -> None:
         if quantity != self._session.colouring:
             self._gestures.colour_by(quantity)
-
-    def _on_find(self) -> None:
-        attempt(self._session, lambda: self._gestures.find(self._find.value_input or ""))
 
     def _refresh(self) -> None:
         session = self._session

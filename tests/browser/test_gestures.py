@@ -138,6 +138,23 @@ def test_uploads_and_markup_in_names(app, open_app, url, tmp_path):
     open_app(url.replace("localhost", "127.0.0.1")).settle(kernels=4)  # Another tab has its own plan.
 
 
+def test_find_counts_its_matches_and_steps_through_them(app):
+    field, tally = app.page.get_by_placeholder("Find"), app.page.locator(".tally")
+    field.fill("t")
+    for shown, said in (("2 found", "2 nodes"), ("1 of 2", SQRT), ("2 of 2", TANH), ("1 of 2", SQRT)):
+        field.press("Enter")
+        expect(tally).to_have_text(shown)
+        expect(app.verdict).to_contain_text(said)
+    app.until(
+        f"""(({{selected, data}}) => [...selected.indices].map((i) => data.name[i]) == {SQRT!r})(
+            source(figure("graph"), "nodes"))"""
+    )
+    field.fill("nowhere")
+    field.press("Enter")
+    expect(tally).to_be_hidden()
+    field.blur()
+
+
 def test_the_server_listens_on_this_machine_only(url):
     sockets = [one for child in psutil.Process().children() for one in child.net_connections()]
     port = urlsplit(url).port

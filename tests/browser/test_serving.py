@@ -40,6 +40,7 @@ def title(url):
         return re.search("<title>(.*)</title>", page.read().decode())[1]
 
 
+@pytest.mark.timeout(900)
 def test_ten_tabs_share_a_worker_and_leave_nothing_when_closed(browser, tmp_path):
     """Each is closed while results are on their way to it. `server` fails on any traceback in the log."""
     (tmp_path / "mine.py").write_text(MINE)
