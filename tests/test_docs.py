@@ -1,7 +1,10 @@
+import pkgutil
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -48,6 +51,16 @@ def test_all_examples_run(page, tmp_path, monkeypatch):
             exec(text, names)
 
 
+def test_the_tutorial_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model, *scripts = (text for _, text in examples("docs/tutorial.md"))
+    (tmp_path / "activation.py").write_text(model)
+    monkeypatch.setitem(sys.modules, "activation", SimpleNamespace(**runpy.run_path("activation.py")))
+    for text in scripts:
+        exec(text, {})
+    assert (tmp_path / "plan.json").exists()
+
+
 def anchors(page):
     titles = re.findall(r"^#+ (.+)$", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
@@ -61,3 +74,52 @@ def test_links_lead_somewhere():
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {path}#{anchor}")
     assert broken == []
+
+
+def test_the_index_lists_every_page():
+    listed = re.findall(r"\]\(([\w-]+\.md)\)", (ROOT / "docs/README.md").read_text())
+    assert set(listed) == {page.name for page in PAGES} - {"README.md"}
+
+
+def test_the_architecture_names_every_folder():
+    text = (ROOT / "docs/architecture.md").read_text().partition("## The graph")[0]
+    folders = {path.parent.name for top in ("kernels", "explorer") for path in (ROOT / top).rglob("*.py")}
+    assert {name for name in folders if not re.search(rf"[`/]{name}[`/]", text)} == set()
+
+
+def cells(page, column):
+    """One column of a page's tables, by the text of the first."""
+    lines = re.findall(r"^\| (.+) \|$", (ROOT / page).read_text(), re.MULTILINE)
+    rows = [line.split(" | ") for line in lines]
+    return {re.sub(r"\[(.+?)\]\(.+?\)", r"\1", row[0]): row[column] for row in rows if len(row) > column}
+
+
+def constant(place):
+    """`place` is a file without its ending, a colon, and a name."""
+    path = place.replace("kernels/", "fusion_kernels/").replace("explorer/", "fusion_explorer/")
+    return pkgutil.resolve_name(path.replace("/", "."))
+
+
+def test_the_formats_have_the_versions_of_the_code():
+    stated = cells("docs/formats.md", 2)
+    places = {
+        "Plan": "kernels/planning/files:VERSION",
+        "Rules": "kernels/planning/rules:VERSION",
+        "Exploration": "explorer/keeping/exploration:VERSION",
+        "Baseline": "explorer/commands/baselines:_VERSION",
+        "Manifest": "kernels/api/exporting/manifest:VERSION",
+        "Tuning store": "kernels/api/tuning/store:_VERSION",
+    }
+    assert {name: int(stated[name]) for name in places} == {n: constant(at) for n, at in places.items()}
+
+
+def test_the_limits_are_those_of_the_code():
+    units = {"": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "MB": 10**6, "GB": 10**9}
+    values, places = cells("docs/limits.md", 1), cells("docs/limits.md", 2)
+    stated, actual = {}, {}
+    for name in places.keys() - {"Most"}:
+        number, unit = re.match(r"([\d,]+) ?(\w+B)?", values[name]).groups("")
+        stated[name] = int(number.replace(",", "")) * units[unit]
+        place, _, key = places[name].strip("`").partition("[")
+        actual[name] = constant(place)[key.strip('"]')] if key else constant(place)
+    assert stated and stated == actual

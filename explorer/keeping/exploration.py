@@ -1,4 +1,4 @@
-"""An exploration as one versioned file. docs/sharing.md has the format."""
+"""An exploration as one versioned file. docs/formats.md has the format."""
 
 from __future__ import annotations
 

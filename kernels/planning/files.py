@@ -1,4 +1,4 @@
-"""Plans as JSON. The format is described in docs/plans.md."""
+"""Plans as JSON. The format is described in docs/formats.md."""
 
 from __future__ import annotations
 

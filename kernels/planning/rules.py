@@ -1,4 +1,4 @@
-"""A file of placement rules. The format is described in docs/placement.md."""
+"""A file of placement rules. The format is described in docs/formats.md."""
 
 from __future__ import annotations
 
