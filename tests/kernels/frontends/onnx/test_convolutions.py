@@ -1,50 +1,14 @@
 """Convolutions and pools of ONNX, against onnxruntime."""
 
 import numpy as np
+import onnx_networks
 import onnxruntime
 import pytest
-from onnx import TensorProto, helper, numpy_helper
 
 import fusion_kernels as fk
 
 
-class Net:
-    def __init__(self, seed=0):
-        self.random = np.random.default_rng(seed)
-        self.nodes, self.weights, self.inputs = [], [], {}
-
-    def input(self, *shape):
-        name = f"x{len(self.inputs)}"
-        self.inputs[name] = self.random.standard_normal(shape, np.float32)
-        return name
-
-    def constant(self, value):
-        self.weights.append(numpy_helper.from_array(value, f"w{len(self.weights)}"))
-        return self.weights[-1].name
-
-    def weight(self, *shape, least=-1.0):
-        values = self.random.uniform(least, 1, shape) / np.sqrt(np.prod(shape[1:]))
-        return self.constant(values.astype(np.float32))
-
-    def __call__(self, op, *inputs, outputs=1, **attributes):
-        names = [f"y{len(self.nodes)}_{number}" for number in range(outputs)]
-        self.nodes.append(helper.make_node(op, inputs, names, **attributes))
-        return names if outputs > 1 else names[0]
-
-    def layer(self, x, channels, filters, size, stride=1, group=1):
-        w, pads = self.weight(filters, channels // group, size, size), [size // 2] * 4
-        y = self("Conv", x, w, strides=[stride] * 2, pads=pads, group=group)
-        return self("BatchNormalization", y, *(self.weight(filters, least=0.2) for _ in range(4)))
-
-    def model(self, *outputs):
-        inputs = [
-            helper.make_tensor_value_info(n, TensorProto.FLOAT, x.shape) for n, x in self.inputs.items()
-        ]
-        graph = helper.make_graph(
-            self.nodes, "net", inputs, [*map(helper.make_empty_tensor_value_info, outputs)], self.weights
-        )
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)], ir_version=9)
-
+class Net(onnx_networks.Net):
     def checked(self, *outputs, target=None):
         model, options = self.model(*outputs), onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
