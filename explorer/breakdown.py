@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -35,9 +36,24 @@ class Step:
         return self.name, self.nodes, self.device, self.source, self.code
 
 
+_known: dict[int, list[Step]] = {}
+"""By the id of a living result, which is slow to hash. Each selection redraws views that need its steps."""
+
+
 def steps(graph: fk.Graph, timing: fk.Measurement | None, prediction: fk.Prediction | None) -> list[Step]:
-    if timing is None:
-        return [_foreseen(graph, span) for span in prediction.timeline] if prediction else []
+    result = prediction if timing is None else timing
+    if result is None:
+        return []
+    if id(result) not in _known:
+        if isinstance(result, fk.Prediction):
+            _known[id(result)] = [_foreseen(graph, span) for span in result.timeline]
+        else:
+            _known[id(result)] = _measured(result)
+        weakref.finalize(result, _known.pop, id(result), None)
+    return _known[id(result)].copy()
+
+
+def _measured(timing: fk.Measurement) -> list[Step]:
     launches = [
         Step(t.name, t.nodes, t.device.id, None, t.median_s, t.spread_s, t.moved_bytes, t.flops, t.count)
         for t in timing.launches

@@ -37,7 +37,8 @@ class Report:
 
 def described(plan: fk.Plan) -> list[str]:
     """The devices that keep a plan from running, since they are only described."""
-    return list(dict.fromkeys(device.id for device in (plan.device, *plan.devices) if device.is_described))
+    devices = plan.device, *(group.device for group in plan.groups)  # `plan.devices` would hash each.
+    return list(dict.fromkeys(device.id for device in devices if device.is_described))
 
 
 def is_drift(ratio: float) -> bool:

@@ -62,7 +62,8 @@ class DetailsView(pn.viewable.Viewer):
         self._copy = pn.widgets.Button(label="Copy", **control("quiet"))
         self._copy.js_on_click(args={"holder": self._text}, code=_COPY)
         self._tabs.param.watch(lambda _: self._on_tab(), "value")
-        follow(session, ["plan", "selection", "report", "timing", "prediction", "transcript"], self._refresh)
+        follow(session, ["plan", "history", "selection", "report", "timing", "prediction"], self._refresh)
+        follow(session, ["transcript"], lambda: self._refresh() if self._page == "Gestures" else None)
         if only:
             self._on_tab()
 

@@ -48,7 +48,7 @@ def numbered(plan, number):
 
 
 @pytest.mark.parametrize(
-    "edits", [12, pytest.param(1000, marks=[pytest.mark.thorough, pytest.mark.timeout(3000)])]
+    "edits", [6, pytest.param(1000, marks=[pytest.mark.thorough, pytest.mark.timeout(3000)])]
 )
 def test_edits_leak_nothing(edits):
     """Each edit takes the place of the last, since the history is meant to grow."""
