@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 import pyopencl as cl
+from contexts import lasting_context
 
 import fusion_kernels as fk
 
@@ -24,7 +25,7 @@ def cpus():
 
 @functools.cache
 def users_queue():
-    return cl.CommandQueue(cl.Context(cpus()[:1]))
+    return cl.CommandQueue(lasting_context(cpus()[:1]))
 
 
 @functools.cache

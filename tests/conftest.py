@@ -18,3 +18,17 @@ def small_heap():
     gc.collect()
     gc.freeze()
     gc.set_threshold(20_000)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Only PoCL can be asked for a second CPU device, so on another driver the tests that name it skip."""
+    try:
+        return (yield)
+    except Exception as error:
+        if "No device matches 'cpu:1'" in str(error):
+            import fusion_kernels as fk
+
+            if not any("Portable" in device.platform for device in fk.devices()):
+                pytest.skip("needs a second CPU device, which only PoCL offers")
+        raise

@@ -10,6 +10,7 @@ import traceback
 
 import numpy as np
 import pyopencl as cl
+from contexts import lasting_context
 from host_code import sub_buffer
 from kernel_legality import judge, true_assertions
 from kernel_statements import HELPERS, source
@@ -114,7 +115,7 @@ def try_sequence(sequence, queue):
 
 
 def serve(seeds):
-    queue = cl.CommandQueue(cl.Context(cl.get_platforms()[0].get_devices()[:1]))
+    queue = cl.CommandQueue(lasting_context(cl.get_platforms()[0].get_devices()[:1]))
     for seed in seeds:
         faulthandler.dump_traceback_later(PATIENCE_S, exit=True)
         try:

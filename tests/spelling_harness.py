@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyopencl as cl
+from contexts import lasting_context
 
 from fusion_kernels.targets.spelling import Speller
 
@@ -29,7 +30,7 @@ class Case:
 def queue():
     kind = cl.device_type.GPU if ON_GPU else cl.device_type.CPU
     device = next(d for platform in cl.get_platforms() for d in platform.get_devices() if d.type & kind)
-    return cl.CommandQueue(cl.Context([device]))
+    return cl.CommandQueue(lasting_context([device]))
 
 
 def launch(source, items, *arrays):

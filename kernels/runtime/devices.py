@@ -20,6 +20,8 @@ _NO_DRIVER = (
     "or `apt install pocl-opencl-icd`. For a GPU, install its vendor's driver; inside a conda environment, "
     "also `conda install -c conda-forge ocl-icd-system`."
 )
+_contexts: dict[DeviceSpec, cl.Context] = {}
+"""Intel's CPU driver ends a context with its last handle, even if it still has queues."""
 _queues: dict[DeviceSpec, cl.CommandQueue] = {}
 _halves: dict[str, dict[DeviceSpec, cl.Device]] = {}
 """By the id of their parent."""
@@ -178,7 +180,8 @@ def queue_of(device: DeviceSpec) -> cl.CommandQueue:
             try:
                 # PoCL lists a sub-device's parent as the context's device, so a queue must name its own.
                 handle = _handle(find_device(device))
-                _queues[device] = cl.CommandQueue(cl.Context([handle]), handle)
+                _contexts[device] = cl.Context([handle])
+                _queues[device] = cl.CommandQueue(_contexts[device], handle)
             except cl.Error as error:
                 raise DeviceError(f"Cannot open {device}: {error}") from error
         return _queues[device]

@@ -52,9 +52,11 @@ class Host:
         if given and len(given) != len(devices):
             raise ValueError(f"Pass no queue, or one for each of the {len(devices)} devices.")
         self.queues: list[list[Any]] = []
+        self.contexts: list[Any] = []  # On Intel's CPU driver, a queue does not keep its context alive.
         for wanted, first in itertools.zip_longest(devices, given):
             if first is None:
-                first = cl.CommandQueue(cl.Context([find_device(wanted, [q[0].device for q in self.queues])]))
+                self.contexts.append(cl.Context([find_device(wanted, [q[0].device for q in self.queues])]))
+                first = cl.CommandQueue(self.contexts[-1])
             if first.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
                 raise ValueError("The queues must be in order.")
             more = (cl.CommandQueue(first.context, first.device) for _ in range(wanted["queues"] - 1))

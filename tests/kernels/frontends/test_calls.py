@@ -9,6 +9,7 @@ import sys
 
 import numpy as np
 import pytest
+from contexts import lasting_context
 
 from fusion_kernels.errors import ArgumentError, TraceError
 from fusion_kernels.frontends.tracing import trace
@@ -169,7 +170,7 @@ def test_device_arrays(run):
     import pyopencl
     import pyopencl.array
 
-    queue = pyopencl.CommandQueue(pyopencl.Context(pyopencl.get_platforms()[0].get_devices()[:1]))
+    queue = pyopencl.CommandQueue(lasting_context(pyopencl.get_platforms()[0].get_devices()[:1]))
     a, b = (pyopencl.array.to_device(queue, np.arange(6, dtype=np.float32)) for _ in range(2))
     graph = trace(add_into, a[:3], b[:3])
     assert graph.examples[0].tolist() == [0, 1, 2]

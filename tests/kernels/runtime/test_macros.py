@@ -1,6 +1,7 @@
 import numpy as np
 import pyopencl as cl
 import pytest
+from contexts import lasting_context
 
 from fusion_kernels.frontends.opencl import syntax as s
 from fusion_kernels.frontends.opencl.accesses import UnanalysableError
@@ -33,7 +34,7 @@ def test_conditions_go_as_they_do_in_the_driver(device, tmp_path, options):
         f"{options} -I {tmp_path}",
     )
 
-    queue = cl.CommandQueue(cl.Context([device]))
+    queue = cl.CommandQueue(lasting_context([device]))
     expected = np.zeros(len(values), np.int32)
     out = cl.Buffer(queue.context, cl.mem_flags.WRITE_ONLY, expected.nbytes)
     cl.Program(queue.context, source).build(options).k(queue, (1,), None, out)

@@ -6,6 +6,7 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array as cl_array
 import pytest
+from contexts import lasting_context
 from running import TARGETS, assert_matches_numpy, assert_same, fused, normal
 
 import fusion_kernels as fk
@@ -39,7 +40,7 @@ def test_device_arrays_stay_on_the_device_and_results_do_not_share_memory():
 
 
 def test_strided_arrays_of_another_context_work():
-    queue = cl.CommandQueue(cl.Context(cl.get_platforms()[0].get_devices()[:1]))
+    queue = cl.CommandQueue(lasting_context(cl.get_platforms()[0].get_devices()[:1]))
     a, b = normal(100), normal(49)
     foreign = cl_array.to_device(queue, a)
     result = fused(pair, b.copy(), b)(foreign[3::2], b)

@@ -5,6 +5,7 @@ import pyopencl as cl
 import pyopencl.array as cl_array
 import pytest
 from captured_programs import cpus, users_queue
+from contexts import lasting_context
 from running import assert_same, normal
 
 import fusion_kernels as fk
@@ -46,8 +47,11 @@ def test_a_call_takes_its_turn_among_the_callers_commands_and_does_not_wait(plan
 def test_numpy_arrays_a_sub_device_and_a_context_of_two_devices_work(plan):
     devices = cpus()
     part = devices[0].create_sub_devices([cl.device_partition_property.EQUALLY, 1])[0]
-    both = cl.CommandQueue(cl.Context(devices), devices[1])
-    for queue, placed in ((cl.CommandQueue(cl.Context([part])), plan), (both, plan.place("add_1", "cpu:1"))):
+    both = cl.CommandQueue(lasting_context(devices), devices[1])
+    for queue, placed in (
+        (cl.CommandQueue(lasting_context([part])), plan),
+        (both, plan.place("add_1", "cpu:1")),
+    ):
         program = placed.compile(queue=queue)
         assert program.verify().ok and program.measure(budget_s=0).median_s > 0
 
@@ -60,7 +64,7 @@ def test_a_queue_that_the_plan_would_not_use_is_refused(plan):
 
 
 def test_builds_are_kept_for_each_context(plan):
-    queue = cl.CommandQueue(cl.Context([users_queue().device]))
+    queue = cl.CommandQueue(lasting_context([users_queue().device]))
     plan.compile()
     assert plan.compile(queue=queue).built == ("add_1", "multiply_1")
     assert plan.compile(queue=cl.CommandQueue(queue.context)).built == ()

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyopencl as cl
 import pytest
+from contexts import lasting_context
 
 from fusion_kernels.frontends.opencl import syntax as s
 from fusion_kernels.frontends.opencl.parsing import describe_program, kernel_names, parse
@@ -24,7 +25,7 @@ ITEMS = 24
 
 @pytest.fixture(scope="module")
 def queue():
-    return cl.CommandQueue(cl.Context(cl.get_platforms()[0].get_devices()[:1]))
+    return cl.CommandQueue(lasting_context(cl.get_platforms()[0].get_devices()[:1]))
 
 
 @pytest.fixture(scope="module")

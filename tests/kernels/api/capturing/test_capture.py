@@ -6,6 +6,7 @@ import pyopencl as cl
 import pyopencl.array as cl_array
 import pyopencl.tools
 import pytest
+from contexts import lasting_context
 from host_code import FLAGS, SOURCE, N, chained, numbers
 
 import fusion_kernels as fk
@@ -49,7 +50,7 @@ def test_an_array_that_the_block_makes_is_named_too(host):
 
 
 def test_another_context_is_another_segment(host):
-    other = cl_array.to_device(cl.CommandQueue(cl.Context(host.context.devices)), numbers(5))
+    other = cl_array.to_device(cl.CommandQueue(lasting_context(host.context.devices)), numbers(5))
     with fk.capture() as recording:
         host.scale(host.a, host.tmp)
         other *= 2
@@ -68,7 +69,7 @@ def test_keywords_rebind_buffers_arrays_and_floats(host):
 
 def test_keywords_that_do_not_fit_are_refused(host):
     bind = recorded(host).signature.bind
-    elsewhere = cl.Buffer(cl.Context(host.context.devices), FLAGS.READ_WRITE, 4 * N)
+    elsewhere = cl.Buffer(lasting_context(host.context.devices), FLAGS.READ_WRITE, 4 * N)
     frozen = numbers(0)
     frozen.flags.writeable = False
     for keywords, cause in [

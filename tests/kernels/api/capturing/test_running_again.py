@@ -8,6 +8,7 @@ from contextlib import nullcontext
 import numpy as np
 import pyopencl as cl
 import pytest
+from contexts import lasting_context
 from host_code import FLAGS, N, numbers, sub_buffer
 from pyopencl.tools import ImmediateAllocator, MemoryPool
 
@@ -69,7 +70,7 @@ def a_temporary_that_goes_back_to_its_pool(h, block, turn):
 
 
 def mistakes(h, block, turn):
-    foreign, found = cl.Buffer(cl.Context(h.context.devices), FLAGS.READ_WRITE, 4 * N), []
+    foreign, found = cl.Buffer(lasting_context(h.context.devices), FLAGS.READ_WRITE, 4 * N), []
     with block():
         for attempt in [
             lambda: h.typed(h.queue, (N,), (16,), h.a, h.tmp, 2.0),

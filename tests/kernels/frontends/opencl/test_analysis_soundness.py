@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 import islpy as isl
 import numpy as np
 import pyopencl as cl
+from contexts import lasting_context
 from traced_kernels import BUFFER_BYTES, random_sample, trace
 
 from fusion_kernels.frontends.opencl.accesses import UnanalysableError
@@ -83,7 +84,7 @@ def check(sample, events):
 
 
 def test_real_accesses_lie_in_the_sets_and_fill_the_certain_ones():
-    queue = cl.CommandQueue(cl.Context(cl.get_platforms()[0].get_devices()[:1]))
+    queue = cl.CommandQueue(lasting_context(cl.get_platforms()[0].get_devices()[:1]))
     samples = [random_sample(seed) for seed in range(32)]
     outcomes = Counter()
     for sample, events in zip(samples, trace(queue, samples), strict=True):

@@ -4,6 +4,7 @@ import numpy as np
 import pyopencl as cl
 import pytest
 from analysed_kernels import NBYTES, call_of
+from contexts import lasting_context
 
 from fusion_kernels.frontends.opencl.analysis import analyse_call
 from fusion_kernels.frontends.opencl.calls import MemoryArgument, Range
@@ -27,7 +28,7 @@ def widen(call):
 
 @pytest.fixture(scope="module")
 def queue():
-    return cl.CommandQueue(cl.Context(cl.get_platforms()[0].get_devices()[:1]))
+    return cl.CommandQueue(lasting_context(cl.get_platforms()[0].get_devices()[:1]))
 
 
 def run(queue, source, items, n):
