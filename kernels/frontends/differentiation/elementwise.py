@@ -81,6 +81,11 @@ def _by_exponent(g: Any, y: Any, a: Any, b: Any) -> Any:
     return g * np.log(np.where(a == 0, 1, a)) * y
 
 
+def _by_leg(g: Any, y: Any, own: Any) -> Any:
+    """Of `hypot`. At the origin the two legs tie, and share the gradient."""
+    return g * (np.where(y == 0, 0.5, own) / np.where(y == 0, 1, y))
+
+
 def _clipped(g: Any, y: Any, a: Any, low: Any, high: Any) -> tuple[Any, Any]:
     """The gradient and the value of `maximum(a, low)`."""
     raised = np.maximum(a, low)
@@ -145,7 +150,7 @@ DERIVATIVES: Mapping[str, tuple[Formula | None, ...]] = {
         lambda g, y, a, b: g / np.hypot(a, b) * (b / np.hypot(a, b)),
         lambda g, y, a, b: -(g / np.hypot(a, b) * (a / np.hypot(a, b))),
     ),
-    "hypot": (lambda g, y, a, b: g * (a / y), lambda g, y, a, b: g * (b / y)),
+    "hypot": (lambda g, y, a, b: _by_leg(g, y, a), lambda g, y, a, b: _by_leg(g, y, b)),
     "sinh": (lambda g, y, a: g * np.cosh(a),),
     "cosh": (lambda g, y, a: g * np.sinh(a),),
     "tanh": (lambda g, y, a: g * (1 - y * y),),

@@ -234,6 +234,7 @@ def test_the_documented_values_at_kinks(on_host):
 
     x = np.zeros(9)
     assert on_host(fk.grad(loss), x)(x).tolist() == [1, 0, 0.5, 0.5, 0.5, 0.25, 0.25, 0.25, 0.25]
+    assert on_host(fk.grad(lambda x: np.hypot(x[0], x[1])), x[:2])(x[:2]).tolist() == [0.5, 0.5]
 
 
 @dataclass
