@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 import pyopencl as cl
-from contexts import lasting_context
+from contexts import lasting_context, lasting_program
 
 import fusion_kernels as fk
 
@@ -30,7 +30,7 @@ def users_queue():
 
 @functools.cache
 def kernels(source=SOURCE, options=""):
-    program = cl.Program(users_queue().context, source).build(options)
+    program = lasting_program(users_queue().context, source).build(options)
     return {kernel.function_name: kernel for kernel in program.all_kernels()}
 
 

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pyopencl as cl
+from contexts import lasting_program
 
 N = 256
 FLAGS = cl.mem_flags
@@ -47,7 +48,7 @@ __kernel void paint(__global const float *x, __write_only image2d_t image) {
 @functools.cache
 def _built():
     context = cl.Context(cl.get_platforms()[0].get_devices()[:1])
-    return context, cl.CommandQueue(context), cl.Program(context, SOURCE).build("-D BIAS=1")
+    return context, cl.CommandQueue(context), lasting_program(context, SOURCE).build("-D BIAS=1")
 
 
 _parts = []

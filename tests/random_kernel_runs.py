@@ -10,7 +10,7 @@ import traceback
 
 import numpy as np
 import pyopencl as cl
-from contexts import lasting_context
+from contexts import lasting_context, lasting_program
 from host_code import sub_buffer
 from kernel_legality import judge, true_assertions
 from kernel_statements import HELPERS, source
@@ -44,7 +44,7 @@ class Host:
             self.kernels = {k: self.build(source(step, "work"), 2 * k + 3).work for k, step in steps.items()}
 
     def build(self, kernels, salt):
-        return cl.Program(self.queue.context, HELPERS + kernels).build([f"-DSALT={salt}u"])
+        return lasting_program(self.queue.context, HELPERS + kernels).build([f"-DSALT={salt}u"])
 
     def view(self, view):
         whole = self.buffers[view.buffer]

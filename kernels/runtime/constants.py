@@ -50,7 +50,10 @@ def _placed(plan: Plan, slot: Slot, queue: cl.CommandQueue, contents: NDArray[An
     alignment = max(ALIGNMENT, queue.device.mem_base_addr_align // 8)
     is_ours = slot.device.kind == "cpu" and device_of(queue) is not None
     if not is_ours or slot.image or not contents.size or contents.ctypes.data % alignment:
-        return upload_slot(slot, queue, contents)
+        memory = upload_slot(slot, queue, contents)
+        if contents.size:
+            queue.finish()  # A blocking write need not have ended, and other queues share the memory.
+        return memory
     weakref.finalize(plan._scheduler, _outlive, queue, contents)
     return over(queue.context, contents, writable=False)
 

@@ -156,7 +156,7 @@ def write_back(array: Any, host: NDArray[Any]) -> None:
     if host.size:
         queue, span, view, first = _mirror(array)
         view[...] = host
-        cl.enqueue_copy(queue, array.base_data, span, dst_offset=first)
+        cl.enqueue_copy(queue, array.base_data, span, dst_offset=first).wait()
 
 
 def _mirror(array: Any) -> tuple[cl.CommandQueue, NDArray[Any], NDArray[Any], int]:

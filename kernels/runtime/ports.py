@@ -67,7 +67,9 @@ class Argument(_Port):
         super().__init__(node, slot, queues)
         self.use = use
         self._private_queue = self.queue if queues.caller is None else object()
-        self.shortcut = self._private_queue, self.template.strides
+        self._checks_address = use.aligned and slot.device.kind == "cpu" and not use.as_bytes
+        """A CPU driver may leave a buffer over the host's memory where it lies, aligned or not."""
+        self.shortcut = object() if self._checks_address else self._private_queue, self.template.strides
         """For an array with this queue and these strides that starts its buffer, `enter` gives just that."""
         self._alignment = self.queue.device.mem_base_addr_align // 8
         self.is_home = (
@@ -82,6 +84,7 @@ class Argument(_Port):
                 value.queue is self._private_queue
                 and not value.offset
                 and value.strides == self.template.strides
+                and not self._is_askew(value.base_data)
             ):
                 return value.base_data
             return self._device_array(value, afterwards) if self.use.touched else None
@@ -90,6 +93,11 @@ class Argument(_Port):
         if isinstance(value, np.ndarray):
             return self._host_array(value, afterwards)
         return value if self.is_home or value.context == self.context else self._foreign(value, 0, afterwards)
+
+    def _is_askew(self, memory: Any) -> bool:
+        if not self._checks_address or not getattr(memory, "flags", 0) & cl.mem_flags.USE_HOST_PTR:
+            return False
+        return bool(memory.get_host_array((1,), np.uint8).ctypes.data % max(ALIGNMENT, self._alignment))
 
     def _host_array(self, value: NDArray[Any], afterwards: Afterwards) -> Any:
         host, use = value, self.use
@@ -109,7 +117,7 @@ class Argument(_Port):
     def _device_array(self, value: Any, afterwards: Afterwards) -> Any:
         memory = value.base_data
         is_buffer = isinstance(memory, cl.MemoryObjectHolder)  # and not shared virtual memory
-        if is_buffer and (self.use.as_bytes or value.flags.c_contiguous):
+        if is_buffer and (self.use.as_bytes or value.flags.c_contiguous) and not self._is_askew(memory):
             start = value.offset + (memory.offset if value.offset and memory.associated_memobject else 0)
             if memory.context == self.context and start % self._alignment == 0 and value.size:
                 self._take_turn(value, afterwards)
@@ -130,6 +138,8 @@ class Argument(_Port):
         """Run after what other queues do to an array, and before what its own does next."""
         queue, other = self.queue, array.queue
         if pending := [event for event in array.events if not _is_from(event, queue)]:
+            for source in {event.command_queue for event in pending} - {None}:
+                source.flush()  # Until then, its events need never end.
             cl.enqueue_barrier(queue, wait_for=pending)
         if other is not None and other != queue and other != self.template.queue:
             follow(queue, other)
@@ -143,7 +153,7 @@ class Argument(_Port):
             read(queue, memory, host, image, offset)
         buffer = self._host_array(host, afterwards)
         if self.use.returned:
-            afterwards.append(lambda: write(queue, memory, host, image, offset))
+            afterwards += [lambda: write(queue, memory, host, image, offset), queue.finish]
         return buffer
 
 

@@ -89,7 +89,7 @@ class LeNet:
         self.queue, self.images = queue, images
         self.batch, self.channels, self.side, _ = images.shape
         context, flags = queue.context, cl.mem_flags
-        program = cl.Program(context, SOURCE).build([f"-DWINDOW={WINDOW}"])
+        program = self._program = cl.Program(context, SOURCE).build([f"-DWINDOW={WINDOW}"])
 
         def kernel(name: str, buffers: int, integers: int) -> cl.Kernel:
             found = cl.Kernel(program, name)

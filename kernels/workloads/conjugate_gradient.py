@@ -93,7 +93,7 @@ class ConjugateGradient:
         self.queue, self.b, self.n = queue, b, len(b)
         self.groups = -(-self.n // GROUP)
         context, flags = queue.context, cl.mem_flags
-        program = cl.Program(context, SOURCE).build([f"-DGROUP={GROUP}"])
+        program = self._program = cl.Program(context, SOURCE).build([f"-DGROUP={GROUP}"])
         self.spmv, self.axpy, self.xpay = program.spmv, program.axpy, program.xpay
         self.dot_partial, self.dot_finish, self.divide = (
             program.dot_partial,

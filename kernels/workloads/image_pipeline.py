@@ -87,6 +87,7 @@ class ImagePipeline:
         self.height, self.width, _ = pixels.shape
         context = queue.context
         colour, filters = cl.Program(context, COLOUR).build(), cl.Program(context, FILTERS).build()
+        self._programs = colour, filters  # On Intel's CPU driver, a kernel does not keep its program alive.
         self.decode, self.white_balance, self.luminance = (
             colour.decode,
             colour.white_balance,

@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary, ref
 
 import pyopencl as cl
 
+from ...errors import DeviceError
 from ...frontends.opencl.accesses import UnanalysableError
 from ...frontends.opencl.calls import Code, SamplerArgument
 from ...frontends.opencl.parsing import describe_program, parameters, parse
@@ -73,7 +74,7 @@ class Built:
 
 
 def built_of(kernel: Any, device: Any) -> Built:
-    program, name = kernel.program, kernel.function_name
+    program, name = _program_of(kernel), kernel.function_name
     options = program.get_build_info(device, cl.program_build_info.OPTIONS)
     key = program.int_ptr, device.int_ptr, options
     with _lock:
@@ -86,6 +87,18 @@ def built_of(kernel: Any, device: Any) -> Built:
         if len(_programs) > _MAX_PROGRAMS:
             _programs.popitem(last=False)
         return kernels[name]
+
+
+def _program_of(kernel: Any) -> Any:
+    try:
+        return kernel.program
+    except cl.LogicError as error:
+        if error.code != cl.status_code.INVALID_PROGRAM:
+            raise
+        raise DeviceError(
+            f"the program of {kernel.function_name} was dropped, and this driver has forgotten it. Keep the "
+            "pyopencl.Program for as long as its kernels"
+        ) from error
 
 
 def _has_variables(program: Any, device: Any) -> bool:

@@ -21,6 +21,7 @@ from captured_programs import (
     scale_and_shift,
     users_queue,
 )
+from contexts import lasting_program
 from host_code import sub_buffer
 from numpy.testing import assert_array_equal
 from running import assert_matches_numpy
@@ -180,7 +181,9 @@ def test_images_are_sampled_and_moved(moved):
 
 def capture_with_header(source, options=""):
     x = buffer(numbers())
-    program = cl.Program(users_queue().context, source + "\n__kernel void f(__global int *x) { x[0] = K; }")
+    program = lasting_program(
+        users_queue().context, source + "\n__kernel void f(__global int *x) { x[0] = K; }"
+    )
     with fk.capture() as recording:
         program.build(options).f(users_queue(), (1,), None, x)
     return fk.Plan(recording.graph())
@@ -214,9 +217,9 @@ def test_a_changed_header_with_an_absolute_path_is_named(tmp_path):
 
 def test_a_binary_runs_and_says_why_it_is_not_fused():
     queue, x = users_queue(), buffer(numbers())
-    binaries = cl.Program(queue.context, SOURCE).build().binaries
+    binaries = lasting_program(queue.context, SOURCE).build().binaries
     with fk.capture() as recording:
-        cl.Program(queue.context, [queue.device], binaries).build().bump(queue, (N,), None, x)
+        lasting_program(queue.context, [queue.device], binaries).build().bump(queue, (N,), None, x)
     program = fk.Plan(recording.graph()).compile()
     program()
     assert_array_equal(contents(x), numbers() + 6)

@@ -10,6 +10,7 @@ from contexts import lasting_context
 from running import TARGETS, assert_matches_numpy, assert_same, fused, normal
 
 import fusion_kernels as fk
+from fusion_kernels.graph.aligned import host_empty
 from fusion_kernels.runtime.builds import build_program
 from fusion_kernels.runtime.verify import verify
 
@@ -189,6 +190,7 @@ def test_devices_are_found_by_id_kind_and_name(monkeypatch):
     monkeypatch.setenv("FUSION_EXPLORER_DEVICE", last.id)
     assert fk.Plan(graph).device == last
     monkeypatch.delenv("FUSION_EXPLORER_DEVICE")
+    fk.Plan(graph, "cpu:1")  # Without it, the rest is skipped.
     monkeypatch.setenv("PYOPENCL_CTX", "portable:1")
     assert fk.Plan(graph).device.id == "cpu:1"
 
@@ -209,3 +211,17 @@ def test_a_changed_input_is_kept_beside_a_result_of_its_name():
 def test_a_bare_number_is_no_device():
     with pytest.raises(fk.DeviceError, match="needs its kind"):
         fk.to_device(np.ones(1), "1")
+
+
+def test_a_device_array_over_unaligned_host_memory_is_safe_from_aligned_vectors():
+    def function(x):
+        x += 1
+        return x * 2
+
+    x = host_empty((4097,), np.dtype(np.float32))[1:]
+    x[:] = start = normal(4096)
+    queue = fk.to_device(x).queue
+    buffer = cl.Buffer(queue.context, cl.mem_flags.USE_HOST_PTR, hostbuf=x)
+    array = cl.array.Array(queue, x.shape, x.dtype, data=buffer)
+    result = fk.Plan(fk.trace(function, start)).with_options(target="gpu").fuse("*").compile()(array)
+    assert_same((result.get(), array.get()), ((start + 1) * 2, start + 1), 0)

@@ -45,7 +45,8 @@ def test_a_call_takes_its_turn_among_the_callers_commands_and_does_not_wait(plan
 
 
 def test_numpy_arrays_a_sub_device_and_a_context_of_two_devices_work(plan):
-    devices = cpus()
+    if len(devices := cpus()) < 2:
+        pytest.skip("needs two CPU devices of one platform")
     part = devices[0].create_sub_devices([cl.device_partition_property.EQUALLY, 1])[0]
     both = cl.CommandQueue(lasting_context(devices), devices[1])
     for queue, placed in (

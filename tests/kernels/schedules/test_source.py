@@ -4,6 +4,7 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array as cl_array
 import pytest
+from contexts import lasting_program, require_dropped_programs
 from host_code import sub_buffer
 
 import fusion_kernels as fk
@@ -93,7 +94,7 @@ class Host:
 @pytest.fixture(scope="module")
 def hosts():
     queue = fk.to_device(np.zeros(1)).queue
-    program = cl.Program(queue.context, SOURCE).build()
+    program = lasting_program(queue.context, SOURCE).build()
     return lambda **contents: Host(queue, program, contents)
 
 
@@ -397,6 +398,7 @@ def test_an_assertion_stands_in_for_a_proof(hosts):
 
 
 def test_array_arithmetic_keeps_its_intermediates_private(hosts):
+    require_dropped_programs()
     queue = hosts().queue
     x = cl_array.arange(queue, 100_003, dtype=np.float32)
     with fk.capture() as recording:
@@ -411,6 +413,7 @@ def test_array_arithmetic_keeps_its_intermediates_private(hosts):
 
 
 def test_a_gpu_gives_a_work_item_several_elements(hosts):
+    require_dropped_programs()
     queue = hosts().queue
     count = 16_384 * queue.device.max_compute_units + 1001
     x = cl_array.arange(queue, count, dtype=np.int32)

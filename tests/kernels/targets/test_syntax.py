@@ -30,7 +30,9 @@ def queue():
 
 @pytest.fixture(scope="module")
 def features(queue):
-    return cl.Program(queue.context, FEATURES).build()
+    # It has generic pointers and variables outside functions, which only PoCL takes without being asked.
+    is_pocl = "Portable" in queue.device.platform.name
+    return cl.Program(queue.context, FEATURES).build("" if is_pocl else "-cl-std=CL2.0")
 
 
 def strictly_built(queue, source):

@@ -6,7 +6,7 @@ import pyopencl as cl
 import pyopencl.array as cl_array
 import pyopencl.tools
 import pytest
-from contexts import lasting_context
+from contexts import lasting_context, lasting_program, require_dropped_programs
 from host_code import FLAGS, SOURCE, N, chained, numbers
 
 import fusion_kernels as fk
@@ -43,13 +43,26 @@ def test_equal_values_share_a_parameter_and_scopes_name_launches(host):
 
 
 def test_an_array_that_the_block_makes_is_named_too(host):
+    require_dropped_programs()
     a = cl_array.to_device(host.queue, numbers(0))
     with fk.capture() as recording:
         doubled = a + a
     assert recording.graph(temporaries=doubled).temporaries == {"doubled"}
 
 
+def test_a_kernel_whose_program_was_dropped_is_recorded_or_says_what_to_keep(host):
+    kernel = cl.Program(host.context, "__kernel void k(__global float *y) { y[0] = 7; }").build().k
+    with fk.capture() as recording:
+        kernel(host.queue, (1,), None, host.out)
+    assert host.read(host.out)[0] == 7
+    try:
+        assert len(recording.graph().kernels) == 1
+    except fk.CaptureError as error:
+        assert "Keep the pyopencl.Program" in str(error) and "Intel" in host.queue.device.platform.name
+
+
 def test_another_context_is_another_segment(host):
+    require_dropped_programs()
     other = cl_array.to_device(cl.CommandQueue(lasting_context(host.context.devices)), numbers(5))
     with fk.capture() as recording:
         host.scale(host.a, host.tmp)
@@ -187,7 +200,7 @@ def test_a_launch_behind_a_user_event_does_not_block(host):
 
 
 def test_a_program_from_pyopencls_cache_has_its_source(host):
-    cached = cl.Program(host.context, host.context.devices, host.program.binaries).build("-DBIAS=1")
+    cached = lasting_program(host.context, host.context.devices, host.program.binaries).build("-DBIAS=1")
     cached._source = SOURCE  # This is how PyOpenCL leaves a program that it found in its cache.
     with fk.capture() as recording:
         cached.scale(host.queue, (N,), None, host.a, host.tmp, np.float32(2))

@@ -6,6 +6,7 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array as cl_array
 import pytest
+from contexts import lasting_program, require_dropped_programs
 from host_code import Host, N, chained, numbers
 
 import fusion_kernels as fk
@@ -122,6 +123,7 @@ def test_events_work_after_the_block_and_it_does_not_wait(host):
 
 
 def test_array_arithmetic_fuses(host):
+    require_dropped_programs()
     a, b = (cl_array.to_device(host.queue, numbers(seed)) for seed in range(2))
     with fk.fusing() as region:
         result = 2 * a + b + 1
@@ -203,7 +205,7 @@ def test_launches_that_cannot_be_built_again_run_as_given(host, tmp_path):
     header = tmp_path / "gain.h"
     header.write_text("#define GAIN 3\n")
     source = '#include "gain.h"\n__kernel void k(__global float *y) { y[get_global_id(0)] *= GAIN; }'
-    kernel = cl.Program(host.context, source).build(["-I", str(tmp_path)]).k
+    kernel = lasting_program(host.context, source).build(["-I", str(tmp_path)]).k
     header.unlink()
     with fk.fusing() as region:
         cl.enqueue_fill_buffer(host.queue, host.a, np.float32(2), 0, 16)
@@ -224,7 +226,7 @@ def test_unknown_arguments_run_in_their_place_and_say_so(host):
 
 def test_a_program_with_variables_of_its_own_keeps_them(host):
     source = "__global int count = 0; __kernel void tick(__global float *y) { y[0] = ++count; }"
-    tick = cl.Program(host.context, source).build("-cl-std=CL3.0").tick
+    tick = lasting_program(host.context, source).build("-cl-std=CL3.0").tick
     tick(host.queue, (1,), None, host.out)
     with fk.fusing() as region:
         tick(host.queue, (1,), None, host.out)

@@ -5,6 +5,7 @@ import pyopencl as cl
 import pyopencl.array as cl_array
 import pyopencl.cltypes
 import pytest
+from contexts import lasting_program, require_dropped_programs
 from host_code import FLAGS, Host, N, numbers, sub_buffer
 
 import fusion_kernels as fk
@@ -105,7 +106,7 @@ def hidden_from_the_host(h):
 
 
 def binary_program(h):
-    program = cl.Program(h.context, h.context.devices, h.program.binaries).build()
+    program = lasting_program(h.context, h.context.devices, h.program.binaries).build()
     h.scale(h.a, h.tmp)
     program.scale(h.queue, (N,), None, h.tmp, h.out, np.float32(3))
 
@@ -195,6 +196,8 @@ def plain(code):
 
 @pytest.mark.parametrize("code", ONE_SEGMENT + TWO_SEGMENTS)
 def test_fusing_changes_no_byte(code):
+    if code is arrays:
+        require_dropped_programs()
     host = fresh()
     with fk.fusing() as region:
         code(host)
@@ -205,6 +208,8 @@ def test_fusing_changes_no_byte(code):
 
 @pytest.mark.parametrize("code", ONE_SEGMENT)
 def test_a_capture_runs_as_usual_and_replays(code):
+    if code is arrays:
+        require_dropped_programs()
     host, expected = fresh(), plain(code)
     with fk.capture() as recording:
         code(host)

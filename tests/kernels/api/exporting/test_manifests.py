@@ -6,6 +6,7 @@ import operator
 import numpy as np
 import pyopencl as cl
 from captured_programs import users_queue
+from contexts import lasting_program
 from running import assert_same, normal
 
 import fusion_kernels as fk
@@ -24,7 +25,7 @@ def test_a_plain_host_can_follow_it(tmp_path):
     manifest, queue, given = json.loads(index.read_text()), users_queue(), {"x": x, "gain": 0.25}
     assert (manifest["format"], manifest["version"]) == ("fusion-explorer-manifest", 1)
     programs = [
-        cl.Program(
+        lasting_program(
             queue.context, "\n".join((index.parent / file).read_text() for file in own["files"])
         ).build(own["options"])
         for own in manifest["programs"]

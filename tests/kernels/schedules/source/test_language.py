@@ -3,6 +3,7 @@
 import numpy as np
 import pyopencl as cl
 import pytest
+from contexts import lasting_program
 from running import thorough
 
 import fusion_kernels as fk
@@ -23,7 +24,7 @@ class Host:
 
     def __init__(self, source, options=""):
         self.queue = fk.to_device(np.zeros(1)).queue
-        self.program = cl.Program(self.queue.context, PRELUDE + source).build(options)
+        self.program = lasting_program(self.queue.context, PRELUDE + source).build(options)
         self.buffers, self.contents = {}, {}
 
     def __getitem__(self, name):
@@ -260,6 +261,8 @@ def test_helpers_and_tables_are_printed_once_if_they_are_the_same():
 
 @pytest.mark.parametrize("quotes", ['""', "<>"])
 def test_a_header_in_the_working_directory_hides_another(quotes, tmp_path, monkeypatch):
+    if "Portable" not in fk.devices()[0].platform:
+        pytest.skip("only PoCL is known to search the working directory first")
     (tmp_path / "more").mkdir()
     (tmp_path / "more" / "scale.h").write_text("#define SCALE 3\n")
     (tmp_path / "scale.h").write_text("#define SCALE 5\n")
