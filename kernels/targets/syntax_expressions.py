@@ -150,7 +150,8 @@ class ExpressionPrinter:
             left = _unsplatted(left) if right is node.right else left
         else:
             left, right = balanced(left, right)
-        first = self.text(left, _PREFIX if _reads_badly(op, left) else level)
+        chains = level != _LEVEL["<"]  # Recent compilers refuse `a < b < c`.
+        first = self.text(left, _PREFIX if _reads_badly(op, left) else level if chains else level + 1)
         return f"{first} {op} {self.text(right, _PREFIX if _reads_badly(op, right) else level + 1)}", level
 
     def _assignment(self, node: s.Assign) -> str:

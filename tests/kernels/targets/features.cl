@@ -19,7 +19,7 @@ KERNEL(operators) {
     int a = n[0], b = n[1] | 1, c = n[2];
     PUT(a - (b - c)); PUT(a / (b * 3)); PUT(a * (c / b)); PUT(a % b * 2); PUT(- -a); PUT(a - -b); PUT(+ +a);
     PUT(a & b == c); PUT((a & b) == c); PUT(a << 2 + 1); PUT((a << 2) + 1); PUT(a ^ b | c & 12);
-    PUT(a < b < c); PUT(a < (b < c)); PUT(!a == b); PUT(!(a == b)); PUT(a > 0 || b > 0 && c > 0);
+    PUT((a < b) < c); PUT(a < (b < c)); PUT(!a == b); PUT(!(a == b)); PUT(a > 0 || b > 0 && c > 0);
     PUT((a > 0 || b > 0) && c > 0); PUT((a > 0 ? b : c) > 0 ? 1 : 2); PUT(a > 0 ? b > 0 ? 1 : 2 : 3);
     PUT(APPLY(a, -, b)); PUT(APPLY(a, >>, 3)); PUT(APPLY(a, +=, 2)); PUT(APPLY(, ++, a)); PUT(APPLY(a, ++, ));
     PUT(a--); PUT(--a); PUT(a+++b); PUT(-(--a)); PUT((a = b, c)); PUT(a = c = 5); PUT((a += 2) * 3);

@@ -68,6 +68,11 @@ def test_corners_of_the_language(queue, features, name):
     assert_round_trip(queue, FEATURES, name, original=features)
 
 
+def test_comparisons_are_never_chained():
+    source = f"{HEAD} {{ out[0] = (n[0] < n[1]) >= n[2]; }}"
+    assert "(n[0] < n[1]) >= n[2]" in print_routine(parse(describe_program(source), "k"))
+
+
 def random_expression(random, depth):
     def pick(words):
         return random.choice(words.split())
