@@ -161,6 +161,9 @@ class Replay:
             (node, convert, takers, [None] if is_ours and takers[1:] else None)
             for (node, convert, is_ours), takers in values.items()
         ]
+        self._keeps_scalars = all(is_ours for _, _, is_ours in values)
+        self._bound: Mapping[str, Any] | None = None
+        """The scalars that the kernels still have."""
 
     def bind(self, buffers: Buffers, scalars: Mapping[str, Any]) -> None:
         """Give the steps the memory of the arguments and of the outputs that own theirs, and the scalars."""
@@ -168,7 +171,8 @@ class Replay:
             buffers[slot] = buffers[owner]
         for kernel, at, slot in self._arrays:
             kernel.set_arg(at, buffers[slot])
-        for node, convert, takers, last in self._values:
+        changes, self._bound = () if scalars is self._bound else self._values, None
+        for node, convert, takers, last in changes:
             value = convert(scalars[node])
             if last:
                 if (value := value.tobytes()) == last[0]:
@@ -178,6 +182,7 @@ class Replay:
                 kernel._set_arg_buf(at, value)  # `set_arg` takes 10 us to find out that it is a scalar.
             if last:
                 last[0] = value
+        self._bound = scalars if self._keeps_scalars else None
         for step in self._divided:
             step.set_parts(buffers)
         for memories, side, slot in self._moved:

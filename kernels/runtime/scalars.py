@@ -5,6 +5,7 @@ from __future__ import annotations
 import pickle
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from operator import is_
 from typing import Any
 
 from ..graph.evaluate import host_values
@@ -26,6 +27,7 @@ class Scalars:
         self._parameters = [(at, name) for at, name in enumerate(graph.inputs) if name in self.first]
         self._arithmetic = None if graph.loops else Arithmetic(self._distinct(nodes))
         self._fixed = None if self._parameters or graph.loops else self._computed(())
+        self._last: tuple[list[Any], dict[str, Any]] | None = None
 
     def _distinct(self, nodes: Iterable[Node]) -> Iterator[Node]:
         known: dict[tuple[Any, ...], str] = {}
@@ -37,8 +39,13 @@ class Scalars:
                 yield replace(node, inputs=inputs)
 
     def __call__(self, values: Sequence[Any]) -> dict[str, Any]:
-        """The value of each `first` node, from one value for each input."""
-        return self._computed(values) if self._fixed is None else self._fixed
+        """The value of each `first` node, from one value for each input. Calls may share the result."""
+        if self._fixed is not None:
+            return self._fixed
+        given, last = [values[at] for at, _ in self._parameters], self._last
+        if last is None or not all(map(is_, given, last[0])):  # Equality would take -0.0 for 0.0.
+            last = self._last = given, self._computed(values)
+        return last[1]
 
     def _computed(self, values: Sequence[Any]) -> dict[str, Any]:
         if (arithmetic := self._arithmetic) is None:

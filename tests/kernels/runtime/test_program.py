@@ -225,3 +225,18 @@ def test_a_device_array_over_unaligned_host_memory_is_safe_from_aligned_vectors(
     array = cl.array.Array(queue, x.shape, x.dtype, data=buffer)
     result = fk.Plan(fk.trace(function, start)).with_options(target="gpu").fuse("*").compile()(array)
     assert_same((result.get(), array.get()), ((start + 1) * 2, start + 1), 0)
+
+
+def test_scalars_are_right_after_equal_ones_a_failure_and_a_measurement():
+    x, zero = np.ones(4, np.float32), 0.0
+    program = fk.auto_plan(fk.trace(lambda x, a, b: x * a * (1 / b), x, 2.0, 4.0)).compile()
+    assert not np.signbit(program(x, zero, 1.0)).any()
+    assert np.signbit(program(x, -zero, 1.0)).all()
+    scalars = 3.0, 2.0
+    assert program(x, *scalars).tolist() == [1.5] * 4
+    program.measure(budget_s=0)
+    assert program(x, *scalars).tolist() == [1.5] * 4
+    for _ in range(2):
+        with pytest.raises(ZeroDivisionError):
+            program(x, 3.0, zero)
+    assert program(x, *scalars).tolist() == [1.5] * 4
