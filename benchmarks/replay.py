@@ -65,20 +65,22 @@ def launches_of(call):
 
 
 def host_s(program, *args):
-    """The calling thread's time for a call, and for its launches alone: the tenth percentile of each. The
-    device is held back meanwhile, so that its threads do not contend with this one."""
+    """The calling thread's time for a call, and for its launches alone: the tenth percentile of each. A
+    CPU is held back meanwhile, so that its threads do not contend with this one. With NVIDIA's driver a
+    process that has done so never exits."""
     launches, _ = launches_of(lambda: program(*args))
     queues = list({id(launch[0]): launch[0] for launch in launches}.values())
     program.finish()
 
     def timed(work):
-        gate = cl.UserEvent(queues[0].context)
-        for queue in queues:
+        gate = cl.UserEvent(queues[0].context) if program.plan.device.kind == "cpu" else None
+        for queue in queues if gate else ():
             cl.enqueue_barrier(queue, wait_for=[gate])
         started = time.perf_counter()
         kept = work()
         taken_s = time.perf_counter() - started
-        gate.set_status(cl.command_execution_status.COMPLETE)
+        if gate:
+            gate.set_status(cl.command_execution_status.COMPLETE)
         for queue in queues:
             queue.finish()
         return taken_s, kept
