@@ -27,6 +27,7 @@ dependencies:
   - pytest
   - pytest-xdist
   - pytest-timeout
+  - psutil
   - nbclient
   - numexpr
   - scipy

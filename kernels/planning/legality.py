@@ -30,7 +30,7 @@ def selection_refusals(
     refusals = _refusals(groups, places, options, choices)
     if not refusals:
         return ()
-    nearest = _nearest(groups, places, options, choices)
+    nearest = _nearest(groups, places, options, choices, any(each.rule == "size" for each in refusals))
     return tuple(replace(refusal, nearest=nearest) for refusal in refusals)
 
 
@@ -57,25 +57,30 @@ def _refusals(
 
 
 def _nearest(
-    groups: GroupGraph, places: Collection[int], options: Options, choices: Choices
+    groups: GroupGraph, places: Collection[int], options: Options, choices: Choices, is_too_large: bool
 ) -> tuple[str, ...]:
-    """The selection with its gaps filled, or else the longest legal run from its start or its end."""
+    """The selection with its gaps filled, or else the longest legal run from its start or its end. Near the
+    limit on size each attempt takes long, so the first run that comes close will do."""
     loops = {place: groups.graph.loop_of.get(groups.groups[place].nodes[0]) for place in places}
     commonest = Counter(loops.values()).most_common(1)[0][0]
     places = [place for place in places if loops[place] is commonest]
     if len(places) == 1 < len(loops):
         return ()
     filled = sorted({*places, *groups.between(places)})
-    best: Sequence[int] = () if _refusals(groups, filled, options, choices) else filled
+    best: Sequence[int] = filled
+    if set(filled) == loops.keys() or _refusals(groups, filled, options, choices):
+        best = ()
     for order in () if best else (filled, filled[::-1]):
         legal, illegal = 1, len(order)
-        while illegal - legal > 1:
+        while illegal - legal > max(is_too_large * legal // 2, 1):
             middle = (legal + illegal) // 2
             legal, illegal = (
                 (legal, middle) if _refusals(groups, order[:middle], options, choices) else (middle, illegal)
             )
         if legal > max(len(best), 1):
             best = order[:legal]
+            if is_too_large:
+                break
     return merged(groups.graph, [groups.groups[place] for place in best]).nodes if best else ()
 
 

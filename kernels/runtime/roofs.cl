@@ -20,12 +20,13 @@ __kernel void update(__global const V *restrict a, __global const V *restrict b,
     EACH(i) c[i] += a[i];
 }
 
-// Each turn starts elsewhere, so that no compiler can keep what it has read in registers.
+// Each turn starts elsewhere, so that no compiler can keep what it has read in registers. The mask is an
+// argument, or NVIDIA's unrolls the turns and sees that they repeat.
 #define LOAD(n) x##n += from[(at + n) * STRIDE];
-__kernel void reread(__global const V *restrict a, __global V *restrict out, const int turns) {
+__kernel void reread(__global const V *restrict a, __global V *restrict out, const int turns, const int mask) {
     V x0 = 0, x1 = 0, x2 = 0, x3 = 0, x4 = 0, x5 = 0, x6 = 0, x7 = 0;
     for (int turn = 0; turn < turns; turn++) {
-        __global const V *from = a + get_local_id(0) + (turn + get_group_id(0)) % 4 * STRIDE;
+        __global const V *from = a + get_local_id(0) + ((turn + get_group_id(0)) & mask) * STRIDE;
         for (int at = 0; at < NEAR; at += 8) { LOAD(0) LOAD(1) LOAD(2) LOAD(3) LOAD(4) LOAD(5) LOAD(6) LOAD(7) }
     }
     out[get_global_id(0)] = x0 + x1 + x2 + x3 + x4 + x5 + x6 + x7;

@@ -118,7 +118,7 @@ class _Bench:
     def _near_bandwidth(self, buffers: list[cl.Buffer]) -> float:
         """All work-groups read the same few kilobytes over and over."""
         groups, turns = self.device.compute_units * 16, 512
-        seconds = self._best_s("reread", groups * self.local, [*buffers[:2], np.int32(turns)])
+        seconds = self._best_s("reread", groups * self.local, [*buffers[:2], np.int32(turns), np.int32(3)])
         return groups * turns * self.near * self.local * 4 * self.width / seconds
 
     def _bandwidth(self, name: str, buffers: list[cl.Buffer], nbytes: int) -> float:
