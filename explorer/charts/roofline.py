@@ -33,7 +33,9 @@ const least = gaps.reduce((a, b) => Math.min(a, b), 10), detail = node[gaps.inde
 if (detail === undefined) return
 view.el.dispatchEvent(new CustomEvent("pick", {bubbles: true, composed: true, detail}))
 """
-_PLAIN_NUMBERS = "return tick >= 1000 ? `${tick / 1000}k` : `${Number(tick.toPrecision(3))}`"
+_PLAIN_NUMBERS = """
+return tick >= 1e6 ? `${tick / 1e6}M` : tick >= 1e3 ? `${tick / 1e3}k` : `${Number(tick.toPrecision(3))}`
+"""
 
 
 @dataclass(frozen=True)
@@ -153,12 +155,11 @@ def roofline_chart(
         for level in caches:
             cache_lines.append((left, level * left, peak / level, peak, colour))
             cache_lines.append((peak / level, peak, peak / memory, peak, colour))
-        for name, other in roofs[device].peak_flops_per_s.items():
-            if name != used_precision:
-                cache_lines.append((other / 1e9 / memory, other / 1e9, right, other / 1e9, colour))
-                others.append((right / 1.1, other / 1e9, name + ", tensor cores" * (name == "float16")))
+        rest = {name: n / 1e9 for name, n in roofs[device].peak_flops_per_s.items() if name != used_precision}
+        cache_lines += [(other / memory, other, right, other, colour) for other in rest.values()]
+        others += [(right / 1.1, *label) for label in _peak_labels(rest, (top / bottom) ** 0.06)]
         facts = (
-            f"{device}: {amount(peak * 1e9, 'FLOP/s')} in {used_precision}, "
+            f"{device}: {amount(peak * 1e9, 'FLOP/s')} in {_peak_name(used_precision)}, "
             f"memory {amount(memory * 1e9, 'B/s')}"
         )
         facts += f", cache {' and '.join(amount(level * 1e9, 'B/s') for level in caches)}" * bool(caches)
@@ -212,6 +213,19 @@ def roofline_chart(
         apply_ranges=False,
         hooks=[partial(_finish, (left, right), (bottom, top), moves)],
     )
+
+
+def _peak_name(precision: str) -> str:
+    return precision + " on tensor cores" * (precision == "float16")
+
+
+def _peak_labels(peaks: Mapping[str, float], least_ratio: float) -> list[tuple[float, str]]:
+    """Heights and texts. Lines that are too close for a label each share one, the higher named first."""
+    labels: list[tuple[float, str]] = []
+    for name, peak in sorted(peaks.items(), key=lambda item: -item[1]):
+        is_close = bool(labels) and labels[-1][0] < least_ratio * peak
+        labels.append((peak, (f"{labels.pop()[1]}, " if is_close else "") + _peak_name(name)))
+    return labels
 
 
 def _facts(work: Work) -> str:

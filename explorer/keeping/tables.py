@@ -53,6 +53,8 @@ def as_trace(taken: Snapshot) -> bytes:
         for span in run.timeline if run else ():
             process = processes.setdefault((basis, span.device), len(processes) + 1)
             threads.add((process, span.queue + 1))
+            # Perfetto rounds both numbers to nanoseconds, and drops a span that then overlaps the one before.
+            start_ns, end_ns = round(span.start_s * 1e9), round(span.end_s * 1e9) - 1
             events.append(
                 {
                     "name": span.name,
@@ -60,8 +62,8 @@ def as_trace(taken: Snapshot) -> bytes:
                     "ph": "X",
                     "pid": process,
                     "tid": _thread(process, span.queue + 1),
-                    "ts": span.start_s * 1e6,
-                    "dur": (span.end_s - span.start_s) * 1e6,
+                    "ts": start_ns / 1e3,
+                    "dur": max(end_ns - start_ns, 0) / 1e3,
                     "args": {"nodes": span.nodes, "critical": span.is_critical},
                 }
             )

@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+from itertools import pairwise
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -118,7 +119,11 @@ def test_exports_name_the_device_and_keep_text_as_text(tmp_path):
     events = json.loads((tmp_path / "t.json").read_text())["traceEvents"]
     names = {event["pid"]: event["args"]["name"] for event in events if event["name"] == "process_name"}
     measured = [one for one in events if one["ph"] == "X" and names[one["pid"]].startswith("measured")]
-    assert [one["dur"] for one in measured] == [(s.end_s - s.start_s) * 1e6 for s in timing.timeline]
+    expected_us = [(span.end_s - span.start_s) * 1e6 for span in timing.timeline]
+    assert [one["dur"] for one in measured] == pytest.approx(expected_us, abs=3e-3)
+    in_ns = [(e["tid"], round(e["ts"] * 1e3), round(e["dur"] * 1e3)) for e in events if e["ph"] == "X"]
+    neighbours = [(a, b) for a, b in pairwise(sorted(in_ns)) if a[0] == b[0]]
+    assert neighbours and all(a[1] + a[2] < b[1] for a, b in neighbours)
 
     for arguments in (["r.pdf"], ["r.html", "graph"], ["r.svg", "table"], ["no/folder.csv"]):
         with pytest.raises(fk.Error):
