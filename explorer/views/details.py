@@ -19,7 +19,7 @@ from .buffers import BuffersView
 from .history import HistoryView
 from .parts import control, follow, tabbed_card
 from .source import builds, changes, code, sources
-from .table import NOTHING, table
+from .table import MOST_ROWS, NOTHING, table
 
 DETAIL_TABS = ("Kernels", "Advice", "Buffers", "Source", "History", "Script")
 _PAGES = {"Source": ("Code", "Changes", "Build"), "Script": ("This plan", "Gestures")}
@@ -62,7 +62,9 @@ class DetailsView(pn.viewable.Viewer):
         self._copy = pn.widgets.Button(label="Copy", **control("quiet"))
         self._copy.js_on_click(args={"holder": self._text}, code=_COPY)
         self._tabs.param.watch(lambda _: self._on_tab(), "value")
-        follow(session, ["plan", "history", "selection", "report", "timing", "prediction"], self._refresh)
+        follow(session, ["plan", "history", "report", "timing", "prediction"], self._refresh)
+        follow(session, ["selection"], lambda: None if self._is_slow else self._refresh())
+        follow(session, ["settled_selection"], lambda: self._refresh() if self._is_slow else None)
         follow(session, ["transcript"], lambda: self._refresh() if self._page == "Gestures" else None)
         if only:
             self._on_tab()
@@ -94,6 +96,12 @@ class DetailsView(pn.viewable.Viewer):
             body, text = self._content() if self._body.visible else ("", "")
             self._body.write(body, f"{self._tabs.value} {self._page}")
             self._text.value, self._copy.visible = text, bool(text)
+
+    @property
+    def _is_slow(self) -> bool:
+        """Whether a browser would take longer over the table than over the answer to a selection."""
+        timing = self._session.timing
+        return self._tabs.value == "Kernels" and timing is not None and len(timing.launches) > MOST_ROWS
 
     @property
     def _page(self) -> str:

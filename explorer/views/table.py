@@ -12,7 +12,7 @@ from ..units import amount, duration, estimate, rate, share
 from .parts import swatch
 
 NOTHING = "<p class='empty'>No kernel runs: there is no array element to compute.</p>"
-_MOST_ROWS = 200
+MOST_ROWS = 200
 _DASH = "\N{EN DASH}"
 _COLUMNS = (
     ("Kernel, slowest first", "", "A fused kernel is named after one of its nodes"),
@@ -39,9 +39,9 @@ def table(session: Session, colours: Mapping[str, str]) -> str:
         return NOTHING
     foreseen = {(step.name, step.source, step.device): step.time_s for step in steps(graph, None, prediction)}
     selected, longest_s = set(session.selection), found[0].count * found[0].time_s
-    shown = found[:_MOST_ROWS]
-    chosen = [step for step in found[_MOST_ROWS:] if not selected.isdisjoint(step.nodes)]
-    shown += chosen[:_MOST_ROWS]
+    shown = found[:MOST_ROWS]
+    chosen = [step for step in found[MOST_ROWS:] if not selected.isdisjoint(step.nodes)]
+    shown += chosen[:MOST_ROWS]
     body = "".join(
         _row(step, foreseen.get((step.name, step.source, step.device)), longest_s, selected, colours)
         for step in shown

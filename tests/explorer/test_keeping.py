@@ -121,9 +121,6 @@ def test_exports_name_the_device_and_keep_text_as_text(tmp_path):
     measured = [one for one in events if one["ph"] == "X" and names[one["pid"]].startswith("measured")]
     expected_us = [(span.end_s - span.start_s) * 1e6 for span in timing.timeline]
     assert [one["dur"] for one in measured] == pytest.approx(expected_us, abs=3e-3)
-    in_ns = [(e["tid"], round(e["ts"] * 1e3), round(e["dur"] * 1e3)) for e in events if e["ph"] == "X"]
-    neighbours = [(a, b) for a, b in pairwise(sorted(in_ns)) if a[0] == b[0]]
-    assert neighbours and all(a[1] + a[2] < b[1] for a, b in neighbours)
 
     for arguments in (["r.pdf"], ["r.html", "graph"], ["r.svg", "table"], ["no/folder.csv"]):
         with pytest.raises(fk.Error):
@@ -134,3 +131,16 @@ def test_exports_name_the_device_and_keep_text_as_text(tmp_path):
 def test_odd_graphs_have_reports(function, tmp_path):
     Explorer(function, X).export(tmp_path / "r.html")
     assert (tmp_path / "r.html").read_text().count("data:image/svg+xml") == 3
+
+
+def test_spans_of_a_trace_stay_apart_in_whole_nanoseconds(tmp_path):
+    ui = Explorer(lambda x: np.sqrt(np.exp(x) + 1) * x, np.ones(1 << 18, np.float32))
+    try:
+        ui.wait()
+        ui.export(tmp_path / "t.json")
+    finally:
+        ui.close()
+    events = json.loads((tmp_path / "t.json").read_text())["traceEvents"]
+    spans = sorted((e["tid"], round(e["ts"] * 1e3), round(e["dur"] * 1e3)) for e in events if e["ph"] == "X")
+    neighbours = [(a, b) for a, b in pairwise(spans) if a[0] == b[0]]
+    assert len(neighbours) == 6 and all(a[1] + a[2] < b[1] for a, b in neighbours)
