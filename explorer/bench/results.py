@@ -44,7 +44,9 @@ class Row:
 
     @property
     def best_peer(self) -> str | None:
-        peers = [name for name in self.timings if name != OURS]
+        return self._fastest([name for name in self.timings if name != OURS])
+
+    def _fastest(self, peers: Sequence[str]) -> str | None:
         return min(peers, key=lambda name: self.timings[name].median_s, default=None)
 
     @property
@@ -54,8 +56,7 @@ class Row:
 
     @property
     def best_baseline(self) -> str | None:
-        peers = [name for name in self.timings if name in BASELINE]
-        return min(peers, key=lambda name: self.timings[name].median_s, default=None)
+        return self._fastest([name for name in self.timings if name in BASELINE])
 
     @property
     def baseline_speedup(self) -> float | None:

@@ -15,7 +15,7 @@ from .contents import Contents
 from .estimates import estimate_apart, estimate_s
 from .groups import Group, Work
 from .legality import device_refusals
-from .scheduling import holds_host_call, host_refusals, loop_refusals
+from .scheduling import border_refusals, holds_host_call
 
 if TYPE_CHECKING:
     from .plan import Plan
@@ -70,7 +70,7 @@ class Estimator:
 
     def judge(self, group: Group) -> Refusal | bool:
         """Why a group of array nodes is illegal, or else whether it plainly pays."""
-        if refusals := loop_refusals(self.graph, group.nodes) or host_refusals(self.graph, group.nodes):
+        if refusals := border_refusals(self.graph, group.nodes):
             return refusals[0]
         key = self._contents.of(group.nodes), group.device
         if key not in self._verdicts:

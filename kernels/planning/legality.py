@@ -17,7 +17,7 @@ from .described import unsupported
 from .groups import Group, GroupGraph, merged, stored_by
 from .names import listing
 from .options import Options
-from .scheduling import holds_host_call, holds_launch, host_refusals, loop_refusals, scheduler_of
+from .scheduling import border_refusals, holds_host_call, holds_launch, scheduler_of
 
 _SPLIT_FIX = "Fuse it as two or more groups."
 _NO_CHOICES = Choices()
@@ -89,7 +89,7 @@ def group_refusals(
 ) -> list[Refusal]:
     """Whether a group has a schedule, and fits its device."""
     if holds_host_call(graph, group.nodes):
-        return [*loop_refusals(graph, group.nodes), *host_refusals(graph, group.nodes)]
+        return list(border_refusals(graph, group.nodes))
     if lacking := list(unsupported(graph, group)):
         return lacking
     try:

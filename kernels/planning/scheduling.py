@@ -32,7 +32,12 @@ def holds_host_call(graph: Graph, nodes: Iterable[str]) -> bool:
     return bool(graph.host_calls) and any(graph[name].op == "host_call" for name in nodes)
 
 
-def host_refusals(graph: Graph, nodes: Sequence[str]) -> tuple[Refusal, ...]:
+def border_refusals(graph: Graph, nodes: Sequence[str]) -> tuple[Refusal, ...]:
+    """Of a group that reaches across what no schedule can: the border of a loop, or a host call."""
+    return *_loop_refusals(graph, nodes), *_host_refusals(graph, nodes)
+
+
+def _host_refusals(graph: Graph, nodes: Sequence[str]) -> tuple[Refusal, ...]:
     """A host call is a group by itself."""
     if len(nodes) < 2 or not holds_host_call(graph, nodes):
         return ()
@@ -42,7 +47,7 @@ def host_refusals(graph: Graph, nodes: Sequence[str]) -> tuple[Refusal, ...]:
     return (Refusal("host", calls, reason, fix),)
 
 
-def loop_refusals(graph: Graph, nodes: Sequence[str]) -> tuple[Refusal, ...]:
+def _loop_refusals(graph: Graph, nodes: Sequence[str]) -> tuple[Refusal, ...]:
     """A kernel runs once or at every step, and not both."""
     counts = Counter(map(graph.loop_of.get, nodes)) if graph.loops else ()
     if len(counts) < 2:
@@ -72,7 +77,7 @@ class Scheduler:
     ) -> Schedule | SourceSchedule:
         """Raises UnschedulableError for array nodes, and FusionError for a group with a launch or across
         the border of a loop. A lone host call has no schedule, and must not be asked about."""
-        if refusals := (*loop_refusals(self.graph, nodes), *host_refusals(self.graph, nodes)):
+        if refusals := border_refusals(self.graph, nodes):
             raise FusionError(refusals)
         if holds_launch(self.graph, nodes):
             return self.source_schedule(nodes, machine, choices)

@@ -27,7 +27,7 @@ from . import tuning
 from .groups import Group, stored_by
 from .legality import device_refusals, group_refusals
 from .plan import Plan
-from .scheduling import holds_host_call, holds_launch, host_refusals, loop_refusals
+from .scheduling import border_refusals, holds_host_call, holds_launch
 from .stages import Border, lines, loops_around
 
 
@@ -142,7 +142,7 @@ class Steps:
         self._state: dict[str, Slot] = {}
         self._open: list[Loop] = []
         for turn, group in enumerate(plan.groups):
-            if refusals := loop_refusals(graph, group.nodes) or host_refusals(graph, group.nodes):
+            if refusals := border_refusals(graph, group.nodes):
                 raise FusionError(refusals)
             self._cross_to(around[turn])
             if holds_launch(graph, group.nodes):

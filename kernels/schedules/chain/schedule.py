@@ -88,9 +88,8 @@ class Chain:
             elif any(value.op == "load" and not value.detail.is_on_chip for value in probe.values):
                 steps += ceil_div(elements, 4 * items) * max(probe.reduced, default=1)
         distinct = set(loops) if isinstance(code, ElementChain) else loops  # A sweep's products share a loop.
-        return steps + sum(turns * depth for turns, depth in distinct) // (
-            16 if self.uses_tensor_cores else 1
-        )
+        depth_per_step = 16 if self.uses_tensor_cores else 1
+        return steps + sum(turns * depth for turns, depth in distinct) // depth_per_step
 
     @cached_property
     def kernels(self) -> tuple[Kernel, ...]:
