@@ -66,8 +66,8 @@ def launches_of(call):
 
 def host_s(program, *args):
     """The calling thread's time for a call, and for its launches alone: the tenth percentile of each. A
-    CPU is held back meanwhile, so that its threads do not contend with this one. With NVIDIA's driver a
-    process that has done so never exits."""
+    CPU is held back meanwhile, so that its threads do not contend with this one. A GPU is not: with
+    NVIDIA's driver, runs that held it back hung at exit."""
     launches, _ = launches_of(lambda: program(*args))
     queues = list({id(launch[0]): launch[0] for launch in launches}.values())
     program.finish()

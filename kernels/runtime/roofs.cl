@@ -21,7 +21,7 @@ __kernel void update(__global const V *restrict a, __global const V *restrict b,
 }
 
 // Each turn starts elsewhere, so that no compiler can keep what it has read in registers. The mask is an
-// argument, or NVIDIA's unrolls the turns and sees that they repeat.
+// argument, or one could unroll the turns and see that they repeat.
 #define LOAD(n) x##n += from[(at + n) * STRIDE];
 __kernel void reread(__global const V *restrict a, __global V *restrict out, const int turns, const int mask) {
     V x0 = 0, x1 = 0, x2 = 0, x3 = 0, x4 = 0, x5 = 0, x6 = 0, x7 = 0;
