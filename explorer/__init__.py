@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .charts.sweep import plot_sweep
-    from .loading import load_graph
+    from .subjects.loading import load_graph
     from .views.explorer import Explorer
 
 __all__ = ["Explorer", "load_graph", "plot_sweep"]
@@ -26,7 +26,7 @@ def __getattr__(name: str) -> Any:
 
         return Explorer
     if name == "load_graph":
-        from .loading import load_graph
+        from .subjects.loading import load_graph
 
         return load_graph
     if name == "plot_sweep":

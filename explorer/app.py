@@ -1,6 +1,6 @@
 """The entry point for `panel serve explorer/app.py`. Panel runs it once for each browser tab."""
 
-from fusion_explorer.worker import shared_worker
+from fusion_explorer.background.worker import shared_worker
 
 shared_worker().keep_warm()  # First, so that it starts while the rest is imported.
 

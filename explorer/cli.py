@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 
 import fusion_kernels as fk
 
+from .background.worker import shared_worker
 from .bench import command as bench
 from .commands import export, run, tune, verify
 from .commands.choosing import add_size_argument
-from .loading import load
-from .subject import Subject, Unsized
+from .subjects.loading import load
+from .subjects.subject import Subject, Unsized
 from .units import amount, count
-from .worker import shared_worker
 
 if TYPE_CHECKING:
     from .views.explorer import Explorer

@@ -8,16 +8,16 @@ from dataclasses import replace
 
 import fusion_kernels as fk
 
-from . import edits
-from .comparing import Difference
-from .folding import all_scopes, first_open, opening, revealing, scopes_of
-from .history import Entry, Which
+from .background.search import Fusing, Placing, Repeating, Search, Tuning
+from .drawing.folding import all_scopes, first_open, opening, revealing, scopes_of
+from .editing import edits
+from .editing.history import Entry, Which
 from .keeping import exploration
-from .results import Report
-from .saving import Source, save_bytes
-from .search import Fusing, Placing, Repeating, Search, Tuning
-from .session import Session
-from .transcript import Code, call, gesture
+from .keeping.saving import Source, save_bytes
+from .results.report import Report
+from .state.comparing import Difference
+from .state.session import Session
+from .state.transcript import Code, call, gesture
 
 COLOURINGS = ("device", "time", "bound")
 

@@ -13,9 +13,9 @@ import panel as pn
 
 import fusion_kernels as fk
 
+from .drawing.folding import is_large
 from .errors import LoadError
-from .folding import is_large
-from .subject import Subject, Unsized
+from .subjects.subject import Subject, Unsized
 from .views.connection import guard
 from .views.explorer import Explorer
 from .views.models import ask_sizes

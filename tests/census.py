@@ -42,7 +42,7 @@ def census(*ignored):
 
 def census_of_worker(session):
     """The operation `judge` calls any function."""
-    from fusion_explorer.worker import shared_worker
+    from fusion_explorer.background.worker import shared_worker
 
     key = session._notes.key
     return shared_worker().ask(key, "judge", key, session.plan.to_json(), census, None, wanted=lambda: True)

@@ -13,8 +13,8 @@ from bokeh import models
 
 import fusion_kernels as fk
 
-from ..folding import is_large
-from ..layout import BAR, BOX_HEIGHT, FONT_SIZE, MARKER_FONT_SIZE, Layout
+from ..drawing.folding import is_large
+from ..drawing.layout import BAR, BOX_HEIGHT, FONT_SIZE, MARKER_FONT_SIZE, Layout
 from . import edges, markers, notes, palette
 from .graph import describe
 from .tooltips import tooltip

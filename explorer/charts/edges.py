@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 import fusion_kernels as fk
 
-from ..layout import BOX_HEIGHT, Edge, Layout
+from ..drawing.layout import BOX_HEIGHT, Edge, Layout
+from ..drawing.wiring import reads
 from ..units import dimensions
-from ..wiring import reads
 from . import palette
 
 SHAPE_FONT_SIZE = 9.5

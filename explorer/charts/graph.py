@@ -12,11 +12,11 @@ from bokeh.transform import factor_hatch
 
 import fusion_kernels as fk
 
-from ..hulls import hull
-from ..layout import BOX_HEIGHT, Layout
-from ..selection import assumptions_within
+from ..drawing.hulls import hull
+from ..drawing.layout import BOX_HEIGHT, Layout
+from ..drawing.wiring import reads
+from ..editing.selection import assumptions_within
 from ..units import amount, array_type, work_items
-from ..wiring import reads
 from . import palette
 from .edges import strokes
 from .hooks import named

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..results import compare, is_drift
+from ..results.report import compare, is_drift
 from ..units import duration, round_step, share, tick
 
 _BINS, _LEAST_ROUNDS = 28, 30

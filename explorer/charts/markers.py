@@ -10,8 +10,8 @@ from bokeh import models
 
 import fusion_kernels as fk
 
-from ..buffers import PLACES
-from ..layout import MARKER_HEIGHT, SWITCH_WIDTH, Layout, marker_width
+from ..drawing.layout import MARKER_HEIGHT, SWITCH_WIDTH, Layout, marker_width
+from ..editing.buffers import PLACES
 from ..units import amount
 from . import palette
 from .hooks import named

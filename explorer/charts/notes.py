@@ -12,13 +12,13 @@ import numpy as np
 
 import fusion_kernels as fk
 
-from ..bounds import bound, precision_of
-from ..breakdown import Step, shares
-from ..folding import is_large, paths, scopes_of
-from ..hulls import hull
-from ..layout import BOX_HEIGHT, Layout
+from ..drawing.folding import is_large, paths, scopes_of
+from ..drawing.hulls import hull
+from ..drawing.layout import BOX_HEIGHT, Layout
+from ..drawing.wiring import reads
+from ..results.bounds import bound, precision_of
+from ..results.breakdown import Step, shares
 from ..units import ABOUT, amount, duration, share
-from ..wiring import reads
 from . import palette
 from .edges import leftmost
 from .graph import box_devices

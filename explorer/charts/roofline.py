@@ -14,7 +14,7 @@ from bokeh.models.annotations.arrows import Arrow, VeeHead
 
 import fusion_kernels as fk
 
-from ..bounds import limit, peak_of
+from ..results.bounds import limit, peak_of
 from ..units import amount, duration, rate
 from . import palette
 from .hooks import named

@@ -12,7 +12,7 @@ from html import escape
 
 import fusion_kernels as fk
 
-from ..breakdown import one_step_clock
+from ..results.breakdown import one_step_clock
 from ..units import ABOUT, amount, duration, estimate, round_step, tick
 from . import palette
 

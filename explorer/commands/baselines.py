@@ -9,7 +9,7 @@ from typing import Any
 import fusion_kernels as fk
 
 from ..errors import LoadError
-from ..saving import read_document, save_bytes
+from ..keeping.saving import read_document, save_bytes
 from ..units import array_type
 
 _FORMAT, _VERSION = "fusion-explorer-baseline", 1

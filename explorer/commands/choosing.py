@@ -7,8 +7,8 @@ import math
 
 import fusion_kernels as fk
 
-from ..loading import load
-from ..subject import Subject
+from ..subjects.loading import load
+from ..subjects.subject import Subject
 
 
 def add_size_argument(parser: argparse.ArgumentParser) -> None:

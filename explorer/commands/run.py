@@ -13,7 +13,7 @@ import numpy as np
 import fusion_kernels as fk
 
 from ..errors import LoadError
-from ..saving import save_bytes
+from ..keeping.saving import save_bytes
 from ..units import count, duration
 from .choosing import add_plan_arguments, chosen_plan
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from ..buffers import reference
+from ..editing.buffers import reference
 from ..units import duration
 from . import baselines
 from .choosing import add_plan_arguments, chosen_plan, positive

@@ -9,14 +9,14 @@ from typing import Any, TypeVar
 
 import fusion_kernels as fk
 
-from ..breakdown import Step
+from ..drawing.folding import all_scopes, is_large
+from ..editing.history import Entry, History
 from ..errors import LoadError
-from ..folding import all_scopes, is_large
-from ..history import Entry, History
-from ..records import Record, hardware, input_types, merged
-from ..saving import Source, read_document
-from ..session import Session
+from ..results.breakdown import Step
+from ..results.records import Record, hardware, input_types, merged
+from ..state.session import Session
 from ..units import amount
+from .saving import Source, read_document
 
 FORMAT, VERSION = "fusion-explorer-exploration", 1
 MAX_BYTES = 100_000_000

@@ -13,15 +13,15 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch, PathPatch
 from matplotlib.path import Path
 
-from ..bounds import peak_of, precision_of
-from ..breakdown import one_step_clock
 from ..charts import edges, palette
 from ..charts.graph import box_devices
 from ..charts.roofline import works
 from ..charts.timeline import lanes
-from ..hulls import hull
-from ..layout import BOX_HEIGHT, FONT_SIZE, lay_out
-from ..selection import assumptions_within
+from ..drawing.hulls import hull
+from ..drawing.layout import BOX_HEIGHT, FONT_SIZE, lay_out
+from ..editing.selection import assumptions_within
+from ..results.bounds import peak_of, precision_of
+from ..results.breakdown import one_step_clock
 from ..units import amount
 from .snapshot import Snapshot
 

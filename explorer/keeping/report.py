@@ -6,11 +6,11 @@ import base64
 from collections.abc import Iterable, Sequence
 from html import escape
 
-from ..bounds import COUNTING, bound, precision_of
-from ..breakdown import steps
-from ..buffers import reference
-from ..records import input_types
-from ..results import compare
+from ..editing.buffers import reference
+from ..results.bounds import COUNTING, bound, precision_of
+from ..results.breakdown import steps
+from ..results.records import input_types
+from ..results.report import compare
 from ..units import amount, count, duration, estimate, rate, share
 from .figures import as_svg
 from .snapshot import Snapshot

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import fusion_kernels as fk
 
-from ..comparing import Row, drift_since_baseline, rows
 from ..errors import WorkerError
-from ..records import hardware
-from ..results import Report, described
-from ..script import script
-from ..session import Session
-from ..subject import Subject
+from ..results.records import hardware
+from ..results.report import Report, described
+from ..state.comparing import Row, drift_since_baseline, rows
+from ..state.session import Session
+from ..subjects.script import script
+from ..subjects.subject import Subject
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from typing import Any
 
 import fusion_kernels as fk
 
-from ..bounds import bound, precision_of
-from ..breakdown import steps
-from ..records import hardware
+from ..results.bounds import bound, precision_of
+from ..results.breakdown import steps
+from ..results.records import hardware
 from .snapshot import Snapshot
 
 _HEADS = "name kind nodes device hardware driver basis count time_s spread_s moved_bytes flops bound"

@@ -9,9 +9,9 @@ import panel as pn
 
 import fusion_kernels as fk
 
+from ..background.search import Tuning
 from ..gestures import Gestures
-from ..search import Tuning
-from ..session import Session
+from ..state.session import Session
 from ..units import duration, gain
 from .board import Board
 from .parts import attempt, button, column, control, follow, row

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import panel as pn
 import param
 
-from ..session import Session
+from ..state.session import Session
 from .parts import CHARTS_CSS, CONTENT_CSS, attempt
 
 _RENDER = """

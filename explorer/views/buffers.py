@@ -7,9 +7,9 @@ from functools import partial
 import panel as pn
 import param
 
-from ..buffers import PLACES, residences, switchable
+from ..editing.buffers import PLACES, residences, switchable
 from ..gestures import Gestures
-from ..session import Session
+from ..state.session import Session
 from ..units import amount
 from .parts import attempt, column, control, html_pane, row
 

@@ -9,11 +9,11 @@ import panel as pn
 
 from ..charts.live import live_chart
 from ..charts.timeline import memory_chart, timeline_chart
-from ..comparing import Difference
 from ..gestures import Gestures
-from ..records import comparable
-from ..results import described
-from ..session import Session
+from ..results.records import comparable
+from ..results.report import described
+from ..state.comparing import Difference
+from ..state.session import Session
 from .board import Board
 from .parts import control, follow, html_pane, legend, tabbed_card
 from .roofline import RooflineView

@@ -8,7 +8,7 @@ from typing import ClassVar
 import panel as pn
 import param
 
-from ..bounds import COUNTING
+from ..results.bounds import COUNTING
 from .parts import CONTENT_CSS
 
 THEMES = ("auto", "light", "dark")

@@ -7,11 +7,11 @@ from html import escape
 
 import panel as pn
 
-from ..buffers import switchable
-from ..results import described
-from ..script import script
-from ..session import Session
-from ..subject import Subject
+from ..editing.buffers import switchable
+from ..results.report import described
+from ..state.session import Session
+from ..subjects.script import script
+from ..subjects.subject import Subject
 from ..units import count
 from .advice import AdviceView
 from .board import Board

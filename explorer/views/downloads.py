@@ -13,9 +13,9 @@ import fusion_kernels as fk
 from ..keeping.exploration import dump_checked
 from ..keeping.formats import exporter
 from ..keeping.snapshot import is_ready, snapshot
-from ..session import Session
-from ..subject import Subject
-from ..transcript import call
+from ..state.session import Session
+from ..state.transcript import call
+from ..subjects.subject import Subject
 from .parts import control
 from .sheet import Sheet
 

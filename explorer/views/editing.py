@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import panel as pn
 
-from ..buffers import has_launches
+from ..editing.buffers import has_launches
 from ..gestures import Gestures
-from ..session import Session
+from ..state.session import Session
 from ..units import count
 from .parts import attempt, button, column, control, follow, html_pane, row
 from .precision import PrecisionSwitch

@@ -16,17 +16,16 @@ import param
 
 import fusion_kernels as fk
 
-from .. import tabs
 from ..gestures import Gestures
 from ..keeping import exploration
 from ..keeping.formats import exporter
+from ..keeping.saving import save_bytes
 from ..keeping.snapshot import snapshot
-from ..saving import save_bytes
-from ..script import script
-from ..session import Session
-from ..subject import WORKLOADS, Sizes, Subject, from_call, from_model, from_workload
-from ..transcript import call, gesture
-from . import notebook
+from ..state.session import Session
+from ..state.transcript import call, gesture
+from ..subjects.script import script
+from ..subjects.subject import WORKLOADS, Sizes, Subject, from_call, from_model, from_workload
+from . import notebook, reloading
 from .chrome import THEMES, Chrome
 from .connection import hush_closed_tabs
 from .files import FilesView
@@ -76,11 +75,11 @@ class Explorer(pn.viewable.Viewer, Gestures):
         self._body = column()
         self._sizes = pn.widgets.Button(label="Sizes", on_click=lambda _: self._ask_sizes(), **control())
         self._own = name, subject
-        self._left: dict[str, tabs.Left] = {}
+        self._left: dict[str, reloading.Left] = {}
         token, earlier = "", None
         if in_browser_session() and pn.state.curdoc is not None:
             hush_closed_tabs()
-            token, earlier = tabs.enter(pn.state.curdoc, self._leave)
+            token, earlier = reloading.enter(pn.state.curdoc, self._leave)
         self._chrome = Chrome(token)
         if earlier is not None:
             self._left = dict(earlier.explorations)
@@ -211,7 +210,7 @@ class Explorer(pn.viewable.Viewer, Gestures):
                 self._screens[name].session.transcript = (call("open", name),)
         self._enter(self._screens[name])
 
-    def _go_on(self, subject: Subject, left: tabs.Left) -> Screen:
+    def _go_on(self, subject: Subject, left: reloading.Left) -> Screen:
         """From where the page that this one replaces was left."""
         with suppress(fk.Error):  # Then it opens at its first sizes.
             for sizes in left.sizes:
@@ -225,15 +224,15 @@ class Explorer(pn.viewable.Viewer, Gestures):
             screen.session.tell(f"What was done before the reload no longer fits. {error}")
         return screen
 
-    def _leave(self) -> tabs.Tab:
+    def _leave(self) -> reloading.Tab:
         found = dict(self._left)
         for name, screen in self._screens.items():
             is_own = name == self._own[0]
             subject, sizes = (None, screen.sizes) if is_own else (screen.subject, ())
-            found[name] = tabs.Left(
+            found[name] = reloading.Left(
                 subject, exploration.dump(screen.session), screen.session.transcript, sizes
             )
-        return tabs.Tab(self._picker.value, found)
+        return reloading.Tab(self._picker.value, found)
 
     def _ask_sizes(self) -> None:
         async def resize(sizes: Sizes, partial: bool) -> None:

@@ -12,8 +12,8 @@ import fusion_kernels as fk
 
 from ..gestures import Gestures
 from ..keeping.exploration import MAX_BYTES
-from ..subject import Subject
-from ..transcript import call
+from ..state.transcript import call
+from ..subjects.subject import Subject
 from ..units import amount
 from .downloads import offer_downloads
 from .models import Show, open_model

@@ -5,7 +5,7 @@ from __future__ import annotations
 import panel as pn
 
 from ..gestures import Gestures
-from ..session import Session
+from ..state.session import Session
 from .parts import attempt, control, follow, html_pane
 
 

@@ -12,16 +12,16 @@ import panel as pn
 
 import fusion_kernels as fk
 
-from ..breakdown import steps
-from ..buffers import residences
 from ..charts import notes
 from ..charts.canvas import graph_chart
 from ..charts.graph import backdrop_layer, highlighted, nodes_layer, preview_layer, refusal_layer
 from ..charts.markers import marker_at, markers_layer
-from ..folding import first_open, is_large, paths, scope_of_box
+from ..drawing.folding import first_open, is_large, paths, scope_of_box
+from ..drawing.layout import BOX_HEIGHT, lay_out
+from ..editing.buffers import residences
 from ..gestures import COLOURINGS, Gestures
-from ..layout import BOX_HEIGHT, lay_out
-from ..session import Session
+from ..results.breakdown import steps
+from ..state.session import Session
 from .finder import Finder
 from .key import graph_key
 from .navigator import Navigator

@@ -8,11 +8,11 @@ import panel as pn
 
 import fusion_kernels as fk
 
-from ..buffers import reference
-from ..comparing import drift_since_baseline
+from ..editing.buffers import reference
 from ..gestures import Gestures
-from ..results import NOISE_FLOOR, Report, compare, described
-from ..session import Session
+from ..results.report import NOISE_FLOOR, Report, compare, described
+from ..state.comparing import drift_since_baseline
+from ..state.session import Session
 from ..units import ABOUT, count, duration, estimate, share
 from .parts import button, column, follow, html_pane, row
 

@@ -6,10 +6,10 @@ from html import escape
 
 import panel as pn
 
-from ..comparing import Row, rows
+from ..editing.history import LONGEST_NAME, History
 from ..gestures import Gestures
-from ..history import LONGEST_NAME, History
-from ..session import Session
+from ..state.comparing import Row, rows
+from ..state.session import Session
 from ..units import duration
 from .board import Board
 from .parts import attempt, control, follow

@@ -7,10 +7,10 @@ from html import escape
 
 import fusion_kernels as fk
 
-from ..buffers import has_launches
 from ..charts.palette import ASSUMED, BOUNDS, shade, tint
-from ..layout import Layout
-from ..selection import assumptions_within
+from ..drawing.layout import Layout
+from ..editing.buffers import has_launches
+from ..editing.selection import assumptions_within
 from .parts import swatch
 
 

@@ -10,7 +10,7 @@ import panel as pn
 
 import fusion_kernels as fk
 
-from ..subject import Subject, from_model
+from ..subjects.subject import Subject, from_model
 from .parts import control
 from .sheet import Sheet
 

@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 import panel as pn
 import param
 
-from ..folding import paths, scope_of_box
+from ..drawing.folding import paths, scope_of_box
 from ..gestures import COLOURINGS, Gestures
-from ..session import Session
+from ..state.session import Session
 from .parts import CONTENT_CSS, attempt, follow
 
 _TEMPLATE = """<div class="over">

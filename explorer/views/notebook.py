@@ -12,7 +12,7 @@ from bokeh.models import ImportedStyleSheet
 from panel.io.resources import CDN_DIST, DIST_DIR
 
 from ..errors import LoadError
-from ..session import Session
+from ..state.session import Session
 from .parts import frame
 
 _HEIGHT = 720

@@ -12,8 +12,8 @@ import panel as pn
 
 import fusion_kernels as fk
 
-from ..job import Job
-from ..session import Session
+from ..background.job import Job
+from ..state.session import Session
 
 FRAME_CSS, CONTROLS_CSS, CONTENT_CSS, CHARTS_CSS = (
     files(__package__).joinpath(f"{name}.css").read_text(encoding="utf-8")

@@ -6,7 +6,7 @@ import panel as pn
 import param
 
 from ..gestures import Gestures
-from ..session import Session
+from ..state.session import Session
 from .parts import attempt, control, follow
 
 

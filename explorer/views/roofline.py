@@ -9,10 +9,10 @@ from typing import Any
 import holoviews as hv
 import panel as pn
 
-from ..bounds import COUNTING, limit, precision_of
 from ..charts.roofline import changes, roofline_chart, uncounted, works
-from ..results import described
-from ..session import Session
+from ..results.bounds import COUNTING, limit, precision_of
+from ..results.report import described
+from ..state.session import Session
 from .board import Picks
 from .parts import column, follow, html_pane, legend
 

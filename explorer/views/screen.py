@@ -12,8 +12,8 @@ import panel as pn
 import fusion_kernels as fk
 
 from ..charts.palette import DeviceColours
-from ..session import Session
-from ..subject import Sizes, Subject
+from ..state.session import Session
+from ..subjects.subject import Sizes, Subject
 from .charts import CHART_TABS, ChartsView
 from .details import DETAIL_TABS, DetailsView
 from .editing import EditingView

@@ -7,7 +7,7 @@ from typing import Any
 
 import panel as pn
 
-from ..subject import Resizing, Sizes
+from ..subjects.subject import Resizing, Sizes
 from .models import as_size
 from .parts import control
 from .sheet import Sheet

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from html import escape
 
-from ..breakdown import Step, steps
-from ..results import described
-from ..session import Session
+from ..results.breakdown import Step, steps
+from ..results.report import described
+from ..state.session import Session
 from ..units import amount, duration, estimate, rate, share
 from .parts import swatch
 

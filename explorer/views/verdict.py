@@ -9,9 +9,9 @@ from html import escape
 
 import fusion_kernels as fk
 
-from ..folding import is_large
-from ..selection import Verdict
-from ..session import Session
+from ..drawing.folding import is_large
+from ..editing.selection import Verdict
+from ..state.session import Session
 from ..units import count, gain
 
 _MOST_PAIRS = 3

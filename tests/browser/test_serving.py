@@ -25,8 +25,8 @@ Explorer(lambda x: np.sqrt(np.exp(x) + 1), np.ones(4096, np.float32)).servable()
 HELD = """
 import gc, threading
 import panel as pn, psutil
-from fusion_explorer.job import Job
-from fusion_explorer.session import Session
+from fusion_explorer.background.job import Job
+from fusion_explorer.state.session import Session
 
 gc.collect()
 sessions = sum(type(each) is Session for each in gc.get_objects())

@@ -1,7 +1,7 @@
 import pytest
 
-from fusion_explorer.session import Session
-from fusion_explorer.worker import shared_worker
+from fusion_explorer.background.worker import shared_worker
+from fusion_explorer.state.session import Session
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -10,8 +10,8 @@ import pytest
 import fusion_kernels as fk
 from fusion_explorer import load_graph
 from fusion_explorer.cli import main
-from fusion_explorer.loading import load
-from fusion_explorer.script import script
+from fusion_explorer.subjects.loading import load
+from fusion_explorer.subjects.script import script
 
 MODEL = """
 import numpy as np

@@ -5,9 +5,9 @@ import pytest
 
 import fusion_kernels as fk
 from fusion_explorer import Explorer
-from fusion_explorer.breakdown import steps
+from fusion_explorer.drawing.wiring import reads
+from fusion_explorer.results.breakdown import steps
 from fusion_explorer.views.headline import _figures
-from fusion_explorer.wiring import reads
 
 X = np.linspace(1, 0, 64, dtype=np.float32)
 

@@ -8,15 +8,15 @@ import pytest
 
 import fusion_kernels as fk
 from fusion_explorer import Explorer
-from fusion_explorer.bounds import limit
+from fusion_explorer.background.worker import Worker
 from fusion_explorer.charts.edges import shapes, widths
 from fusion_explorer.charts.notes import with_contents
 from fusion_explorer.charts.palette import DeviceColours
-from fusion_explorer.layout import lay_out
+from fusion_explorer.drawing.layout import lay_out
 from fusion_explorer.magic import as_function
-from fusion_explorer.session import Session
+from fusion_explorer.results.bounds import limit
+from fusion_explorer.state.session import Session
 from fusion_explorer.views.table import table
-from fusion_explorer.worker import Worker
 
 X = np.linspace(0, 1, 4096, dtype=np.float32).reshape(16, 256)
 

@@ -10,10 +10,10 @@ from opencl_scripts import CHAIN, LOOP
 
 import fusion_kernels as fk
 from fusion_explorer import Explorer, cli, load_graph
-from fusion_explorer.capturing import MOST_LAUNCHES
 from fusion_explorer.charts.roofline import changes, uncounted, works
-from fusion_explorer.layout import lay_out
-from fusion_explorer.loading import load
+from fusion_explorer.drawing.layout import lay_out
+from fusion_explorer.subjects.capturing import MOST_LAUNCHES
+from fusion_explorer.subjects.loading import load
 from fusion_explorer.views.source import sources
 from fusion_kernels.workloads import OPENCL_GALLERY
 

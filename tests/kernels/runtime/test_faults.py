@@ -81,7 +81,7 @@ def test_a_damaged_build_cache_gives_no_wrong_result(tmp_path):
 def test_a_save_that_runs_out_of_space_keeps_the_old_file(tmp_path):
     script = """
 import resource
-from fusion_explorer.saving import save_bytes
+from fusion_explorer.keeping.saving import save_bytes
 resource.setrlimit(resource.RLIMIT_FSIZE, (20, 20))
 attempt(lambda: plan.save(os.environ["KEPT"]))
 attempt(lambda: save_bytes(os.environ["KEPT"], bytes(100)))

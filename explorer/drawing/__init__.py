@@ -1,0 +1,1 @@
+"""Where each part of a graph is drawn. It needs no plotting library."""

@@ -1,0 +1,1 @@
+"""Selections, edits and histories, as plain values."""

@@ -1,0 +1,1 @@
+"""The session, which all views share, and what is read off it."""

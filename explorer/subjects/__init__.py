@@ -1,0 +1,1 @@
+"""What can be explored: functions, workloads, models and scripts, at any size."""
