@@ -103,7 +103,7 @@ class Algebra:
         if (simpler := self._simplified(op, inputs, dtype)) is not None:
             return simpler
         if op not in _NO_UFUNCS and all(value.op in HOST for value in inputs):
-            return values.host_call(f"numpy.{op}", inputs)
+            return values.host_scalar(f"numpy.{op}", inputs)
         return self.node(op, inputs, np.broadcast_shapes(*(value.shape for value in inputs)), dtype, **attrs)
 
     def _operand(self, operand: Any, dtype: DType) -> Value:

@@ -166,16 +166,15 @@ def _no_derivative(node: Value) -> Error:
             f"Use a Python loop, which unrolls; or give it a derivative with fk.with_derivative, {stop}",
             node.origin,
         )
-    if node.op == "returned":
-        return refusal(
-            f"The loss depends on fk.host_call of {node.inputs[0].attrs['call'].name}, which has no "
-            "derivative.",
-            f"Call it in a function that is wrapped in fk.with_derivative, {stop}",
-            node.origin,
+    if node.op in ("returned", "result"):
+        call = node.inputs[0]
+        what = (
+            f"the hand-written kernel {call.stem}"
+            if node.op == "result"
+            else f"fk.host_call of {call.attrs['call'].name}"
         )
-    if node.op == "result":
         return refusal(
-            f"The loss depends on the hand-written kernel {node.inputs[0].stem}, which has no derivative.",
+            f"The loss depends on {what}, which has no derivative.",
             f"Call it in a function that is wrapped in fk.with_derivative, {stop}",
             node.origin,
         )

@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import ArgumentError, Error
+from ...errors import ArgumentError
 from ...graph import trees
 from ...graph.sharing import is_device_array
 from ..tracing import values
 from ..tracing.interception import seen_by_tracing
-from ..tracing.masked import Masked
 from ..tracing.operands import as_tracer
 from ..tracing.recorder import Value, refusal
 from ..tracing.stand_in import StandIn
 from ..tracing.tracer import Tracer
 from .backward import Backward
-from .tape import Mark, Tape, differentiating, in_place_of, running_tape
+from .leaves import is_numeric, is_setting, opaque
+from .tape import Mark, Tape, differentiating, in_place_of
 
 
 def differentiated(
@@ -56,42 +56,6 @@ def differentiated(
     return gradient
 
 
-def stop_gradient(x: Any) -> Any:
-    """The same values, through which no gradient passes. `x` is an array, or a container of arrays."""
-    tape = running_tape()
-
-    def stopped(item: Any) -> Any:
-        if tape is None or not isinstance(item, Tracer | Masked) or item.is_known:
-            return item.copy("K") if isinstance(item, np.ndarray) else item
-        if isinstance(item, Masked):
-            return Masked(stopped(item.full), item.mask, item.first_axis)
-        return in_place_of(item, tape.mark(item.read(), Mark.STOP))
-
-    def leaf(item: Any, path: str) -> Any:
-        if tape is not None and not (is_numeric(item) or is_setting(item)):
-            raise _opaque(item, path)
-        return item
-
-    return trees.build(trees.describe(x, "the argument of stop_gradient", leaf), stopped)
-
-
-def is_numeric(item: Any) -> bool:
-    return isinstance(item, StandIn | np.ndarray | np.generic | int | float)
-
-
-def is_setting(item: Any) -> bool:
-    """What a container of parameters may hold beside numbers."""
-    return item is None or type(item) is bool or isinstance(item, str | np.dtype) or callable(item)
-
-
-def _opaque(item: Any, path: str) -> Error:
-    return refusal(
-        f"{path[0].upper()}{path[1:]} is a {type(item).__name__}, in which no arrays can be found.",
-        "Use NumPy arrays, or tuples, lists, dicts and dataclasses of them. Pass a device array to the "
-        "traced function as an argument.",
-    )
-
-
 def _check_scale(scale: Any) -> None:
     if scale is None:
         return
@@ -125,7 +89,7 @@ def _arrays(argument: Any, name: str) -> Any:
         if is_setting(item):
             return item
         if not is_numeric(item):
-            raise _opaque(item, path)
+            raise opaque(item, path)
         array = as_tracer(item)
         if array.dtype.kind != "f":
             raise refusal(

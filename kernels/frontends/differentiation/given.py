@@ -15,7 +15,7 @@ from ..tracing.operands import as_tracer
 from ..tracing.recorder import Value, refusal
 from ..tracing.scopes import Scope
 from ..tracing.tracer import Tracer
-from .entry import is_numeric
+from .leaves import is_numeric
 from .tape import Mark, Tape, in_place_of, running_tape
 
 

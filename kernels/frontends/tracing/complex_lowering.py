@@ -86,8 +86,7 @@ def _by_formula(op: str, inputs: Sequence[Value]) -> Value:
 
 
 def _is_zero(value: Value) -> bool:
-    while value.op in VIEWS:
-        value = value.inputs[0]
+    value = value.behind_views()
     return value.op == "literal" and bool(value.example == 0)
 
 

@@ -12,13 +12,13 @@ from ...errors import Error
 from ...graph.graph import Graph
 from ...graph.node import Origin
 from .assembly import assemble, check_closed_over
+from .exchanges import prepared
 from .frames import is_machinery
 from .inputs import Inputs
 from .interception import seen_by_tracing, watching_numpy
 from .outputs import Outputs
 from .recorder import Recorder, recording, refusal
 from .scopes import Scopes
-from .surroundings import prepared
 
 
 def trace(

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import dis
 import re
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
-from types import CellType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -18,8 +15,9 @@ from ...graph.host_calls import Form, HostCall, Operand, Target, invoke
 from ...graph.interleaved import part_dtype
 from ...graph.sharing import is_device_array
 from . import pairs, values
+from .closures import closed_over, keep_rebound
 from .examples import Examples, Launcher
-from .interception import Intercepted
+from .exchanges import unexchanged
 from .operands import as_tracer
 from .recorder import DTYPES, Value, current, refusal, require_outside_steps, require_supported, suspended
 from .scalars import HostScalar
@@ -31,7 +29,7 @@ from .tracer import Tracer
 def record_host_call(
     function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], launch: Launcher
 ) -> Any:
-    recorder, function = current(), _plain(function)
+    recorder, function = current(), unexchanged(function)
     name, inputs = _name(function), list[Value]()
     arguments = trees.describe((tuple(args), dict(kwargs)), "", lambda item, _: _argument(item, inputs))
     require_outside_steps(inputs)
@@ -54,15 +52,8 @@ def record_host_call(
     stem = "host_" + (re.sub(r"\W", "", name.rpartition(".")[2], flags=re.ASCII) or "call")
     node = recorder.add("host_call", inputs, (), np.dtype(np.uint8), {"call": call}, stem=stem)
     node.from_arrays, recorder.examples[node] = True, arrays
-    recorder.at_end.append(partial(_keep_rebound, call, function, arguments, _closed_over(function)))
+    recorder.at_end.append(partial(keep_rebound, call, function, arguments, closed_over(function)))
     return trees.build(tree, lambda found: _returned(node, forms[found[0]], *found))
-
-
-def _plain(item: Any) -> Any:
-    """What tracing has put something in the place of."""
-    if type(item) is Intercepted:
-        return item.__wrapped__
-    return item.original if type(item) is Table else item
 
 
 def _name(function: Any) -> str:
@@ -87,7 +78,7 @@ def _argument(item: Any, inputs: list[Value]) -> Any:
             "fk.host_call is given a device array from outside the traced function.",
             "Pass it to the function as an argument.",
         )
-    if type(item := _plain(item)) is np.ndarray:
+    if type(item := unexchanged(item)) is np.ndarray:
         item = item.copy()
         item.flags.writeable = False
     return item
@@ -139,34 +130,3 @@ def _returned(node: Value, form: Form, place: int, is_scalar: bool) -> Any:
 
     value = values.pair(part("real"), part("imag")) if form.dtype.kind == "c" else part("")
     return (Tracer.result if is_scalar else Tracer.holding)(value, None)
-
-
-def _closed_over(function: Any) -> dict[int, Any]:
-    """What the cells of a closure hold, by their places, but for those that it sets itself. An array
-    that the traced function made is copied out of its stand-in."""
-    found: dict[int, Any] = {}
-    if type(function) is FunctionType and function.__closure__:
-        own = {step.argval for step in dis.get_instructions(function) if step.opname == "STORE_DEREF"}
-        for place, name in enumerate(function.__code__.co_freevars):
-            with suppress(ValueError):  # an empty cell
-                if name not in own:
-                    item = _plain(function.__closure__[place].cell_contents)
-                    known = item.known if isinstance(item, Tracer) else None
-                    found[place] = item if known is None else known.copy()
-    return found
-
-
-def _keep_rebound(call: HostCall, function: Any, arguments: trees.Branch, then: Mapping[int, Any]) -> None:
-    """A variable that the traced function went on to change, as a loop does its index, must keep the value
-    that it had at the call."""
-    now = _closed_over(function)
-    rebound = {place: old for place, old in then.items() if place not in now or now[place] is not old}
-    if rebound:
-        cells = (
-            CellType(rebound[at]) if at in rebound else own for at, own in enumerate(function.__closure__)
-        )
-        copy = FunctionType(
-            function.__code__, function.__globals__, function.__name__, function.__defaults__, tuple(cells)
-        )
-        copy.__kwdefaults__ = function.__kwdefaults__
-        call.target = Target(copy, arguments)

@@ -23,7 +23,6 @@ from .kernel_arguments import Prototype
 from .kernel_effects import Effects
 from .masked import Masked
 from .operands import as_tracer
-from .ownership import behind_reshapes
 from .recorder import Value, current, refusal
 from .scalars import HostScalar, is_scalar
 from .stand_in import StandIn, concrete, stand_ins
@@ -80,8 +79,8 @@ def _takes_writes(array: Tracer) -> bool:
 
 
 def _slot(operands: dict[Value, Value], value: Value) -> int:
-    operands.setdefault(behind_reshapes(value), value)
-    return list(operands).index(behind_reshapes(value))
+    operands.setdefault(value.behind_reshapes(), value)
+    return list(operands).index(value.behind_reshapes())
 
 
 def _argument(
@@ -115,8 +114,8 @@ def _argument(
         if value.op in HOST and value.op != "literal":
             example = prototype.scalar(place, value.example, kind.dtype)
             if kind.dtype.kind != "f" and isinstance(value.example, np.integer):  # Or it would wrap round.
-                value = values.host_call("operator.index", [value])
-            scalars[place] = values.host_call("convert", [value], kind.dtype)
+                value = values.host_scalar("operator.index", [value])
+            scalars[place] = values.host_scalar("convert", [value], kind.dtype)
             return ValueArgument(None, example.tobytes())
     if not all(each.is_knowable for each in stand_ins([item])):
         raise refusal(
@@ -131,14 +130,10 @@ def _memory(prototype: Prototype, array: Tracer, number: int, effects: Effects) 
     if is_written and effects.replaces(number, array.nbytes):
         stem = f"empty_{_name(prototype, effects, number)}"
         return current().add("empty", (), array.shape, array.dtype, stem=stem)
-    value = shown = array.read()
-    if not is_written and behind_reshapes(value).op not in HOST | VIEWS:
+    value = array.read()
+    if not is_written and value.behind_reshapes().op not in HOST | VIEWS:
         return value
-    while shown.op in VIEWS:
-        shown = shown.inputs[0]
-    return values.elementwise(
-        "copy", [value], (value.dtype,), value.dtype, "fill" if shown.op in HOST else None
-    )
+    return values.copy(value, "fill" if value.behind_views().op in HOST else None)
 
 
 def _check_writes(prototype: Prototype, arrays: list[Tracer], effects: Effects) -> None:

@@ -100,9 +100,9 @@ def fit_one_kernel(members: list[Value], *, passes: bool = False) -> bool:
         return False
     reduced = set(reductions)
     for value in members:
-        if any(_behind_views(each) in reduced for each in value.inputs):
+        if any(each.behind_views() in reduced for each in value.inputs):
             is_pass = passes and value.op in REDUCTIONS and all(r.ndim == value.ndim for r in reductions)
-            viewed = (each for each in value.inputs if not passes or _behind_views(each) in reduced)
+            viewed = (each for each in value.inputs if not passes or each.behind_views() in reduced)
             if not ("loop" in value.attrs or is_pass) or any(each.op in VIEWS for each in viewed):
                 return False
             reduced.add(value)
@@ -113,15 +113,9 @@ def _fit_around(centre: Value, members: list[Value]) -> bool:
     """Only elementwise work may follow a matmul or a scan, and nothing a scatter."""
     after = {centre}
     for value in members:
-        read = [each for each in value.inputs if _behind_views(each) in after]
+        read = [each for each in value.inputs if each.behind_views() in after]
         if read and (centre.op == "scatter_add" or "loop" not in value.attrs or not after.issuperset(read)):
             return False
         if read:
             after.add(value)
     return True
-
-
-def _behind_views(value: Value) -> Value:
-    while value.op in VIEWS:
-        value = value.inputs[0]
-    return value

@@ -24,7 +24,7 @@ def as_tracer(item: Any) -> Tracer:
     if isinstance(item, HostScalar):
         value = item.read()
         return Tracer.result(
-            values.host_call("convert", [value], value.dtype) if item.is_python else value, ()
+            values.host_scalar("convert", [value], value.dtype) if item.is_python else value, ()
         )
     if isinstance(item, StandIn):
         item.concrete()  # a masked selection, which refuses

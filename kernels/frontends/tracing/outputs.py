@@ -86,11 +86,9 @@ class Outputs:
 
 def exclusive(value: Value, taken: set[Value], origin: Origin | None) -> Value:
     """The value, in a buffer that a kernel fills and that no other result has."""
-    behind = value
-    while behind.op == "reshape":
-        behind = behind.inputs[0]
+    behind = value.behind_reshapes()
     if behind.op in SOURCES or behind.op in VIEWS or behind in taken:
-        behind = values.elementwise("copy", [value], (value.dtype,), value.dtype)
+        behind = values.copy(value)
         behind.origin, value = origin, behind
     taken.add(behind)
     return value

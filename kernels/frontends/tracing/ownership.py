@@ -9,18 +9,6 @@ from ...graph.kinds import SOURCES, VIEWS
 from .recorder import Value, ancestors
 
 
-def behind_reshapes(value: Value) -> Value:
-    while value.op == "reshape":
-        value = value.inputs[0]
-    return value
-
-
-def _behind_views(value: Value) -> Value:
-    while value.op in VIEWS:
-        value = value.inputs[0]
-    return value
-
-
 def live_values(roots: Sequence[Value], record: Sequence[Value]) -> list[Value]:
     """The roots, all that they read, and every result of the launches among those."""
     live = set(ancestors(roots))
@@ -38,27 +26,27 @@ def drop_copies(live: Sequence[Value], leaving: Iterable[Value], finals: Mapping
     for result in (value for value in live if value.op == "result"):
         if (own := _operand(result)).op != "copy":
             continue
-        old = behind_reshapes(own.inputs[0])
+        old = own.inputs[0].behind_reshapes()
         if old.op not in VIEWS and owners.is_free(old, result):
             if old.op in ("input", "carried"):
                 on_inputs[old].append(result)
             elif old.op not in SOURCES:
                 owners.give(own.inputs[0], result)
     for argument, final in finals.items():
-        owners.lead_to(argument, behind_reshapes(final), on_inputs[argument])
+        owners.lead_to(argument, final.behind_reshapes(), on_inputs[argument])
     for new, carried, _ in (value.inputs for value in live if value.op == "final"):
-        if (first := _first_result(behind_reshapes(new))) in on_inputs[carried]:
+        if (first := _first_result(new.behind_reshapes())) in on_inputs[carried]:
             owners.give(_operand(first).inputs[0], first)
 
 
 class _Owners:
     def __init__(self, live: Sequence[Value], leaving: Iterable[Value]) -> None:
-        self._leaving = set(map(_behind_views, leaving))
+        self._leaving = set(map(Value.behind_views, leaving))
         self._last_read: dict[Value, int] = {}
         for value in live:
             if value.op not in VIEWS:
                 read = value.inputs[:1] if value.op == "final" else value.inputs
-                self._last_read.update(dict.fromkeys(map(_behind_views, read), value.number))
+                self._last_read.update(dict.fromkeys(map(Value.behind_views, read), value.number))
         self._next: dict[Value, Value] = {}
         """The result that overwrites each value."""
 
@@ -69,7 +57,7 @@ class _Owners:
         return old not in self._leaving and is_last and old.body is launch.body
 
     def give(self, operand: Value, result: Value) -> None:
-        launch, slot, old = result.inputs[0], result.attrs["operand"], behind_reshapes(operand)
+        launch, slot, old = result.inputs[0], result.attrs["operand"], operand.behind_reshapes()
         launch.inputs = (*launch.inputs[:slot], operand, *launch.inputs[slot + 1 :])
         self._last_read[old], self._next[old] = launch.number, result
 
@@ -96,7 +84,7 @@ class _Owners:
 
 def _first_result(value: Value) -> Value:
     """Of those that take each other's memory, up to this one."""
-    while value.op == "result" and (earlier := behind_reshapes(_operand(value))).op == "result":
+    while value.op == "result" and (earlier := _operand(value).behind_reshapes()).op == "result":
         value = earlier
     return value
 

@@ -16,7 +16,7 @@ def parts(value: Value) -> tuple[Value, Value]:
     if value.op == "literal":
         part = part_dtype(value.dtype)
         return values.literal(value.example.real, part), values.literal(value.example.imag, part)
-    return values.host_call("numpy.real", [value]), values.host_call("numpy.imag", [value])
+    return values.host_scalar("numpy.real", [value]), values.host_scalar("numpy.imag", [value])
 
 
 def from_interleaved(stored: Value) -> Value:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -76,6 +76,20 @@ class Value:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    def behind_views(self) -> Value:
+        """The value that this is a view of, or itself."""
+        return self._behind(VIEWS)
+
+    def behind_reshapes(self) -> Value:
+        """The value whose buffer this one can be, since it has the same elements in the same order."""
+        return self._behind({"reshape"})
+
+    def _behind(self, ops: Container[str]) -> Value:
+        value = self
+        while value.op in ops:
+            value = value.inputs[0]
+        return value
 
     def __repr__(self) -> str:
         return f"<{self.op} {self.dtype}{list(self.shape)}>"

@@ -13,13 +13,13 @@ from ...graph import trees
 from ...graph.loops import step_count
 from ...graph.node import DType, Shape
 from . import layout, pairs, values
+from .exchanges import stored_by
 from .interception import seen_by_tracing
 from .operands import as_tracer, converted
 from .outputs import exclusive
 from .recorder import Body, Value, current, refusal, scope
 from .scalars import HostScalar, is_scalar
 from .stand_in import StandIn
-from .surroundings import stored_by
 from .tracer import Tracer
 
 _MAX_ATTEMPTS = 8
@@ -98,7 +98,7 @@ def _attempt(step: Callable[[Any], Any], tree: Any, items: Sequence[_Item], coun
     forms = [item.form for item in items if item.form]
     starts = [_start(item.given, form) for item, form in zip(items, forms, strict=True)]
     firsts = [
-        start if form.host_type else values.elementwise("copy", [start], (form.dtype,), form.dtype, "initial")
+        start if form.host_type else values.copy(start, "initial")
         for start, form in zip(starts, forms, strict=True)
     ]
     with scope("repeat"), recorder.repeating() as body:
@@ -156,8 +156,8 @@ def _start(item: Any, form: _Form) -> Value:
     if type(item.example) is form.host_type:
         return item.read()
     if form.host_type in (int, float, complex):
-        return values.host_call(f"builtins.{form.host_type.__name__}", [item.read()])
-    return values.host_call("convert", [item.read()], form.dtype)
+        return values.host_scalar(f"builtins.{form.host_type.__name__}", [item.read()])
+    return values.host_scalar("convert", [item.read()], form.dtype)
 
 
 def _carry(op: str, inputs: list[Value], form: _Form) -> Value:
@@ -283,10 +283,7 @@ def _nexts(currents: list[Value], results: list[Value], body: Body) -> list[Valu
         if new in leaves and new not in taken and leaves[line[-1]] not in leaves:
             taken.add(new)
         else:
-            behind = new
-            while behind.op == "reshape":
-                behind = behind.inputs[0]
-            if behind.body is not body:
+            if (behind := new.behind_reshapes()).body is not body:
                 taken.add(behind)
             new = exclusive(new, taken, old.origin)
         found.append(new)

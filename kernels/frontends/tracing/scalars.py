@@ -29,7 +29,7 @@ def on_host(function: str, operands: Sequence[Any], dtype: DType | None = None) 
         if not is_scalar(host.apply(function, dtype, examples)):
             return host.apply(function, dtype, concrete(list(operands)))
     inputs = [each.read() if isinstance(each, HostScalar) else values.literal(each) for each in operands]
-    result = values.host_call(function, inputs, dtype)
+    result = values.host_scalar(function, inputs, dtype)
     if function == "operator.pow" and _type_depends_on_values(*examples):
         current().pin(result, only_type=True)
     return HostScalar(result)

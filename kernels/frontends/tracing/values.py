@@ -36,7 +36,7 @@ def literal(scalar: Any, dtype: DType | None = None) -> Value:
     return current().add("literal", (), (), scalar_dtype(scalar), {"value": scalar}, example=scalar)
 
 
-def host_call(function: str, operands: list[Value], dtype: DType | None = None) -> Value:
+def host_scalar(function: str, operands: list[Value], dtype: DType | None = None) -> Value:
     with np.errstate(all="ignore"):
         example = host.apply(function, dtype, [operand.example for operand in operands])
     return current().add(
@@ -101,9 +101,14 @@ def cast(value: Value, dtype: DType) -> Value:
         return value
     if value.op in HOST:
         return (
-            literal(value.example, dtype) if value.op == "literal" else host_call("convert", [value], dtype)
+            literal(value.example, dtype) if value.op == "literal" else host_scalar("convert", [value], dtype)
         )
     return elementwise("astype", [value], (value.dtype,), dtype)
+
+
+def copy(value: Value, stem: str | None = None) -> Value:
+    """A kernel that stores the value in a buffer of its own."""
+    return elementwise("copy", [value], (value.dtype,), value.dtype, stem)
 
 
 def select(condition: Value, chosen: Value, other: Value, dtype: DType) -> Value:
