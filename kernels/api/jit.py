@@ -97,12 +97,16 @@ def jit(
     def jitted(*args: Any, **kwargs: Any) -> Any:
         if is_tracing():
             return function(*args, **kwargs)
+        if programs and not kwargs:
+            latest = programs[-1]
+            if latest._express and (results := latest._express(args)) is not None:
+                return latest.plan.graph.signature.results(results, args, kwargs)
         found = known(args, kwargs)
         if found is None:
             with lock:  # Another thread may have built it meanwhile.
                 found = known(args, kwargs) or new(args, kwargs)
         program, values = found
-        return program.plan.graph.signature.results(program._run(values), args, kwargs)
+        return program._call(values, args, kwargs)
 
     return jitted
 

@@ -139,6 +139,11 @@ class Arguments:
                 _collect(form, value, self._names[place], found)
         return found
 
+    @property
+    def is_positional(self) -> bool:
+        """Whether a call may give just one positional argument for each form."""
+        return self._positional == len(self.forms)
+
     @cached_property
     def _names(self) -> tuple[str, ...]:
         return tuple(self.parameters.parameters)
@@ -174,6 +179,10 @@ class NamedArguments(Arguments):
     """The inputs of a model: arrays, whose names need not be identifiers. Each form is one leaf."""
 
     names: tuple[str, ...]
+
+    @property
+    def is_positional(self) -> bool:
+        return True
 
     def leaves(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         rest = self.names[len(args) :]

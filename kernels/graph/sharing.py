@@ -86,6 +86,12 @@ def have_distinct_owners(values: Sequence[Any] | Mapping[int, Any], places: Coll
     return len(owners) == len(places)
 
 
+def are_distinct_buffers(buffers: Sequence[Any]) -> bool:
+    """The same proof, for the `base_data` of device arrays."""
+    owners = {getattr(buffer, _IDENTITY, None) or _identity(buffer) for buffer in buffers}
+    return len(owners) == len(buffers) and None not in owners
+
+
 def _identity(buffer: Any) -> int | None:
     """Of a buffer that owns its memory. Asking the driver takes longer than all else that a call does for an
     array, so the answer is kept on the buffer."""

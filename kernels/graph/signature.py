@@ -89,8 +89,7 @@ class Signature:
         the one that is only read comes back as a copy.
         """
         values = self.structure.arguments.leaves(args, kwargs)
-        if self.guards is not None:
-            self.guards.check({name: values[place] for place, name in self._parameters})
+        self.check_guards(values)
         if self.memory.strides:
             self._check_layouts(values)
         if self.memory.assigned:
@@ -98,6 +97,10 @@ class Signature:
         for place in self.memory.interleaved:
             values[place] = as_real(values[place])
         return values
+
+    def check_guards(self, values: Sequence[Any]) -> None:
+        if self.guards is not None:
+            self.guards.check({name: values[place] for place, name in self._parameters})
 
     def scalars(self, values: Sequence[Any]) -> dict[str, Any]:
         """The value of every host node, from one value per input."""

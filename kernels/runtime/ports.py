@@ -180,8 +180,12 @@ class Output(_Port):
         return host
 
     def on_device(self, buffers: Buffers, afterwards: Afterwards) -> cl_array.Array:
+        array = self.new_array(buffers[self._donor] if self._donor else None)
+        buffers[self.slot] = array.base_data
+        return array
+
+    def new_array(self, memory: Any = None) -> cl_array.Array:
         array = _new(cl_array.Array)  # The constructor takes longer than a launch.
         own = array.__dict__ = self._attributes.copy()
-        own["events"] = []
-        own["base_data"] = buffers[self.slot] = buffers[self._donor] if self._donor else self._take()
+        own["events"], own["base_data"] = [], self._take() if memory is None else memory
         return array

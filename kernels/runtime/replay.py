@@ -162,7 +162,7 @@ class Replay:
             for (node, convert, is_ours), takers in values.items()
         ]
         self._keeps_scalars = all(is_ours for _, _, is_ours in values)
-        self._bound: Mapping[str, Any] | None = None
+        self.bound: Mapping[str, Any] | None = None
         """The scalars that the kernels still have."""
 
     def bind(self, buffers: Buffers, scalars: Mapping[str, Any]) -> None:
@@ -171,8 +171,20 @@ class Replay:
             buffers[slot] = buffers[owner]
         for kernel, at, slot in self._arrays:
             kernel.set_arg(at, buffers[slot])
-        changes, self._bound = () if scalars is self._bound else self._values, None
-        for node, convert, takers, last in changes:
+        if scalars is not self.bound:
+            self.bind_scalars(scalars)
+        for step in self._divided:
+            step.set_parts(buffers)
+        for memories, side, slot in self._moved:
+            memories[side] = buffers[slot]
+        if self.loops:
+            scalars = self.loops.known = dict(scalars)
+        for call in self.host_calls:
+            call.known = scalars
+
+    def bind_scalars(self, scalars: Mapping[str, Any]) -> None:
+        self.bound = None
+        for node, convert, takers, last in self._values:
             value = convert(scalars[node])
             if last:
                 if (value := value.tobytes()) == last[0]:
@@ -182,15 +194,7 @@ class Replay:
                 kernel._set_arg_buf(at, value)  # `set_arg` takes 10 us to find out that it is a scalar.
             if last:
                 last[0] = value
-        self._bound = scalars if self._keeps_scalars else None
-        for step in self._divided:
-            step.set_parts(buffers)
-        for memories, side, slot in self._moved:
-            memories[side] = buffers[slot]
-        if self.loops:
-            scalars = self.loops.known = dict(scalars)
-        for call in self.host_calls:
-            call.known = scalars
+        self.bound = scalars if self._keeps_scalars else None
 
     def unbind(self) -> None:
         """Keep no caller's array alive."""
