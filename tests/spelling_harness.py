@@ -13,7 +13,7 @@ from fusion_kernels.targets.spelling import Speller
 
 ON_GPU = os.environ.get("FUSION_EXPLORER_DEVICE", "").startswith("gpu")
 TARGETS = ("gpu", "nvidia") if ON_GPU else ("cpu", "gpu")
-WIDE = {"cpu": 16, "gpu": 4, "nvidia": 2}
+WIDE = {"cpu": 16, "gpu": 4, "nvidia": 4}
 
 
 @dataclass

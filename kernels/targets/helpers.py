@@ -4,9 +4,9 @@ A file is a list of definitions, each under a header that says where it applies:
 
     //: name  f32 f64x8  cpu  vector
 
-A type is a dtype kind (`i`, `u`, `f`), a kind with its bits, or those with a width. `cpu` restricts the
-definition to that target, and `scalar` or `vector` to those widths. Of those that apply, one for the CPU
-comes first, then the most specific type. float16 shares the helpers of float32, unless one is for `f16`.
+A type is a dtype kind (`i`, `u`, `f`), a kind with its bits, or those with a width. `cpu` or `nvidia` restricts
+the definition to that target, and `scalar` or `vector` to those widths. Of those that apply, one for the
+target comes first, then the most specific type. float16 shares float32's helpers, unless one is for `f16`.
 
 A call to `name` goes to the helper for the caller's own dtype and width, or to the OpenCL built-in when none
 applies; `builtin_name` is always the built-in, and `each_lane(name, x)` applies it lane by lane.
@@ -29,7 +29,7 @@ from .spelling_types import integer_type, lanes, literal, register_dtype, regist
 _CALL_OR_COMMENT = re.compile(r"//.*|\b([a-z]\w*)\(")
 _EACH_LANE = re.compile(r"each_lane\((\w+), (\w+)\)")
 _HEADER = re.compile(r"^//: (\w+) +(.+)\n", re.MULTILINE)
-_CONDITIONS = frozenset({"cpu", "scalar", "vector"})
+_CONDITIONS = frozenset({"cpu", "nvidia", "scalar", "vector"})
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Helpers:
     """The helpers that one source has used, each after those that it calls."""
 
     def __init__(self, target: str) -> None:
-        self._cpu = target == "cpu"
+        self._target = target
         self._sources: dict[str, str] = {}
 
     def expand(self, template: str, dtype: DType, width: int, **operands: str) -> str:
@@ -122,14 +122,14 @@ class Helpers:
 
     @property
     def _inline(self) -> str:
-        return "static inline __attribute__((always_inline))" if self._cpu else "static inline"
+        return "static inline __attribute__((always_inline))" if self._target == "cpu" else "static inline"
 
     def _find(self, name: str, dtype: DType, width: int) -> _Definition | None:
-        holding = {"scalar" if width == 1 else "vector"} | ({"cpu"} if self._cpu else set())
+        holding = {"scalar" if width == 1 else "vector", self._target}
         held = _type_tag(register_dtype(dtype))
         tags = list(dict.fromkeys([dtype.kind, held, f"{held}x{width}", _type_tag(dtype)]))
         fitting = [
-            (("cpu" in found.conditions, precision), found)
+            ((self._target in found.conditions, precision), found)
             for found in _library().get(name, ())
             for precision, tag in enumerate(tags)
             if tag in found.types and found.conditions <= holding
