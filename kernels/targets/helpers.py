@@ -4,7 +4,7 @@ A file is a list of definitions, each under a header that says where it applies:
 
     //: name  f32 f64x8  cpu  vector
 
-A type is a dtype kind (`i`, `u`, `f`), a kind with its bits, or those with a width. `cpu` or `nvidia` restricts
+A type is a dtype kind (`i`, `u`, `f`), a kind with its bits, or those with a width. `cpu` or `nvidia` ties
 the definition to that target, and `scalar` or `vector` to those widths. Of those that apply, one for the
 target comes first, then the most specific type. float16 shares float32's helpers, unless one is for `f16`.
 
