@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import fusion_kernels as fk
 
-from .background.search import Fusing, Placing, Repeating, Search, Tuning
+from .background.search import Fusing, Pinning, Placing, Repeating, Search, Tuning
 from .drawing.folding import all_scopes, first_open, opening, revealing, scopes_of
 from .editing import edits
 from .editing.history import Entry, Which
@@ -245,12 +245,10 @@ class Gestures:
         self.session.revise(lambda history: history.naming(name))
 
     @gesture
-    def pin_baseline(self, which: Which | None = None) -> None:
+    def pin_baseline(self, which: Which | None = None, *, wait: bool = True) -> None:
         """Compare with this plan, by default the current one, instead of the unfused one."""
         found = self._found(self.session.plan if which is None else which)
-        if self.session.timed(found.plan).is_right is False:
-            raise fk.PlanError(f"{found.title} gives a wrong result, so it is no baseline.")
-        self.session.revise(lambda history: replace(history, baseline=found))
+        self._await(self.session.search(Pinning, baseline=found), wait)
 
     @gesture
     def unpin_baseline(self) -> None:

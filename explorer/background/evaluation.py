@@ -6,16 +6,17 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import fusion_kernels as fk
 
 from ..drawing.folding import is_large
 from ..errors import WorkerCrashError, WorkerError, WorkerTimeoutError
-from ..results.records import drift, record_of
+from ..results.records import Record, drift, record_of
 from ..results.report import compare, described
 from ..units import count
 from .job import Job, Notes, explained
-from .worker import Abandoned
+from .worker import Abandoned, shared_worker
 
 CAREFUL_BUDGET_S = 0.4
 """The time spent on timing the baseline, which every ratio rests on."""
@@ -187,3 +188,22 @@ class Evaluation(Job):
             done=done,
             **({"prediction": report.prediction} if report.prediction else {}),
         )
+
+
+def timed(plan: fk.Plan, notes: Notes, wanted: Callable[[], bool]) -> Record:
+    """Time and check any plan, unless that has been done. It blocks."""
+    if absent := described(plan):
+        raise fk.PlanError(f"This plan cannot be timed, since {', '.join(absent)} is only described.")
+
+    def ask(operation: str, *arguments: Any) -> Any:
+        return shared_worker().ask(notes.key, operation, notes.key, plan.to_json(), *arguments, wanted=wanted)
+
+    if notes.report(plan).launches is None:
+        notes.add(plan, launches=ask("build"))
+    if notes.report(plan).timing is None:
+        notes.add(plan, timing=ask("measure", CAREFUL_BUDGET_S))
+    if notes.report(plan).check is None:
+        notes.add(plan, check=ask("verify"))
+    found = record_of(plan, notes.report(plan), notes.series)
+    assert found is not None
+    return found

@@ -1,15 +1,18 @@
-"""Looking for a better plan in the background."""
+"""Looking for a better plan, or trying a baseline, in the background."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import fusion_kernels as fk
 
 from ..editing import edits
+from ..editing.history import Entry, History
 from ..errors import WorkerError
+from .evaluation import timed
 from .job import Job, Notes, explained
 from .worker import Abandoned, shared_worker
 
@@ -53,6 +56,10 @@ class Search(Job):
             raise self._failure
         if self.error:
             raise WorkerError(self.error)
+
+    def revised(self, history: History) -> History:
+        """The same history, if the search has come to nothing."""
+        return history if self.found == history.plan else history.then(self.found, self.title)
 
     def _find(self) -> fk.Plan:
         raise NotImplementedError
@@ -99,6 +106,27 @@ class Placing(Search):
         self._calibrate([*self._devices, *self._plan.devices])
         self._publish(self, activity=self.activity)
         return self._auto(self._devices)
+
+
+class Pinning(Search):
+    """Makes a plan the baseline, once it has run and passed its check. The current plan stays."""
+
+    def __init__(self, *common: Any, baseline: Entry) -> None:
+        super().__init__(*common)
+        self._baseline = baseline
+        self.activity = f"Timing {baseline.title} as the baseline"
+
+    @property
+    def error(self) -> str:
+        return f"{self._baseline.title} was not pinned. {super().error}" if self._failure else ""
+
+    def revised(self, history: History) -> History:
+        return history if self._failure else replace(history, baseline=self._baseline)
+
+    def _find(self) -> fk.Plan:
+        if timed(self._baseline.plan, self._notes, self._wanted).is_right is False:
+            raise fk.PlanError("A plan that gives a wrong result is no baseline.")
+        return self._plan
 
 
 class Tuning(Search):

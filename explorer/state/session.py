@@ -15,7 +15,7 @@ import param
 import fusion_kernels as fk
 
 from ..background.asides import MOST_JUDGED_HERE, Appraisal, Stream
-from ..background.evaluation import CAREFUL_BUDGET_S, Evaluation
+from ..background.evaluation import CAREFUL_BUDGET_S, Evaluation, timed
 from ..background.job import Job, Notes
 from ..background.search import Search
 from ..background.worker import shared_judge, shared_worker
@@ -276,24 +276,7 @@ class Session(param.Parameterized):
     def timed(self, plan: fk.Plan) -> Record:
         """Time and check any plan, unless that has been done. It blocks, and the current plan stays."""
         self._require_open()
-        if absent := described(plan):
-            raise fk.PlanError(f"This plan cannot be timed, since {', '.join(absent)} is only described.")
-        notes = self._notes
-
-        def ask(operation: str, *arguments: Any) -> Any:
-            return shared_worker().ask(
-                notes.key, operation, notes.key, plan.to_json(), *arguments, wanted=lambda: True
-            )
-
-        if notes.report(plan).launches is None:
-            notes.add(plan, launches=ask("build"))
-        if notes.report(plan).timing is None:
-            notes.add(plan, timing=ask("measure", CAREFUL_BUDGET_S))
-        if notes.report(plan).check is None:
-            notes.add(plan, check=ask("verify"))
-        found = record_of(plan, notes.report(plan), notes.series)
-        assert found is not None
-        return found
+        return timed(plan, self._notes, lambda: True)
 
     @property
     def stale(self) -> bool:
@@ -390,8 +373,8 @@ class Session(param.Parameterized):
         with self.lock:
             if search is not self._job:
                 return
-            if search.found != self.plan:
-                self.apply(search.found, search.title)
+            if (history := search.revised(self.history)) is not self.history:
+                self.revise(lambda _: history)
                 self.notice = search.remark
             else:
                 self._show(self.plan)

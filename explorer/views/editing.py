@@ -35,7 +35,7 @@ class EditingView:
         self._alike = button("", session, lambda: do.fuse_alike(wait=False), "alike")
         self._assume = button("Assume independent", session, do.assume_independent, "risky")
         self._withdraw = button("Withdraw assumption", session, do.withdraw_assumptions)
-        self._device = pn.widgets.Select(options=[_NO_DEVICE], width=84, **control("device"))
+        self._device = pn.widgets.Select(options=[_NO_DEVICE], width=78, **control("device"))
         self._device.param.watch(lambda event: self._on_device(event.new), "value")
         self._queues = pn.widgets.Select(
             options=[session.plan.options.queues], width=102, **control("queues")
@@ -53,8 +53,7 @@ class EditingView:
             self._queues,
             PrecisionSwitch(session),
             pn.layout.HSpacer(),
-            self._undo,
-            self._redo,
+            row(self._undo, self._redo, sizing_mode=None, align="center"),
             style="bar above",
         )
         self._offered = row(self._nearest, self._alike, style="cluster", sizing_mode=None)

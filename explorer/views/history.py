@@ -55,14 +55,15 @@ class HistoryView(pn.viewable.Viewer):
         for place, row in enumerate(self._shown):
             if item == f"go {self._generation} {place}":
                 self._gestures.go_to(row.which)
-            elif (
-                item == f"pin {self._generation} {place}"
-                and self._session.history.baseline is not None
-                and row.plan == self._session.reference.plan
-            ):
-                self._gestures.unpin_baseline()
             elif item == f"pin {self._generation} {place}":
-                self._gestures.pin_baseline(row.which)
+                self._toggle_pin(row)
+
+    def _toggle_pin(self, row: Row) -> None:
+        baseline = self._session.history.baseline
+        if baseline is not None and row.plan == baseline.plan:
+            self._gestures.unpin_baseline()
+        else:
+            self._gestures.pin_baseline(row.which, wait=False)
 
     def _refresh(self) -> None:
         if not self._board.visible:

@@ -17,7 +17,7 @@ _TEMPLATE = """<div class="over">
 <canvas id="map" class="minimap" width="168" height="220" hidden aria-label="Minimap"></canvas>
 <aside id="hint" class="hint" hidden><button aria-label="Dismiss the hint">\N{MULTIPLICATION SIGN}</button>
 <b>Your first speed-up</b>
-<ol><li>Drag a loop around some boxes.</li><li>Press <b>Fuse</b>.</li><li>Read the change in time.</li></ol>
+<ol><li>Draw a lasso around some boxes.</li><li>Press <b>Fuse</b>.</li><li>Read the change in time.</li></ol>
 <small>Or press <b>Auto</b>.</small></aside></div>"""
 _STAGE = """
 hint.querySelectorAll("li").forEach((item, at) => {

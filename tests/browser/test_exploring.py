@@ -42,7 +42,7 @@ def press(app, key, verdict):
 
 def test_a_newcomer_fuses_by_keyboard(app):
     hint = app.page.locator(".hint")
-    expect(hint.locator(".now")).to_contain_text("Drag a loop")
+    expect(hint.locator(".now")).to_contain_text("Draw a lasso")
     press(app, "ArrowDown", "exp_1, on cpu")
     press(app, "Shift+ArrowDown", "These 2 nodes can fuse")
     expect(hint.locator(".now")).to_contain_text("Press Fuse")

@@ -1,6 +1,7 @@
 """Real faults in the worker: each is explained, costs no history, and leaves the explorer usable."""
 
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -15,6 +16,7 @@ from fusion_explorer.background.worker import shared_worker
 from fusion_explorer.keeping.exploration import parse
 from fusion_explorer.state.session import Session
 from fusion_explorer.views.headline import HeadlineView
+from fusion_explorer.views.history import HistoryView
 
 X = np.linspace(0, 1, 64, dtype=np.float32)
 POKE = "__kernel void poke(__global const long *at, __global float *y) { y[at[0]] = 1; }"
@@ -172,3 +174,36 @@ def test_ten_explorers_take_turns(monkeypatch):
         (1, True),
     ] * 5
     assert (max(most), processes) == (1, {shared_worker().pid})
+
+
+@pytest.mark.timeout(100)
+def test_a_click_on_pin_waits_for_no_kernel():
+    """While the worker stands still it answers nothing, as during an endless kernel."""
+    ui = Explorer(chain, X)
+    view = HistoryView(ui.session)
+    view.set_open(True)
+
+    def click_pin(step):
+        view._board.chosen = [re.findall("data-item='(pin .*?)'", view._board.content[0])[step], object()]
+        return ui.session.job
+
+    with shared_worker().standing_still():
+        ui.fuse("*")
+        overtaken = click_pin(1)
+        assert "Timing Step 1 as the baseline" in status(ui)
+        ui.undo()
+    overtaken.join()
+    assert ui.session.history.baseline is None
+
+    click_pin(1).join()
+    ui.wait()
+    assert (len(ui.baseline.launches), len(ui.plan.groups)) == (1, 3)
+
+
+@pytest.mark.thorough
+def test_a_plan_that_crashes_is_not_pinned(tmp_path):
+    ui = calling(POKE, 1 << 60)
+    history = edit(ui)
+    with pytest.raises(fk.Error, match=r"mine was not pinned\. The worker crashed"):
+        ui.pin_baseline("mine")
+    assert_nothing_is_lost(ui, history, tmp_path)
