@@ -99,7 +99,7 @@ def jit(
             return function(*args, **kwargs)
         if programs and not kwargs:
             latest = programs[-1]
-            if latest._express and (results := latest._express(args)) is not None:
+            if latest._shortcut and (results := latest._shortcut(args)) is not None:
                 return latest.plan.graph.signature.results(results, args, kwargs)
         found = known(args, kwargs)
         if found is None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..errors import ArgumentError
 from . import trees
-from .arguments import RETRACE, Arguments
+from .arguments import RETRACE, Arguments, ArraySlot, ScalarSlot
 from .host import Arithmetic, Guards
 from .interleaved import as_complex, as_real
 from .node import Node
@@ -97,6 +97,17 @@ class Signature:
         for place in self.memory.interleaved:
             values[place] = as_real(values[place])
         return values
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether `bind` gives back positional arguments that are as traced, and share no memory."""
+        arguments, memory = self.structure.arguments, self.memory
+        is_plain = all(type(form) in (ArraySlot, ScalarSlot) for form in arguments.forms)
+        return (
+            is_plain
+            and arguments.is_positional
+            and not (memory.shared or memory.strides or memory.interleaved)
+        )
 
     def check_guards(self, values: Sequence[Any]) -> None:
         if self.guards is not None:

@@ -1,120 +1,139 @@
-"""The commonest call of a program, with as little Python as can be: a small kernel takes less time than the
-general path does."""
+"""The commonest call of a program, as one function without loops: a small kernel takes less time than the
+general path does.
+
+The function's text holds only names and numbers that are made here. All else is in its globals.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from operator import attrgetter, is_, itemgetter
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from threading import RLock
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyopencl as cl
 from pyopencl.array import Array
 
 from ..errors import ArgumentError, DeviceError
-from ..graph.arguments import ArraySlot, ScalarSlot
 from ..graph.sharing import are_distinct_buffers
-from ..graph.signature import Signature
-from .devices import require_no_fork
+from . import devices
+from .bare import NATIVE, bare_launch
 from .launches import KernelStep
 from .ports import Argument, Output
 from .replay import Replay
 
-_layout = attrgetter("queue", "shape", "dtype", "strides", "offset")
-_memory = attrgetter("base_data")
+Express: TypeAlias = Callable[[Sequence[Any]], list[Any] | None]
+"""From a value for each of the graph's inputs to its outputs, where the arrays are whole and on the program's
+own queue. It judges no call: if anything is in doubt it does nothing, and returns None. It keeps no array."""
+
+_MOST_LAUNCHES = 2000
+"""More would take a noticeable time to compile, and save little."""
 
 
-class Express:
-    """For positional arguments that are scalars, or whole arrays on the program's own queue. It judges no
-    call: whatever is in doubt is left to the general path."""
+def express(
+    replay: Replay,
+    kinds: Sequence[type],
+    arguments: Sequence[tuple[int, Argument]],
+    outputs: Sequence[Output],
+    lock: RLock,
+) -> Express | None:
+    """None unless a run is just generated kernels on one queue of ours. `kinds` has the inputs' types."""
+    lanes = {lane for task in replay.tasks.tasks for lane in task.lanes}
+    if not (
+        len(lanes) == 1
+        and lanes == {(port.slot.device, 0) for _, port in arguments}
+        and all(type(port) is Argument and port.shortcut[0] is port.queue for _, port in arguments)
+        and tuple(place for place, _ in arguments) == replay.tasks.steps.graph.signature.memory.arrays
+        and all(isinstance(step, KernelStep) for step in replay.queued)
+        and len(replay.queued) <= _MOST_LAUNCHES
+        and not replay.loops
+    ):
+        return None
+    writer = _Writer(replay, dict(arguments))
+    body = [*writer.checks(kinds), *writer.scalars(kinds), *writer.run(outputs, lock)]
+    exec("\n    ".join(["def call(values):", *body]), writer.names)
+    function: Express = writer.names.pop("call")  # Left there, it would be in a cycle, and hold buffers.
+    return function
 
-    def __init__(
-        self,
-        replay: Replay,
-        arguments: Sequence[tuple[int, Argument]],
-        outputs: Sequence[Output],
-        lock: RLock,
-    ) -> None:
-        graph = replay.tasks.steps.graph
-        self._name, self._signature, self._replay, self._lock = graph.name, graph.signature, replay, lock
-        signature = graph.signature
-        forms = signature.structure.arguments.forms
-        self._kinds = [form.kind if type(form) is ScalarSlot else Array for form in forms]
-        self._arrays = _picker([place for place, _ in arguments])
-        self._layouts = [_layout(port.template) for _, port in arguments]
-        self._parameters = _picker([place for place, form in enumerate(forms) if type(form) is ScalarSlot])
-        self._last: tuple[Sequence[Any], dict[str, Any]] | None = None
-        """The latest scalar arguments that passed the guards, and what the host computed from them."""
-        self._is_writing = bool(signature.memory.assigned)
-        self._outputs = [port.new_array for port in outputs]
-        slots = [port.slot for _, port in arguments] + [port.slot for port in outputs]
-        steps = [step for step in replay.queued if isinstance(step, KernelStep)]
-        self._launches = []
-        for step in steps:
-            # PyOpenCL takes places and buffers by turns. The places are put at the end of the buffers.
-            picks = [i for at, slot in step.wholes for i in (-1 - at, slots.index(replay.owners[slot]))]
-            command = step.command_for(0, step.queue, None)[1]
-            self._launches.append((step, step.kernel, itemgetter(*picks) if picks else None, command))
-        self._places = list(range(max(len(step.slots) for step in steps)))[::-1]
 
-    @staticmethod
-    def fits(signature: Signature, replay: Replay, arguments: Sequence[tuple[int, Argument]]) -> bool:
-        """Whether a run is no more than generated kernels on one queue of ours."""
-        memory = signature.memory
-        return (
-            not (
-                memory.shared or memory.strides or memory.interleaved or replay.loops or replay.queues.caller
+class _Writer:
+    def __init__(self, replay: Replay, ports: dict[int, Argument]) -> None:
+        self._replay, self._ports = replay, ports
+        self._signature = replay.tasks.steps.graph.signature
+        self.names: dict[str, Any] = {"cl": cl, "devices": devices, "replay": replay}
+
+    def _name(self, value: object) -> str:
+        self.names[name := f"known_{len(self.names)}"] = value
+        return name
+
+    def checks(self, kinds: Sequence[type]) -> Iterator[str]:
+        name = self._name
+        yield f"if len(values) != {len(kinds)} or devices._is_forked: return None"
+        yield f"if type(cl.enqueue_nd_range_kernel) is not {name(NATIVE)}: return None"
+        yield "".join(f"v{at}, " for at in range(len(kinds))) + "= values"
+        for at, kind in enumerate(kinds):
+            if (port := self._ports.get(at)) is None:
+                yield f"if type(v{at}) is not {name(kind)}: return None"
+                continue
+            like, dtype = port.template, name(port.template.dtype)
+            yield (
+                f"if type(v{at}) is not {name(Array)} or v{at}.queue is not {name(port.queue)} "
+                f"or v{at}.offset or v{at}.shape != {name(like.shape)} "
+                f"or v{at}.strides != {name(like.strides)} "
+                f"or (v{at}.dtype is not {dtype} and v{at}.dtype != {dtype}): return None"
             )
-            and all(isinstance(step, KernelStep) for step in replay.queued)
-            and {lane for task in replay.tasks.tasks for lane in task.lanes}
-            == {(port.slot.device, 0) for _, port in arguments}
-            and len({port.slot.device for _, port in arguments}) == 1
-            and all(type(port) is Argument and port.shortcut[0] is port.queue for _, port in arguments)
-            and [place for place, _ in arguments] == list(memory.arrays)
-            and signature.structure.arguments.is_positional
-            and all(type(form) in (ArraySlot, ScalarSlot) for form in signature.structure.arguments.forms)
-        )
+            yield f"b{at} = v{at}.base_data"
+        if self._signature.memory.assigned and len(self._ports) > 1:
+            buffers = ", ".join(f"b{at}" for at in self._ports)
+            yield f"if not {name(are_distinct_buffers)}(({buffers})): return None"
 
-    def __call__(self, args: Sequence[Any]) -> list[Any] | None:
-        """The graph's outputs, or None if nothing was done. No reference to an array is kept."""
-        if [*map(type, args)] != self._kinds:
-            return None
-        arrays = self._arrays(args)
-        if [*map(_layout, arrays)] != self._layouts:
-            return None
-        buffers = [*map(_memory, arrays)]
-        if self._is_writing and not are_distinct_buffers(buffers):
-            return None
-        require_no_fork()
-        given, last = self._parameters(args), self._last
-        if last is None or (given and not all(map(is_, given, last[0]))):
-            try:
-                self._signature.check_guards(args)
-            except ArgumentError:
-                return None
-            last = self._last = given, self._replay.scalars(args)
-        results, step, enqueue = [], None, cl.enqueue_nd_range_kernel
-        with self._lock:
-            try:
-                for new_array in self._outputs:
-                    results.append(array := new_array())
-                    buffers.append(array.base_data)
-                buffers += self._places
-                if last[1] is not self._replay.bound:
-                    self._replay.bind_scalars(last[1])
-                for step, kernel, pick, command in self._launches:  # noqa: B007
-                    if pick:
-                        kernel._set_arg_multi(pick(buffers))
-                    enqueue(*command)
-            except cl.Error as error:
-                self._replay.finish()
-                cause = step.failure(error) if step else DeviceError(f"Cannot run {self._name}: {error}")
-                raise cause from error
-        return results
+    def scalars(self, kinds: Sequence[type]) -> Iterator[str]:
+        """`last` has the host's values, and the very objects that they came from: -0.0 equals 0.0."""
+        places = [at for at in range(len(kinds)) if at not in self._ports]
+        self.names["last"] = (None, *(object() for _ in places))
+        changes = "".join(f" or v{at} is not was{at}" for at in places)
+        yield "global last"
+        yield "scalars, " + "".join(f"was{at}, " for at in places) + "= last"
+        yield f"if scalars is None{changes}:"
+        yield f"    scalars = {self._name(partial(_scalars, self._replay))}(values)"
+        yield "    if scalars is None: return None"
+        yield "    last = scalars, " + "".join(f"v{at}, " for at in places)
+
+    def run(self, outputs: Sequence[Output], lock: RLock) -> Iterator[str]:
+        name, replay = self._name, self._replay
+        buffers = {port.slot: f"b{at}" for at, port in self._ports.items()}
+        yield f"with {name(lock)}:"
+        yield "    try:"
+        for at, port in enumerate(outputs):
+            buffers[port.slot] = f"out{at}"
+            yield f"        out{at} = (r{at} := {name(port.new_array)}()).base_data"
+        yield "        if scalars is not replay.bound: replay.bind_scalars(scalars)"
+        for step in (step for step in replay.queued if isinstance(step, KernelStep)):
+            if given := "".join(f"{at}, {buffers[replay.owners[slot]]}, " for at, slot in step.wholes):
+                yield f"        {name(step.kernel)}._set_arg_multi(({given}))"
+            yield f"        if {name(bare_launch(step))}(): {name(partial(_launch, step))}()"
+        yield f"    except BaseException as error: {name(partial(_fail, replay))}(error)"
+        yield f"return [{', '.join(f'r{at}' for at in range(len(outputs)))}]"
 
 
-def _picker(places: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
-    """`itemgetter` gives no sequence for fewer than two places."""
-    if len(places) > 1:
-        return itemgetter(*places)
-    return itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
+def _scalars(replay: Replay, values: Sequence[Any]) -> dict[str, Any] | None:
+    try:
+        replay.tasks.steps.graph.signature.check_guards(values)
+    except ArgumentError:
+        return None
+    return replay.scalars(values)
+
+
+def _launch(step: KernelStep) -> None:
+    enqueue, arguments = step.command_for(0, step.queue, None)
+    try:
+        enqueue(*arguments)
+    except cl.Error as error:
+        raise step.failure(error) from error
+
+
+def _fail(replay: Replay, error: BaseException) -> None:
+    replay.finish()  # Queued kernels may be using arrays that are about to go.
+    if isinstance(error, cl.Error):
+        raise DeviceError(f"Cannot run {replay.tasks.steps.graph.name}: {error}") from error
+    raise error

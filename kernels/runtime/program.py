@@ -27,7 +27,7 @@ from .devices import require_no_fork
 from .direct import DirectRun
 from .donation import Donated, require_unshared, spend
 from .examples import host_inputs, replaced_examples
-from .express import Express
+from .express import Express, express
 from .footprints import completed
 from .measure import Measurement, measure
 from .moves import MoveStep
@@ -79,7 +79,9 @@ class Program:
         self._standing: Buffers | None = None
         """The recorded buffers and their parts, for as long as they are the kernels' arguments."""
         self._express: Express | None = None
-        self._is_new = True
+        self._shortcut: Express | None = None
+        """The same, if a call's positional arguments are the graph's inputs as they stand."""
+        self._is_new = not self._is_captured
 
     def _use(self, name: str, in_calls: Collection[Slot]) -> Use:
         plan, slot = self.plan, self._steps.arguments[name]
@@ -110,23 +112,25 @@ class Program:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run it, with arguments like those of the traced function."""
         signature = self._graph.signature
-        if self._express and not kwargs and (results := self._express(args)) is not None:
+        if self._shortcut and not kwargs and (results := self._shortcut(args)) is not None:
             return signature.results(results, args, kwargs)
         if self._commands and not args and not kwargs:
             return self._run_as_recorded(self._commands)
         return self._call(signature.bind(args, kwargs), args, kwargs)
 
     def _call(self, values: Sequence[Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        """The general path, from the values that the signature has bound."""
-        signature, replay = self._graph.signature, self._replay
-        results = signature.results(self._run(values), args, kwargs)
-        if self._is_new and not replay.first_runs.untried:
-            self._is_new = False
-            outputs = [output for _, output in self._outputs if output]
-            is_plain = not self._is_captured and len(outputs) == len(self._outputs)
-            if is_plain and Express.fits(signature, replay, self._arguments):
-                self._express = Express(replay, self._arguments, outputs, self._lock)
-        return results
+        """The rest of a call, from the values that the signature has bound."""
+        if not self._express or (results := self._express(values)) is None:
+            results = self._run(values)
+            if self._is_new and Array in map(type, values) and not self._replay.first_runs.untried:
+                self._prepare_express(values)
+        return self._graph.signature.results(results, args, kwargs)
+
+    def _prepare_express(self, values: Sequence[Any]) -> None:
+        self._is_new, outputs = False, [output for _, output in self._outputs if output]
+        if len(outputs) == len(self._outputs):
+            self._express = express(self._replay, [*map(type, values)], self._arguments, outputs, self._lock)
+            self._shortcut = self._express if self._graph.signature.is_flat else None
 
     def finish(self) -> None:
         """Wait for calls on device arrays."""

@@ -1,6 +1,7 @@
 """From its second call on, a program takes a short path. It must act as the first call did."""
 
 import sys
+import weakref
 
 import numpy as np
 import pyopencl as cl
@@ -74,3 +75,33 @@ def test_no_array_is_kept():
     before = sys.getrefcount(device), sys.getrefcount(device.base_data)
     program(device, 3.0)
     assert (sys.getrefcount(device), sys.getrefcount(device.base_data)) == before
+
+
+def test_nested_arguments_and_keywords():
+    def layers(x, weights, *, scale):
+        return {"y": (x @ weights["first"] @ weights["rest"][0]) * scale}
+
+    def arguments(place, seed):
+        first, second, third = (place(normal(8, 8, seed=seed + at)) for at in range(3))
+        return first, {"first": second, "rest": [third]}
+
+    program = fk.Plan(fk.trace(layers, *arguments(np.asarray, 0), scale=2.0)).compile()
+    for seed in range(3):
+        got = program(*arguments(fk.to_device, seed), scale=seed + 0.5)["y"].get()
+        assert_same(got, layers(*arguments(np.asarray, seed), scale=seed + 0.5)["y"])
+    assert program._express is not None
+
+
+def test_launches_that_are_held_stay_ahead_of_a_call():
+    program, device = warmed(lambda x: x + 1, normal(64)), fk.to_device(normal(64))
+    with fk.fusing():
+        device *= 2
+        result = program(device)
+    assert_same(result.get(), 2 * normal(64) + 1)
+
+
+def test_a_dropped_program_frees_its_buffers_at_once():
+    program = warmed(lambda x: x + 1, normal(9))
+    function = weakref.ref(program._express)
+    del program
+    assert function() is None
