@@ -1,4 +1,4 @@
-"""Convolutions and batch normalisation. A convolution is a product of sliding windows with its weights."""
+"""Convolutions. Each is a product of sliding windows with its weights."""
 
 from __future__ import annotations
 
@@ -6,13 +6,9 @@ import math
 
 import numpy as np
 
-from . import pooling
-from .layouts import as_weights, by_element, channels_first, channels_last, lies_channels_last
-from .table import Array, Unsupported, cast, check_size, operator, widened
+from .layouts import as_weights, channels_first, channels_last, lies_channels_last
+from .table import Array, cast, check_size, operator
 from .windows import Axis, Ints, padding_mode, per_axis, spatial_rank, taps, window_axes, windows
-
-# Importing it enters the pools in the table.
-__all__ = ["pooling"]
 
 _FEW_CHANNELS = 8
 
@@ -126,35 +122,3 @@ def _transposed_convolution(
         for extent, axis in zip(x.shape[1:], axes, strict=False)
     ]
     return channels_first(_convolved(x, w, bias, axes, group, by_channel=False))
-
-
-@operator("BatchNormalization")
-def _batch_normalisation(
-    x: Array,
-    scale: Array,
-    bias: Array,
-    mean: Array,
-    variance: Array,
-    *,
-    epsilon: float = 1e-5,
-    momentum: float = 0.9,
-    training_mode: int = 0,
-    named_outputs: int,
-) -> Array:
-    """With known statistics, this is one multiply-add for each element."""
-    if named_outputs > 1 and not training_mode:
-        raise Unsupported("the training outputs of opsets before 14")
-    channels = x.shape[1] if x.ndim > 1 else 1
-    if any(each.shape != (channels,) for each in (scale, bias, mean, variance)):
-        raise ValueError(f"its statistics do not have one element for each of {channels} channels")
-    wide, running = np.result_type(x.dtype, np.float32), []
-    if training_mode:
-        others = tuple(axis for axis in range(x.ndim) if axis != 1)
-        own = np.mean(widened(x), others), np.var(widened(x), others)
-        for old, new in zip((mean, variance), own, strict=True):
-            running.append(cast(old * momentum + new * (1 - momentum), old.dtype))
-        mean, variance = own
-    factor = cast(scale, wide) / np.sqrt(cast(variance, wide) + epsilon)
-    shift = cast(bias, wide) - cast(mean, wide) * factor
-    factor, shift = (each.reshape(channels, *[1] * (x.ndim - 2)) for each in (factor, shift))
-    return by_element(lambda x, a, b: cast(x * a + b, x.dtype), x, factor, shift), *running

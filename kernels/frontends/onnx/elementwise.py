@@ -59,7 +59,8 @@ def _modulo(a: Array, b: Array, *, fmod: int = 0) -> Array:
 
 @operator("Pow")
 def _power(base: Array, exponent: Array) -> Array:
-    if base.dtype.kind == "f" and is_known(exponent) and exponent.size == 1 and exponent.ndim <= base.ndim:
+    is_number = is_known(exponent) and exponent.size == 1 and exponent.ndim <= base.ndim
+    if base.dtype.kind == "f" and is_number and exponent.astype(base.dtype).item() == exponent.item():
         return base ** exponent.item()
     if base.dtype.kind == exponent.dtype.kind == "i" and not (is_known(exponent) and (exponent >= 0).all()):
         # A reciprocal rounds towards zero, so only those of 1 and -1 remain.

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from itertools import accumulate
-
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..tracing.recorder import NODE_LIMIT
-from .shaping import along
+from .shaping import parts_of
 from .table import Array, operator
 
 
@@ -41,9 +39,5 @@ def _split(
     if (len(each) if isinstance(each, list) else extent // each) > NODE_LIMIT:
         raise ValueError(f"it would have more than {NODE_LIMIT:,} parts")
     sizes = each if isinstance(each, list) else [min(each, extent - at) for at in range(0, extent, each)]
-    if sum(sizes) != extent or min(sizes, default=0) < 0:
-        raise ValueError(f"the sizes {sizes[:20]} do not split an axis of {extent}")
-    parts = [
-        x[along(axis, slice(end - size, end))] for size, end in zip(sizes, accumulate(sizes), strict=True)
-    ]
+    parts = parts_of(x, axis, sizes)
     return [np.squeeze(part, axis) for part in parts] if split is None and not keepdims else parts

@@ -99,15 +99,19 @@ def _tile(x: Array, repeats: list[int]) -> Array:
 @operator("Concat")
 def _concatenate(*parts: Array, axis: int) -> Array:
     axis = normalize_axis_index(axis, parts[0].ndim)
-    filled = [part for part in parts if part.shape[axis : axis + 1] != (0,) and part.shape != (0,)] or parts[
-        :1
-    ]
-    return filled[0] if len(filled) == 1 else np.concatenate(filled, axis)
+    filled = [part for part in parts if part.shape[axis : axis + 1] != (0,) and part.shape != (0,)]
+    return np.concatenate(filled, axis) if len(filled) > 1 else (filled or parts)[0]
 
 
 def along(axis: int, part: Any) -> tuple[Any, ...]:
     """The index that takes a part of one axis."""
     return (*[slice(None)] * axis, part)
+
+
+def parts_of(x: Array, axis: int, sizes: list[int]) -> list[Array]:
+    if sum(sizes) != x.shape[axis] or min(sizes, default=0) < 0:
+        raise ValueError(f"the sizes {sizes[:20]} do not split an axis of {x.shape[axis]}")
+    return [x[along(axis, slice(end - n, end))] for n, end in zip(sizes, accumulate(sizes), strict=True)]
 
 
 @operator("Split", fixed="split")
@@ -120,11 +124,9 @@ def _split(
         choice("num_outputs", num_outputs or outputs, outputs)
         most = -(-extent // outputs)
         split = [max(min(most, extent - most * place), 0) for place in range(outputs)]
-    if sum(split) != extent or len(split) != outputs or min(split) < 0:
-        raise ValueError(f"the sizes {split} do not split an axis of {extent} into {outputs} parts")
-    return tuple(
-        x[along(axis, slice(end - size, end))] for size, end in zip(split, accumulate(split), strict=True)
-    )
+    if len(split) != outputs:
+        raise ValueError(f"there are {len(split)} sizes for {outputs} parts")
+    return tuple(parts_of(x, axis, split))
 
 
 @operator("Slice", fixed="starts ends axes steps")

@@ -10,21 +10,21 @@ from typing import Any
 import onnx
 
 from ...errors import UnsupportedModelError
-from . import convolution, elementwise, indexing, products, reductions, resizing, sequences, shaping
+from . import (  # noqa: F401 - importing these modules fills the table
+    attention,
+    convolution,
+    elementwise,
+    indexing,
+    norms,
+    pooling,
+    products,
+    reductions,
+    resizing,
+    sequences,
+    shaping,
+)
 from .naming import plain
 from .table import ELEMENT_TYPES, NEWEST_OPSET, OLDEST_OPSET, OPERATORS, Array
-
-# Importing these modules fills the table.
-__all__ = [
-    "convolution",
-    "elementwise",
-    "indexing",
-    "products",
-    "reductions",
-    "resizing",
-    "sequences",
-    "shaping",
-]
 
 SUPPORTED = frozenset({*OPERATORS, "If"})
 

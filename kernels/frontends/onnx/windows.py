@@ -81,8 +81,9 @@ def window_axes(
             after = total - before
         room = before + extent + after - span
         count = room // stride + 1
-        if ceil_mode and auto_pad == "NOTSET" and room % stride and count * stride < before + extent:
-            count += 1
+        if ceil_mode and auto_pad == "NOTSET":
+            count += bool(room % stride)
+            count -= (count - 1) * stride >= before + extent  # The last would start in the padding.
         if count < 1:
             raise ValueError(f"a window of {span} does not fit in {extent} elements and their padding")
         found.append(Axis(extent, size, stride, dilation, before, after, count))
