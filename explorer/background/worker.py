@@ -40,7 +40,7 @@ class Worker:
     def __init__(self, *options: str) -> None:
         self._options = options
         self.abandon_after_s = ABANDON_AFTER_S
-        self.timeout_s = float(os.environ.get("FUSION_EXPLORER_TIMEOUT_S", DEFAULT_TIMEOUT_S))
+        self.timeout_s = _timeout_s()
         self._turn = threading.Lock()  # Held for a whole request.
         self._state = threading.RLock()  # Held briefly, to start or stop the process.
         self._process: subprocess.Popen[bytes] | None = None
@@ -48,6 +48,7 @@ class Worker:
         self._graphs: dict[int, fk.Graph] = {}
         self._loaded: set[int] = set()
         self._kept_warm = False
+        self._inherited: list[subprocess.Popen[bytes]] = []
 
     @property
     def pid(self) -> int | None:
@@ -85,6 +86,13 @@ class Worker:
                 for pipe in filter(None, (process.stdin, process.stdout)):
                     with contextlib.suppress(OSError):
                         pipe.close()
+
+    def disown(self) -> None:
+        """For the child of a fork, whose requests would mix with its parent's. It starts its own process."""
+        if self._process is not None:
+            self._inherited.append(self._process)  # Collecting it would flush a request that is half sent.
+        self._turn, self._state = threading.Lock(), threading.RLock()
+        self._process, self._loaded = None, set()
 
     def ask(self, key: int, operation: str, *arguments: Any, wanted: Callable[[], bool]) -> Any:
         """Run an operation of `worker_process.Operations`, once graph `key` is loaded. Blocks."""
@@ -177,6 +185,14 @@ class Worker:
         return value
 
 
+def _timeout_s() -> float:
+    text = os.environ.get("FUSION_EXPLORER_TIMEOUT_S") or str(DEFAULT_TIMEOUT_S)
+    with contextlib.suppress(ValueError):
+        if (timeout_s := float(text)) > 0:
+            return timeout_s
+    raise WorkerError(f"FUSION_EXPLORER_TIMEOUT_S is {text!r}. Give it a number of seconds above 0.")
+
+
 def _round_trip(process: subprocess.Popen[bytes], request: object) -> tuple[bool, Any] | None:
     """The reply, or None if the process has gone."""
     assert process.stdin and process.stdout
@@ -201,11 +217,16 @@ def _crash_hint(operation: str, status: int) -> str:
     return " It was running this plan's kernels. One may reach outside its buffers." * (operation in _RUNNING)
 
 
+def _for_this_process(worker: Worker) -> Worker:
+    atexit.register(worker.stop)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=worker.disown)
+    return worker
+
+
 @cache
 def shared_worker() -> Worker:
-    worker = Worker()
-    atexit.register(worker.stop)
-    return worker
+    return _for_this_process(Worker())
 
 
 @cache
@@ -214,5 +235,4 @@ def shared_judge() -> Worker:
     interrupted, and would slow all drawing if a thread did it."""
     judge = Worker("--cold")
     judge.abandon_after_s = 1.0
-    atexit.register(judge.stop)
-    return judge
+    return _for_this_process(judge)

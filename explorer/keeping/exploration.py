@@ -22,6 +22,13 @@ FORMAT, VERSION = "fusion-explorer-exploration", 1
 MAX_BYTES = 100_000_000
 MAX_ITEMS = 10_000
 """Of plans, of steps and of names. Every plan is checked, and a small one is only a few hundred bytes."""
+_KINDS: dict[type, str] = {
+    str: "text",
+    int: "a whole number",
+    bool: "true or false",
+    list: "a list",
+    dict: "an object",
+}
 T = TypeVar("T")
 
 
@@ -183,7 +190,8 @@ def _step(found: Any) -> Step:
 def _field(holder: object, key: str, kind: type[T]) -> T:
     value = holder.get(key) if isinstance(holder, dict) else None
     if type(value) is not kind:
-        raise _damaged(f"{key!r} is missing, or is no {kind.__name__}")
+        found = "missing" if value is None else _KINDS.get(type(value), "a number with a point")
+        raise _damaged(f"{key!r} must be {_KINDS[kind]}, and is {found}")
     return value
 
 

@@ -29,9 +29,11 @@ class AdviceView(pn.viewable.Viewer):
         self._shown: Sequence[fk.Suggestion] = ()
         self._generation = 0
         self._board = Board(session, on_item=self._on_click, on_hover=self._on_hover)
-        self._budget = pn.widgets.Select(options=_BUDGETS_S, value=30.0, width=76, **control("budget"))
-        self._tune = button("Tune", session, lambda: self._gestures.tune(self._budget.value, wait=False))
-        self._stop = button("Stop", session, self._gestures.stop)
+        self._budget = pn.widgets.Select(options=_BUDGETS_S, value=30.0, width=72, **control("small budget"))
+        self._tune = button(
+            "Tune", session, lambda: self._gestures.tune(self._budget.value, wait=False), "small"
+        )
+        self._stop = button("Stop", session, self._gestures.stop, "small")
         self.tools = row(
             self._budget, self._tune, self._stop, style="cluster", sizing_mode=None, align="center"
         )

@@ -22,7 +22,7 @@ _KEYS = {
     "Timeline": [
         "<i class='swatch critical'></i>critical path",
         "<i class='swatch hatched'></i>predicted",
-        "scroll to zoom",
+        "<span class='roomy'>scroll to zoom</span>",
     ],
     "Memory": [
         "<i class='stroke'></i>held, measured",

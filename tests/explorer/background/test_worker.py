@@ -1,5 +1,6 @@
 """The worker process: it starts from anywhere, is replaced when it fails, and ends with its parent."""
 
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 import fusion_kernels as fk
-from fusion_explorer.background.worker import shared_worker
+from fusion_explorer.background.worker import Worker, shared_worker
 from fusion_explorer.state.session import Session
 
 UNGUARDED_SCRIPT = """
@@ -76,3 +77,26 @@ def test_starts_from_an_unguarded_script_and_dies_with_it(tmp_path):
         # The worker shares the script's standard error, so this returns only once the worker has gone.
         rest, errors = script.communicate(timeout=60)
     assert (first_line, rest) == ("True False\n", ""), errors
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_leaves_its_parents_worker_alone(session):
+    worker = shared_worker()
+    pid = worker.pid
+
+    def close_and_tidy():
+        session.close()
+        worker._tidy()
+
+    child = multiprocessing.get_context("fork").Process(target=close_and_tidy, daemon=True)
+    child.start()
+    child.join(60)
+    session.apply(session.plan.fuse("*"))
+    assert (session.wait().check.ok, worker.pid, child.exitcode) == (True, pid, 0)
+
+
+@pytest.mark.parametrize("text", ["2min", "0", "-1", "nan"])
+def test_a_timeout_is_a_positive_number(text, monkeypatch):
+    monkeypatch.setenv("FUSION_EXPLORER_TIMEOUT_S", text)
+    with pytest.raises(fk.Error, match=f"FUSION_EXPLORER_TIMEOUT_S is '{text}'"):
+        Worker()

@@ -1,6 +1,7 @@
 """`run`, `verify`, `tune` and `export`."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import pytest
 import fusion_kernels as fk
 from fusion_explorer import load_graph
 from fusion_explorer.cli import main
-from fusion_explorer.commands import verify
+from fusion_explorer.commands import baselines, verify
 
 MODEL = """
 import numpy as np
@@ -124,3 +125,14 @@ def test_a_damaged_baseline_is_no_pass(median_s, tmp_path, capsys):
 def test_tune_refuses_a_folder_before_it_measures(capsys):
     assert main(["tune", "m.py:example", "-o", "."]) == 1
     assert "is a folder" in capsys.readouterr().err
+
+
+def test_a_baseline_of_version_1_applies_on_its_hardware():
+    plan, path = fk.Plan(load_graph("m.py:example")), Path("b.json")
+    here = f"{plan.device.name} ({plan.device.platform}, {plan.device.compute_units} units)"
+    stored = Path(__file__).with_name("version_1.baseline.json").read_text()
+    path.write_text(stored.replace("Some CPU (Some platform, 2 units)", here))
+    assert baselines.stored_s("b.json", plan) == 0.25
+    path.write_text(stored)
+    with pytest.raises(fk.Error, match="has no timing of f"):
+        baselines.stored_s("b.json", plan)

@@ -53,6 +53,8 @@ REFUSED = {
     "not JSON.* line 20 ": lambda: "\n".join(SPACED.splitlines()[:20]).encode(),
     "lacks the format": lambda: json.dumps(json.loads(STORED)["plans"][0]).encode(),
     "version as '1'. Write a whole number": lambda: changed(version="1"),
+    "'position' must be a whole number, and is text": lambda: changed(position="2"),
+    "'title' must be text, and is missing": lambda: changed(steps=[{"plan": 0}]),
     "nested too deeply": lambda: b"[" * 1_000_000,
     "over 100 MB": lambda: bytes(MAX_BYTES + 1),
     # These hold no valid plan, so the limit comes before any plan is checked.
