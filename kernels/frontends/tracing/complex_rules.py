@@ -107,6 +107,8 @@ _AS_FOR_REALS = frozenset(
         *_named(np, "full full_like zeros_like ones_like empty_like broadcast_arrays meshgrid"),
         *_named(np, "take take_along_axis fill_diagonal diagonal diag diagflat trace tril triu"),
         *_named(np, "concatenate stack hstack vstack dstack column_stack block append pad roll tile repeat"),
+        *(np.fft.fftshift, np.fft.ifftshift, np.insert, np.delete, np.r_.__getitem__, np.c_.__getitem__),
+        *_named(np, "diag_indices_from tril_indices_from triu_indices_from"),
         *_named(np, "sum prod mean any all cumsum cumulative_sum diff gradient trapezoid"),
         *_named(np, "matmul matvec dot inner tensordot einsum outer kron convolve"),
     }

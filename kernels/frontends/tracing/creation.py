@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from enum import Enum
 from typing import Any
@@ -13,7 +14,7 @@ from .operands import as_operand, as_tracer, converted, destination, sample, val
 from .recorder import require_supported
 from .scalars import HostScalar, on_host
 from .shaping import arranged, as_shape, at_least, copied, is_contiguous, view_or_copy
-from .stand_in import StandIn, rule
+from .stand_in import call, concrete, rule, stand_ins
 from .tracer import Tracer
 from .values import BOOL
 
@@ -111,7 +112,7 @@ def scalar_of_type(kind: type, item: Any) -> Any:
 
 @rule(np.full)
 def _full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Any:
-    if not isinstance(fill_value, StandIn) or fill_value.is_known:
+    if all(each.is_known for each in stand_ins([fill_value])):
         return NotImplemented
     shape = as_shape(shape)
     axes = range(len(shape))
@@ -141,6 +142,40 @@ def _full_like(
 
 rule(np.zeros_like, np.empty_like)(lambda a, *args, **kwargs: _full_like(a, 0, *args, **kwargs))
 rule(np.ones_like)(lambda a, *args, **kwargs: _full_like(a, 1, *args, **kwargs))
+
+
+@rule(np.linspace)
+def _linspace(
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: Any = True,
+    retstep: Any = False,
+    dtype: Any = None,
+    axis: Any = 0,
+) -> Any:
+    """Rounds as NumPy does, since the points are often compared with data."""
+    if all(each.is_knowable for each in stand_ins([start, stop])):
+        return NotImplemented
+    if (num := operator.index(concrete(num))) < 0:
+        raise ValueError(f"Number of samples, {num}, must be non-negative.")
+    ends = [as_operand(start), as_operand(stop)]
+    inexact = np.result_type(*map(sample, ends), 1.0)
+    first, last = (Tracer.result(converted(each, inexact), None) for each in ends)
+    span, intervals = last - first, num - 1 if endpoint else num
+    places = np.arange(num, dtype=inexact).reshape(num, *[1] * span.ndim)
+    if intervals > 0:
+        step = span / intervals
+        # NumPy's choice for a step that underflows. It also keeps the product out of a fused multiply-add.
+        points = call(np.where, (step == 0).any(), places / intervals * span, places * step) + first
+    else:
+        step, points = np.nan, places * span + first
+    if endpoint and num > 1:
+        points[-1] = last
+    if dtype is not None and np.dtype(dtype).kind in "iu":
+        points = np.floor(points)
+    points = np.moveaxis(points.astype(inexact if dtype is None else dtype), 0, axis)
+    return (points, step) if retstep else points
 
 
 @rule(np.copyto)

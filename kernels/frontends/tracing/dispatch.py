@@ -21,6 +21,7 @@ from . import (
     einsum,
     elementwise,
     filtering,
+    histograms,
     indexing,
     joining,
     known,
@@ -30,6 +31,7 @@ from . import (
     reductions,
     shaping,
     special,
+    splicing,
 )
 from .recorder import current, is_tracing, not_for_complex, refusal
 from .stand_in import RULES, VIEW_RULES, stand_ins
@@ -48,31 +50,41 @@ __all__ = [
     "einsum",
     "elementwise",
     "filtering",
+    "histograms",
     "indexing",
     "joining",
     "lookups",
     "outer_products",
     "reductions",
     "shaping",
+    "splicing",
 ]
 
 _NO_VALUE = inspect.signature(np.sum).parameters["keepdims"].default
 """NumPy's mark for an option that was left out, which its own wrappers pass on."""
 
 _TAKE_A_DEVICE = frozenset(
-    {np.asarray, np.asanyarray, np.astype, np.full, np.empty_like, np.full_like, np.ones_like, np.zeros_like}
+    {np.asarray, np.asanyarray, np.astype, np.full, np.linspace}
+    | {np.empty_like, np.full_like, np.ones_like, np.zeros_like}
 )
+
+SUBSCRIPTED = ("r_", "c_", "mgrid", "ogrid")
+"""NumPy's objects that are called with square brackets."""
 
 _OUTSIDE = "Run it on the host with fk.host_call(function, *args), or outside the traced function."
 _WAYS_OUT = {
     "nonzero flatnonzero argwhere unique compress extract delete trim_zeros": (
         "Its result's shape depends on the data. Keep the full shape, and choose with np.where(mask, a, b)."
     ),
-    "at histogram": (
+    "at": (
         "For sums by index, use np.add.at or np.bincount. For a few bins, reduce a comparison: "
         "np.where(i[:, None] == np.arange(n), w[:, None], 0).max(axis=0)."
     ),
+    "sort partition": "Call np.sort or np.partition, which return a new array, through fk.host_call.",
+    "put place put_along_axis": "Assign through an index or a mask, or choose with np.where.",
+    "digitize": "For rising edges, use np.searchsorted(edges, x, 'right').",
     "item tolist": "Keep the value as an array, or return it and convert it outside the traced function.",
+    "arange": "Its length depends on the data. Use start + step * np.arange(n), or np.linspace.",
     "cross": "Give both vectors three components.",
     "view": "Use astype to convert the values, or reshape to change the shape.",
 }
@@ -138,6 +150,8 @@ def _name(function: Any) -> str:
     owner = getattr(function, "__self__", None)
     if isinstance(owner, np.ufunc):
         return f"np.{owner.__name__}.{function.__name__}"
+    if name := next((name for name in SUBSCRIPTED if getattr(np, name) is owner), None):
+        return f"np.{name}"
     if special.is_scipys(function):
         return f"scipy.special.{function.__name__}"
     if hasattr(function, "__objclass__"):

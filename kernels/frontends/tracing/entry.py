@@ -8,11 +8,11 @@ from functools import partial
 from types import CodeType
 from typing import Any
 
-from ...errors import Error
 from ...graph.graph import Graph
 from ...graph.node import Origin
 from .assembly import assemble, check_closed_over
 from .exchanges import prepared
+from .failures import explained
 from .frames import is_machinery
 from .inputs import Inputs
 from .interception import seen_by_tracing, watching_numpy
@@ -47,11 +47,9 @@ def _run(f: Callable[..., Any], inputs: Inputs, recorder: Recorder, origin: Orig
         try:
             result = inputs.call(seen_by_tracing(f))
         except Exception as error:
-            if isinstance(error, TypeError) and "Tracer" in str(error):
-                error.add_note("Compiled code needs real arrays. Call it through fk.host_call.")
-            if recorder.refusal is None or isinstance(error, Error):
+            if (clearer := explained(error, recorder)) is error:
                 raise
-            raise recorder.refusal from None
+            raise clearer from None
         for action in recorder.at_end:
             action()
     if recorder.refusal is not None:  # something caught it, and took a path that real arrays would not take

@@ -51,8 +51,9 @@ def stack() -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def origin_of(frame: FrameType) -> Origin:
-    file, line = frame.f_code.co_filename, frame.f_lineno
+def origin_of(frame: FrameType, line: int | None = None) -> Origin:
+    """By default, the line that is running."""
+    file, line = frame.f_code.co_filename, line or frame.f_lineno
     return Origin(file, line, linecache.getline(file, line, frame.f_globals).strip())
 
 

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import math
 import operator
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from ...graph.node import Shape
 from . import known, masked, values
 from .operands import as_tracer, converted, deliver, destination, in_c_order_if_all_are
 from .recorder import Value, refusal
 from .scalars import HostScalar
-from .shaping import flattened
+from .shaping import flattened, laid_along
 from .stand_in import call, concrete, rule, stand_ins
 from .subscripts import Subscript, parse
 from .tracer import Tracer
@@ -44,7 +46,7 @@ def _getitem(a: Any, index: Any) -> Any:
         array.storage.may_share(
             result.storage,
             "Indexing with a traced integer gives a view in NumPy, and a write makes that matter.",
-            "Call .copy() on the indexed part, or assign with np.where.",
+            "Call .copy() on the indexed part, and write `x[i] = x[i] + y` for `x[i] += y`.",
         )
     return result
 
@@ -79,6 +81,8 @@ def _setitem(a: Any, index: Any, item: Any) -> Any:
         masked.Masked.selecting(view, subscript).assign(view, item)
     elif mask is not None:
         _setitem(array, concrete(index), item)
+    elif not all(array.is_knowable for _, array in subscript.arrays):
+        _assign_at_traced_place(view, subscript, item)
     elif subscript.arrays:
         _scatter(view, subscript, item)
     elif not _is_write_back(view, item):
@@ -104,14 +108,37 @@ def _fitted(value: Value, rank: int) -> Value:
     )
 
 
+def _assign_at_traced_place(view: Tracer, subscript: Subscript, item: Any) -> None:
+    """With one integer for each indexed axis, every element can ask whether it is the one that is meant."""
+    if any(array.ndim for _, array in subscript.arrays):
+        raise refusal(
+            "Assignment through arrays of indices that depend on an array argument is not supported.",
+            "Assign one index at a time, or through a mask. For counts or sums by index, use np.add.at. "
+            "Indices that are the same in every call can be named in static=.",
+        )
+    indices = dict(subscript.arrays)
+    selection = tuple(extent for axis, extent in enumerate(view.shape) if axis not in indices)
+    value = _fitted(converted(item, view.dtype), len(selection))
+    _check_fit(value, selection)
+    if value.ndim:
+        shape = tuple(1 if axis in indices else extent for axis, extent in enumerate(view.shape))
+        value = values.reshape(values.spread(value, selection), shape)
+    hits = []
+    for axis, index in indices.items():
+        places = values.constant(np.arange(view.shape[axis]))
+        # A gather, so that a negative index wraps and one that is out of range is reported.
+        meant = Tracer.holding(values.gather(places, [index.read()]), ())
+        hits.append(laid_along(Tracer.holding(places, None), axis, view.ndim) == meant)
+    view.write(values.select(reduce(operator.and_, hits).read(), value, view.read(), view.dtype))
+
+
+def _check_fit(value: Value, selection: Shape) -> None:
+    if np.broadcast_shapes(value.shape, selection) != selection:
+        raise ValueError(f"could not broadcast a value of shape {value.shape} to the selection's {selection}")
+
+
 def _scatter(view: Tracer, subscript: Subscript, item: Any) -> None:
     """With known indices, each element of the target can look up which value, if any, lands on it."""
-    if not all(array.is_knowable for _, array in subscript.arrays):
-        raise refusal(
-            "Assignment through integer indices that depend on an array argument is not supported.",
-            "For one index, assign through a mask: `x[np.arange(n) == i] = v`. For counts or sums by index, "
-            "use np.add.at. Indices that are the same in every call can be named in static=.",
-        )
     indexed = [axis for axis, _ in subscript.arrays]
     rest = [axis for axis in range(view.ndim) if axis not in indexed]
     indices = tuple(array.concrete() for _, array in subscript.arrays)
@@ -120,8 +147,7 @@ def _scatter(view: Tracer, subscript: Subscript, item: Any) -> None:
     arrangement = result_axes(len(gathered), len(picked), subscript)
     selection = tuple(gathered[axis] for axis in arrangement)
     value = _fitted(converted(item, view.dtype), len(selection))
-    if np.broadcast_shapes(value.shape, selection) != selection:
-        raise ValueError(f"could not broadcast a value of shape {value.shape} to the selection's {selection}")
+    _check_fit(value, selection)
     count = math.prod(picked)
     if count == 0:
         return
@@ -179,3 +205,25 @@ def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
     index: list[Any] = list(np.indices(array.shape, sparse=True))
     index[normalize_axis_index(concrete(axis), array.ndim)] = positions
     return _getitem(array, tuple(index))
+
+
+@rule(np.ix_)
+def _ix(*args: Any) -> Any:
+    arrays = [as_tracer(each) for each in args]
+    if any(each.ndim != 1 for each in arrays):
+        raise ValueError("Cross index must be 1 dimensional")
+    if all(each.is_knowable for each in arrays):
+        return NotImplemented
+    arrays = [each if each.size else each.astype(np.intp) for each in arrays]
+    arrays = [call(np.flatnonzero, each) if each.dtype.kind == "b" else each for each in arrays]
+    return tuple(laid_along(each, axis, len(arrays)) for axis, each in enumerate(arrays))
+
+
+def _from_shape(function: Any) -> None:
+    @rule(function)
+    def indices(arr: Any, *args: Any, **kwargs: Any) -> Any:
+        return known.run(function, (np.broadcast_to(False, np.shape(arr)), *args), kwargs)
+
+
+for _function in (np.diag_indices_from, np.tril_indices_from, np.triu_indices_from):
+    _from_shape(_function)

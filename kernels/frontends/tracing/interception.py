@@ -11,15 +11,16 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from .dispatch import dispatch
+from .dispatch import SUBSCRIPTED, dispatch
 from .frames import is_machinery, is_users, module_of
+from .operands import as_tracer
 from .recorder import active, is_tracing
 from .stand_in import stand_ins
 
@@ -58,6 +59,26 @@ class Intercepted:
         return hash(self.__wrapped__)
 
 
+class _Subscripted:
+    """`np.r_` or the like, seen by tracing."""
+
+    def __init__(self, getitem: Intercepted) -> None:
+        self._getitem = getitem
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._getitem(key)
+
+
+def _on_lists(ufunc: np.ufunc, /, *args: Any, **kwargs: Any) -> Any:
+    """NumPy does not look for stand-ins in the list of `np.sqrt([a, b])`."""
+
+    def operand(item: Any) -> Any:
+        is_traced = type(item) in (list, tuple) and not all(each.is_knowable for each in stand_ins(item))
+        return as_tracer(item) if is_traced else item
+
+    return ufunc(*map(operand, args[: ufunc.nin]), *args[ufunc.nin :], **kwargs)
+
+
 def seen_by_tracing(function: Any) -> Any:
     """The function, wrapped if it is one of NumPy's that would not dispatch on a stand-in."""
     is_constructor = isinstance(function, FUNCTION_TYPES) and function in CONSTRUCTORS
@@ -79,6 +100,11 @@ class _Watched(ModuleType):
         loading, is_called, then = _attribute_loads(frame.f_code).get(frame.f_lasti, (None, False, None))
         if loading != name:
             return found
+        if name in SUBSCRIPTED:
+            is_own = is_users(module, recorder.package)
+            return _Subscripted(Intercepted(found.__getitem__, only_for_traced=not is_own))
+        if type(found) is _UFUNC and is_called:
+            return partial(_on_lists, found)
         if type(found) is _UFUNC:  # `np.maximum.reduce([a, b])` would not look into the list
             reduce = Intercepted(found.reduce, only_for_traced=True)
             return SimpleNamespace(reduce=reduce) if then == "reduce" else found

@@ -156,6 +156,19 @@ def _roll(a: Any, shift: Any, axis: Any = None) -> Tracer:
     return laid_out_like(current().add("roll", [array.read()], array.shape, array.dtype, attrs), [array])
 
 
+def _centring(sign: int) -> Callable[..., Tracer]:
+    def shift(x: Any, axes: Any = None) -> Tracer:
+        array = as_tracer(x)
+        axes = tuple(range(array.ndim)) if axes is None else as_shape(axes)
+        return _roll(array, [sign * (array.shape[axis] // 2) for axis in axes], axes)
+
+    return shift
+
+
+rule(np.fft.fftshift)(_centring(1))
+rule(np.fft.ifftshift)(_centring(-1))
+
+
 @rule(np.diff)
 def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
     array, n = as_tracer(a), concrete(n)

@@ -164,7 +164,7 @@ def apply(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if not isinstance(table, Masked) and len(table):
             safe = call(np.where, first.condition(), first.full, 0)
             return Masked(call(operator.getitem, table, safe), first.mask, 0)
-    if function is operator.setitem or "out" in kwargs:
+    if (function is operator.setitem and args[0] is first) or "out" in kwargs:
         raise _data_dependent_shape()
     return call(function, *_as_arrays(args), **{name: _as_arrays(item) for name, item in kwargs.items()})
 

@@ -135,7 +135,8 @@ class Tracer(ArrayMethods):
         if not self.is_knowable:
             raise refusal(
                 "A shape, an axis, a slice's bound or a similar setting depends on the data in an array.",
-                "Compute it outside the traced function and pass it as a Python integer, or use a mask.",
+                "Compute it outside the traced function and pass it as a Python integer, or use a mask. An "
+                "array that is the same in every call can be named in static=.",
             )
         array = values.settle(self.read())
         return array[()] if self.is_scalar else array
@@ -184,6 +185,10 @@ class Tracer(ArrayMethods):
     def __getattr__(self, name: str) -> Any:
         """The rest of `ndarray`'s interface, which needs the contents."""
         found = None if name.startswith("_") else getattr(np.ndarray, name, None)
+        if found is None and self.is_scalar and not name.startswith("_") and hasattr(self.dtype.type, name):
+            if not self.is_knowable:
+                raise refusal(f"`{name}` needs the value of a traced scalar.", _KEEP_AS_ARRAY)
+            return getattr(self.concrete(), name)
         if found is None:
             raise AttributeError(f"'numpy.ndarray' object has no attribute '{name}'")
         if callable(found):
@@ -263,7 +268,8 @@ class Tracer(ArrayMethods):
         bool,
         "A branch (if, while, and, or, not, assert, or Python's min or max) depends on a traced value.",
         "Compute both sides and choose with np.where(condition, a, b), np.maximum or np.minimum; "
-        "combine conditions with & and |.",
+        "combine conditions with & and |. For a `while`, take a fixed number of steps with fk.repeat, and "
+        "test between calls. Or run this part on the host with fk.host_call.",
     )
     __index__ = _needing_value(
         operator.index,

@@ -22,13 +22,13 @@ TOPICS = {
     "Casts, new arrays, questions about types": "creation",
     "Views and shapes": "shaping",
     "Indexing": "indexing",
-    "Joining, padding, repeating": "joining",
+    "Joining, padding, repeating": "joining splicing",
     "Reductions": "reductions",
     "Scans and sums by index": "accumulation",
     "Contractions": "contractions einsum",
     "Matrices": "diagonals outer_products covariance",
     "Filters and calculus": "filtering calculus",
-    "Sorted tables": "lookups",
+    "Sorted tables and histograms": "lookups histograms",
 }
 """By the modules that hold their rules."""
 SYNTAX = {operator.getitem, operator.setitem, operator.pow, methods.astype}

@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 import pytest
+import scipy.fft
+import scipy.linalg
 from running import thorough
 
 from fusion_kernels.errors import Error, OutOfRangeError, TraceError
@@ -32,6 +34,20 @@ CASES = [
     (lambda x, i: np.maximum.at(x, i, 1), "np.maximum.at is not supported"),
     (lambda x, i: np.add.at(i, i, 0.5), "the same dtype"),
     (lambda x, i: np.einsum("ii->i", x[:, :2]).fill(0), "fill_diagonal"),
+    (lambda x, i: x.sort(), "np.sort or np.partition"),
+    (lambda x, i: np.put(x, 0, 1), "Assign through"),
+    (lambda x, i: np.arange(i[0]), "length depends on the data"),
+    (lambda x, i: np.histogram(x, "auto"), "number of bins"),
+    (lambda x, i: np.digitize(x, i), "np.searchsorted"),
+    (lambda x, i: np.delete(x, i), "depends on the data"),
+    (lambda x, i: np.r_["1", x, x], "np.concatenate"),
+    (lambda x, i: np.mgrid[0 : i[0]], "np.mgrid is not supported"),
+    (lambda x, i: x[i[0] : i[1]], "static="),
+    (lambda x, i: x.sum().is_integer(), "`is_integer` needs the value"),
+    (lambda x, i: i.sum().bit_count(), "`bit_count` needs the value"),
+    (lambda x, i: np.ndarray.sum(x), "needs a real array"),
+    (lambda x, i: scipy.linalg.expm(x[:, :2]), "fk.host_call"),
+    (lambda x, i: scipy.fft.fft(x), "call of scipy(?s:.*)fk.host_call"),
     (lambda x, i: x.sum().item(), "`item` is not supported"),
     (lambda x, i: x.flat, "`flat`"),
     (lambda x, i: np.bincount(i), "minlength="),
@@ -57,6 +73,11 @@ def test_a_known_index_out_of_range(function):
         trace(function, X)
     assert isinstance(caught.value, Error)
     assert isinstance(caught.value, IndexError)
+
+
+def test_a_type_error_that_real_arrays_give_too_is_left_alone():
+    with pytest.raises(TypeError, match="not callable"):
+        trace(lambda x: x(0), X)
 
 
 def test_a_swallowed_refusal_still_fails_the_trace():
