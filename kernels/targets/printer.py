@@ -8,6 +8,7 @@ from typing import assert_never
 from ..schedules import ir
 from .collectives import Collectives
 from .matrices import MatrixPrinter
+from .ordering import loads_first
 from .values import BOOL, ValuePrinter
 
 
@@ -44,6 +45,7 @@ class Printer:
             self._statements(block)
 
     def _statements(self, block: ir.Block) -> None:
+        block = block if self.values.target == "cpu" else loads_first(block)
         for statement in block:
             plain = _plain_block(statement)
             if plain is None:

@@ -44,3 +44,11 @@ def test_four_divided_by_one_through_its_reciprocal(target):
     source = f"{speller.preamble()}__kernel void test(__global float4 *a, __global float *b) {{ {body} }}"
     with np.errstate(all="ignore"):
         assert_same_bits(launch(source, len(a), a, b)[0], a / b)
+
+
+def test_a_gpu_loads_before_it_divides():
+    arguments = [np.full(4096, value, np.float32) for value in (6, 3, 5)]
+    program = fused(lambda a, b, later: a / b + later, *arguments, target="gpu")
+    source = program.launches[0].source
+    assert source.index("later_val =") < source.index("divide_1 =")
+    assert (program(*arguments) == 7).all()
