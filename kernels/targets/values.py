@@ -81,8 +81,10 @@ class ValuePrinter:
         return name if lane is None or not value.lanes else self.speller.lane(name, value.dtype, lane)
 
     def declare(self, value: Value, expression: str) -> None:
+        # Clang's time grows exponentially with a chain of `const` vectors that choose among each other.
+        qualifier = "" if value.width > 1 and " ? " in expression else "const "
         self.text.line(
-            f"const {self.speller.ctype(value.dtype, value.width)} {self.name(value)} = {expression};"
+            f"{qualifier}{self.speller.ctype(value.dtype, value.width)} {self.name(value)} = {expression};"
         )
 
     def expression(self, value: Value) -> str:
