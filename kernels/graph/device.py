@@ -65,5 +65,8 @@ class DeviceSpec:
         """`cpu`, `gpu`, `accelerator` or `described`."""
         return "described" if self.is_described else self.id.partition(":")[0]
 
+    def __hash__(self) -> int:
+        return hash(self.id)  # Groups and slots are looked up by their device, and all its fields take long.
+
     def __str__(self) -> str:
         return f"{self.id} ({'described' if self.is_described else self.name})"

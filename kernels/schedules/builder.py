@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..graph.node import DType
+from ..graph.node import DType, Shape
 from .index import Index, Loaded, Var, flatten
 from .ir import Buffer, Register, Value
 
@@ -37,6 +37,7 @@ class Builder:
         self.values: dict[tuple[Any, ...], Value] = {}
         self.reads: dict[Value, tuple[Index, ...]] = {}
         """The index of each load by axis, before it is kept in bounds."""
+        self._addresses: dict[tuple[Shape, tuple[Index, ...]], Index] = {}
 
     def make(
         self,
@@ -52,18 +53,24 @@ class Builder:
         key = (op, *args, dtype, index, repr(detail) if op == "literal" else detail)
         if op == "load":
             key += (self.repeat if detail.role == "node" else self.epoch,)
-        if key in self.values:
-            return self.values[key]
+        if (known := self.values.get(key)) is not None:
+            return known
         if len(self.values) >= self.limit:
             raise TooLargeError
-        needs = (*args, *(a.value for a in index.atoms() if isinstance(a, Loaded))) if index else tuple(args)
-        variables = varies.union(index.variables if index else (), *(a.variables for a in args)) - bound
-        depth = max((need.depth for need in needs), default=0) + (op == "reduce")
+        needs = args = tuple(args)
+        variables = varies
+        for part in (*args, index) if index else args:
+            if not part.variables <= variables:  # Most values share their set with an operand.
+                variables = variables | part.variables if variables else part.variables
+        if bound:
+            variables -= bound
+        if index:
+            needs += tuple(atom.value for atom in index.atoms() if isinstance(atom, Loaded))
+        depth = (max([need.depth for need in needs]) if needs else 0) + (op == "reduce")
         lanes = self.lane if self.lane in variables else None
-        value = Value(
-            op, tuple(args), dtype, index, detail, variables, self.node, len(self.values), needs, depth, lanes
+        value = self.values[key] = Value(
+            op, args, dtype, index, detail, variables, self.node, len(self.values), needs, depth, lanes
         )
-        self.values[key] = value
         return value
 
     def literal(self, number: Any, dtype: DType) -> Value:
@@ -109,8 +116,13 @@ class Builder:
 
     def _load(self, buffer: Buffer, indices: Sequence[Index]) -> Value:
         inside = [index.clamp(0, extent - 1) for index, extent in zip(indices, buffer.shape, strict=True)]
-        address = flatten(inside, buffer.shape).clamp(0, math.prod(buffer.shape) - 1)
-        return self.make("load", (), buffer.dtype, address, buffer)
+        return self.make("load", (), buffer.dtype, self.address(tuple(inside), buffer.shape), buffer)
+
+    def address(self, point: tuple[Index, ...], shape: Shape) -> Index:
+        """The position in C order, kept inside the array. A kernel's arrays mostly share a few."""
+        if (found := self._addresses.get((shape, point))) is None:
+            found = self._addresses[shape, point] = flatten(point, shape).clamp(0, math.prod(shape) - 1)
+        return found
 
     def _aligned_load(self, buffer: Buffer, indices: Sequence[Index]) -> Value | None:
         """Consecutive lanes as a window on one or two aligned vectors, which neighbouring loads share."""

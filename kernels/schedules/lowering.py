@@ -87,7 +87,7 @@ class Lowering:
             return self.builder.literal(node.attrs["value"], node.dtype)
         if node.op in HOST:
             return self.builder.make("scalar", (), node.dtype, detail=node.name)
-        if node.size == 0:
+        if 0 in node.shape:
             return self.builder.literal(0, node.dtype)
         if node.op in VIEWS:
             return (yield node.inputs[0], _behind_view(node, self.graph[node.inputs[0]].shape, point))
@@ -95,7 +95,7 @@ class Lowering:
             return self.builder.load(Buffer(node.name, node.dtype, node.shape), point)
         if node.op == "iota":
             return self.builder.cast(self.builder.position(flatten(point, node.shape)), node.dtype)
-        if shift := self._shift(node, point):
+        if node.name in self.windowed and (shift := self._shift(node, point)):
             first = yield node.name, (*point[:-1], point[-1] - shift)
             second = yield node.name, (*point[:-1], point[-1] + (self.builder.width - shift))
             if first.lanes and second.lanes:
@@ -105,9 +105,7 @@ class Lowering:
 
     def _shift(self, node: Node, point: Point) -> int:
         lane = self.builder.lane
-        if node.name not in self.windowed or [index.stride(lane) for index in point[::-1]] != [1] + [0] * (
-            len(point) - 1
-        ):
+        if [index.stride(lane) for index in point[::-1]] != [1] + [0] * (len(point) - 1):
             return 0
         return (point[-1].offset - self.windowed[node.name]) % self.builder.width
 
@@ -126,6 +124,8 @@ class Lowering:
 
 def _broadcast(point: Point, shape: Shape) -> Point:
     tail = point[len(point) - len(shape) :]
+    if 1 not in shape:
+        return tail
     return tuple(ZERO if extent == 1 else index for index, extent in zip(tail, shape, strict=True))
 
 

@@ -60,7 +60,7 @@ class Root:
         )
         value = lowering.value(node.name, point)
         if self.check is None:
-            return Effect(self, flatten(point, node.shape).clamp(0, node.size - 1), value)
+            return Effect(self, builder.address(point, node.shape), value)
         builder.node = self.check.node
         value = builder.cast(value, INT64)
         low = self.check.low if node.dtype.kind == "i" else 0  # A huge unsigned index is not a negative one.

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
 
@@ -20,6 +20,7 @@ from .index import ZERO, Derived, Index, Var, flatten, unflatten
 from .ir import Value
 from .lowering import Lowering, Point
 from .machine import Machine
+from .reach import WITHIN_ROW, Needs, Reach
 from .roots import Effect, Root
 
 
@@ -114,6 +115,14 @@ def _point(root: Root, layout: Layout, parts: Sequence[Index]) -> Point:
     return tuple(flatten([part for part, _ in axis], [n for _, n in axis]) for axis in by_axis)
 
 
+def _in_row(lowering: Lowering, root: Root, layout: Layout, row: Index) -> tuple[Point, int]:
+    """A root's position at a row and the lowering's column, and the length of its rows."""
+    length = math.prod(_extents(layout, False))
+    across = iter(unflatten(row, _extents(layout, True)))
+    along = iter(unflatten(lowering.column(length) if length > 1 else ZERO, _extents(layout, False)))
+    return _point(root, layout, [next(across if dim.numbers_rows else along) for dim in layout]), length
+
+
 @dataclass(eq=False)
 class RowsSection:
     subgraph: Subgraph
@@ -125,12 +134,12 @@ class RowsSection:
     def lower(self, lowering: Lowering, row: Index) -> list[tuple[Effect, int]]:
         """Each root's effect, and the length of its rows."""
         effects = []
+        places: dict[tuple[Shape, Layout], tuple[Point, int]] = {}
         for root, layout in self.roots:
-            length = math.prod(_extents(layout, False))
-            across = iter(unflatten(row, _extents(layout, True)))
-            along = iter(unflatten(lowering.column(length) if length > 1 else ZERO, _extents(layout, False)))
-            parts = [next(across if dim.numbers_rows else along) for dim in layout]
-            effects.append((root.lower(lowering, _point(root, layout, parts)), length))
+            if (root.shape, layout) not in places:
+                places[root.shape, layout] = _in_row(lowering, root, layout, row)
+            point, length = places[root.shape, layout]
+            effects.append((root.lower(lowering, point), length))
         forbidden = {*lowering.columns.values(), *([lowering.builder.lane] if lowering.lanes_in_rows else [])}
         for node, point in lowering.reductions:
             if any(index.variables & forbidden for index in point):
@@ -149,17 +158,12 @@ Section: TypeAlias = MapSection | RowsSection
 
 
 def sections(subgraph: Subgraph, roots: Sequence[Root]) -> list[Section]:
-    graph = subgraph.graph
-    after_reduction: set[str] = set()
-    for name in sorted(subgraph.members, key=graph.position.__getitem__):
-        if graph[name].op in REDUCTIONS or not after_reduction.isdisjoint(graph.operands[name]):
-            after_reduction.add(name)
-
+    graph, reach = subgraph.graph, Reach(subgraph.graph, subgraph.members)
     by_rows: dict[tuple[int, frozenset[tuple[int, bool]]], RowsSection] = {}
     plain = []
     for root in (root for root in roots if root.size):
-        reduces = graph.storage[root.node.name] in after_reduction
-        layout, reductions = _find_rows(subgraph, root) if reduces else ((), [])
+        needs = reach.needs(root.node.name)
+        layout, reductions = ((), []) if needs == () else _find_rows(subgraph, root, needs)
         if not reductions:
             plain.append(root)
             continue
@@ -190,9 +194,37 @@ def _source_layout(graph: Graph, reduction: Node) -> Layout:
     )
 
 
-def _find_rows(subgraph: Subgraph, root: Root) -> tuple[Layout, list[Node]]:
+def _find_rows(subgraph: Subgraph, root: Root, needs: Needs | None) -> tuple[Layout, list[Node]]:
     """Which of a root's axes number the rows of the reductions that it needs; and those reductions."""
+    graph = subgraph.graph
     layout = tuple(Dim(axis, extent) for axis, extent in enumerate(root.shape) if extent > 1)
+    if needs is None or root.shape != root.node.shape:
+        layout, needs = _lowered_needs(subgraph, root, layout)
+        labels = [place - len(layout) for place in range(len(layout))]
+    else:
+        labels = [dim.axis - len(root.shape) for dim in layout]
+
+    needed_at: dict[frozenset[int], str] = {}
+    for name, used in needs:
+        if WITHIN_ROW in used:
+            outer = _next_reduction(subgraph, graph[name])
+            reason = f"{outer} reduces over the results of {name}, so all of those must be finished first."
+            raise UnschedulableError("nested-reduction", (name, outer), reason)
+        needed_at.setdefault(used, name)
+    if len(needed_at) > 1:
+        first, second, *_ = needed_at.values()
+        reason = (
+            f"{root.node.name} needs {first} and {second}, which reduce different rows, "
+            "so one of them would be computed again for every row of the other."
+        )
+        raise UnschedulableError("different-rows", tuple(dict.fromkeys((first, second))), reason)
+    used = next(iter(needed_at), frozenset())
+    layout = tuple(Dim(dim.axis, dim.extent, at in used) for dim, at in zip(layout, labels, strict=True))
+    return layout, [graph[name] for name, _ in needs]
+
+
+def _lowered_needs(subgraph: Subgraph, root: Root, layout: Layout) -> tuple[Layout, Needs]:
+    """The layout, factored as the rows require, and what the root needs at its dimensions."""
     while True:
         variables = [Var(f"dim{number}", dim.extent - 1) for number, dim in enumerate(layout)]
         lowering = subgraph.probing()
@@ -201,27 +233,11 @@ def _find_rows(subgraph: Subgraph, root: Root) -> tuple[Layout, list[Node]]:
         if finer == layout:
             break
         layout = finer
-
-    needed_at: dict[frozenset[Var], Node] = {}
-    for node, point in lowering.reductions:
-        used = frozenset().union(*(index.variables for index in point))
-        if not used <= set(variables):
-            outer = _next_reduction(subgraph, node)
-            reason = (
-                f"{outer} reduces over the results of {node.name}, so all of those must be finished first."
-            )
-            raise UnschedulableError("nested-reduction", (node.name, outer), reason)
-        needed_at.setdefault(used, node)
-    if len(needed_at) > 1:
-        first, second = (node.name for node in list(needed_at.values())[:2])
-        reason = (
-            f"{root.node.name} needs {first} and {second}, which reduce different rows, "
-            "so one of them would be computed again for every row of the other."
-        )
-        raise UnschedulableError("different-rows", tuple(dict.fromkeys((first, second))), reason)
-    used = next(iter(needed_at), frozenset())
-    layout = tuple(replace(dim, numbers_rows=v in used) for dim, v in zip(layout, variables, strict=True))
-    return layout, [node for node, _ in lowering.reductions]
+    labels = {variable: place - len(layout) for place, variable in enumerate(variables)}
+    return layout, tuple(
+        (node.name, frozenset(labels.get(one, WITHIN_ROW) for index in point for one in index.variables))
+        for node, point in lowering.reductions
+    )
 
 
 def _refine(layout: Layout, variables: Sequence[Var], indices: Sequence[Index]) -> Layout:
