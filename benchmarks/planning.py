@@ -1,22 +1,29 @@
-"""How long `fk.auto_plan` and `plan.suggest` take on large graphs.
+"""How the time to trace, to plan and to generate code grows with a graph.
 
-python benchmarks/planning.py [--nodes 1250 5000] [--device gpu] [--only stencil]
+python benchmarks/planning.py [--nodes 3125 12500 50000] [--device gpu] [--only stencil] [--suggest]
+
+Times are the process's CPU time. The exponent is the slope of a line through log time against log nodes: 1 is
+linear, and 2 quadratic.
 """
 
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import random
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 import fusion_kernels as fk
+from fusion_kernels.planning.steps import Run, Steps
+from fusion_kernels.planning.tasks import Tasks
+from fusion_kernels.runtime.launches import kernel_steps
 
 Array = Any
 _SIDE = 256
@@ -86,29 +93,58 @@ GRAPHS: dict[str, Callable[[Array, int], Any]] = {
 }
 
 
-def timed(work: Callable[[], Any]) -> tuple[Any, float]:
-    started = time.process_time()
-    return work(), time.process_time() - started
+def generate(plan: fk.Plan) -> list[str]:
+    """What `compile` does before it turns to the driver: schedules, tasks, buffers and the OpenCL text."""
+    steps = Steps(plan)
+    assert Tasks(steps).allocations
+    return [step.source.text for run in steps.steps if isinstance(run, Run) for step in kernel_steps(run)]
+
+
+def measure(name: str, nodes: int, device: str | None, suggest: bool) -> tuple[int, dict[str, float]]:
+    """How many kernel nodes the graph has, and the seconds of each stage."""
+    times_s = {}
+
+    def timed(stage: str, work: Callable[[], Any]) -> Any:
+        gc.collect()  # An earlier stage's garbage is not this one's.
+        started = time.process_time()
+        result = work()
+        times_s[stage] = time.process_time() - started
+        return result
+
+    example = np.ones((_SIDE, _SIDE), np.float32)
+    graph = timed("trace", lambda: fk.trace(partial(GRAPHS[name], nodes=nodes), example))
+    plan = timed("`auto_plan`", lambda: fk.auto_plan(fk.Plan(graph, device)))
+    if suggest:
+        timed("`suggest`, unfused", fk.Plan(graph, device).suggest)
+        timed("`suggest`, after `auto_plan`", plan.suggest)
+    else:
+        timed("generate", lambda: generate(plan))
+    return len(graph.kernels), times_s
+
+
+def row(name: str, stage: str, counts: Sequence[int], times_s: Sequence[float]) -> str:
+    cells = [f"{1e6 * s / count:,.0f} us ({s:.2f} s)" for count, s in zip(counts, times_s, strict=True)]
+    exponent = f"{np.polyfit(np.log(counts), np.log(times_s), 1)[0]:.2f}" if len(set(counts)) > 1 else ""
+    return f"| {' | '.join([name, stage, *cells, exponent])} |"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nodes", type=int, nargs="+", default=[1250, 5000])
+    parser.add_argument("--nodes", type=int, nargs="+", default=[3125, 12500, 50000])
     parser.add_argument("--device")
     parser.add_argument("--only", choices=GRAPHS, nargs="+", default=list(GRAPHS))
+    parser.add_argument("--suggest", action="store_true", help="time suggestions instead of generating")
     arguments = parser.parse_args()
-    print("| Graph | Nodes | Groups | `auto_plan` | `suggest`, unfused | `suggest`, automatic plan |")
-    print("|---|---|---|---|---|---|")
+    print("| Graph | Stage |", *(f"A node of {nodes:,} |" for nodes in arguments.nodes), "Exponent |")
+    print("|---" * (len(arguments.nodes) + 3) + "|")
     with tempfile.TemporaryDirectory() as folder:
         os.environ["FUSION_EXPLORER_CACHE"] = folder  # So that no plan is remembered.
+        measure("blocks", 100, arguments.device, arguments.suggest)  # Imports, and finds the device.
         for name in arguments.only:
-            for nodes in arguments.nodes:
-                graph = fk.trace(partial(GRAPHS[name], nodes=nodes), np.ones((_SIDE, _SIDE), np.float32))
-                unfused = fk.Plan(graph, arguments.device)
-                plan, planning_s = timed(partial(fk.auto_plan, unfused))
-                times_s = planning_s, timed(unfused.suggest)[1], timed(plan.suggest)[1]
-                times = " | ".join(f"{time_s:.2f} s" for time_s in times_s)
-                print(f"| {name} | {len(graph.kernels):,} | {len(plan.groups):,} | {times} |", flush=True)
+            runs = [measure(name, nodes, arguments.device, arguments.suggest) for nodes in arguments.nodes]
+            counts = [count for count, _ in runs]
+            for stage in runs[0][1]:
+                print(row(name, stage, counts, [times_s[stage] for _, times_s in runs]), flush=True)
 
 
 if __name__ == "__main__":

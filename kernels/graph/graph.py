@@ -51,7 +51,11 @@ class Graph:
     """One for each `fk.repeat`, outer ones first."""
 
     def __getitem__(self, name: str) -> Node:
-        return self.nodes[self.position[name]]
+        return self._by_name[name]
+
+    @cached_property
+    def _by_name(self) -> Mapping[str, Node]:
+        return {node.name: node for node in self.nodes}
 
     @cached_property
     def position(self) -> Mapping[str, int]:

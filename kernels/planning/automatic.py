@@ -147,14 +147,15 @@ class _Search(Estimator):
         grown: set[int] = set()
         for place in work.order:
             for partners in work.candidates(place, side_by_side):
-                places = work.closed(partners)
+                places = work.closed(partners) if grown.isdisjoint(partners) else set()
                 parts = [work.groups[one] for one in places]
                 if sum(len(part.nodes) for part in parts) > _MAX_NODES or len({p.device for p in parts}) > 1:
                     continue
-                if not grown.isdisjoint(places):
+                if not places or not grown.isdisjoint(places):
                     continue
                 whole = merged(self.graph, parts)
-                if self.estimate_s(whole) < sum(map(self.estimate_s, parts)):
+                whole_s = self.estimate_s(whole)
+                if whole_s < math.inf and whole_s < sum(map(self.estimate_s, parts)):
                     work.merge(places, place, whole)
                     if len(whole.nodes) > _LARGE_NODES:
                         grown.add(place)

@@ -15,9 +15,9 @@ from ..errors import Refusal
 from ..graph.graph import Graph
 from ..graph.kinds import REDUCTIONS, SCANS
 from ..graph.node import Node
-from .cuts import earlier_part, within
+from .cuts import earlier_part
 from .estimates import is_wide
-from .groups import Group, GroupGraph, merged
+from .groups import Group, GroupGraph, merged, within
 
 Judge = Callable[[Group], Refusal | bool]
 """Why a group is illegal, or else whether it plainly pays."""

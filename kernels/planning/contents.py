@@ -11,6 +11,10 @@ from ..graph.node import Node
 _BEYOND_THE_GROUP = frozenset({"launch", "host_call", "gather", "scatter_add"})
 """How these are scheduled depends on more than their group: on proofs, and on the ranges of indices."""
 
+_Entry = tuple[int, list[str], tuple[str, ...]]
+"""A number for all that is the same for a node in any group, or -1 for such a node; what it reads; and the
+readers that it is stored for."""
+
 
 def described(node: Node) -> str:
     return f"{node.op} {node.dtype.str} {node.shape} {node.attrs!r}"
@@ -19,7 +23,8 @@ def described(node: Node) -> str:
 class Contents:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self._kinds: dict[str, int] = {}
+        self._kinds: dict[Hashable, int] = {}
+        self._entries: dict[str, _Entry] = {}
         self._reads: dict[str, tuple[int, ...]] = {}
 
     def _kind(self, node: Node) -> int:
@@ -34,18 +39,21 @@ class Contents:
             self._reads[name] = tuple(map(self._kind, nodes))
         return self._reads[name]
 
+    def _entry(self, name: str) -> _Entry:
+        graph, node = self.graph, self.graph[name]
+        reads = tuple(map(self._read, node.inputs))
+        alone = self._read(name), reads, name in graph.results, id(graph.loop_of.get(name))
+        kind = -1 if node.op in _BEYOND_THE_GROUP else self._kinds.setdefault(alone, len(self._kinds))
+        readers = () if name in graph.results else graph.readers[name]
+        entry = self._entries[name] = kind, [graph.storage[read] for read in node.inputs], readers
+        return entry
+
     def of(self, nodes: Sequence[str]) -> Hashable:
         """Equal for groups that get equal schedules."""
-        graph = self.graph
-        if any(graph[name].op in _BEYOND_THE_GROUP for name in nodes):
+        entries = [self._entries.get(name) or self._entry(name) for name in nodes]
+        kinds = tuple([kind for kind, _, _ in entries])
+        if -1 in kinds:
             return tuple(nodes)
-        numbers = {name: number for number, name in enumerate(nodes)}
-        members, found = frozenset(nodes), []
-        for name in nodes:
-            reads = tuple(
-                (numbers.setdefault(graph.storage[read], len(numbers)), self._read(read))
-                for read in graph[name].inputs
-            )
-            is_stored = name in graph.results or not members.issuperset(graph.readers[name])
-            found.append((self._read(name), reads, is_stored, id(graph.loop_of.get(name))))
-        return tuple(found)
+        members, numbers = frozenset(nodes), {name: number for number, name in enumerate(nodes)}
+        wiring = [numbers.setdefault(read, len(numbers)) for _, reads, _ in entries for read in reads]
+        return kinds, tuple(wiring), tuple([members.issuperset(readers) for _, _, readers in entries])

@@ -4,23 +4,13 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable
 
-from .groups import GroupGraph
+from .groups import GroupGraph, within
 
 _Capacities = dict[Hashable, dict[Hashable, float]]
 _BYTE = 1 << 16
 """What a byte costs, where a mere preference costs 1."""
-
-
-def within(start: Collection[int], edges: Sequence[set[int]], piece: Collection[int]) -> set[int]:
-    """These groups, and all that they lead to in a piece."""
-    found, pending = set(start), list(start)
-    while pending:
-        new = {place for place in edges[pending.pop()] if place in piece} - found
-        found |= new
-        pending += new
-    return found
 
 
 def earlier_part(

@@ -92,3 +92,13 @@ def reachable(start: Iterable[int], edges: Sequence[set[int]]) -> set[int]:
         found |= new
         pending += new
     return found
+
+
+def within(start: Collection[int], edges: Sequence[set[int]], piece: set[int]) -> set[int]:
+    """These groups, and all that they lead to in a piece."""
+    found, pending = set(start), list(start)
+    while pending:
+        new = (edges[pending.pop()] & piece) - found
+        found |= new
+        pending += new
+    return found

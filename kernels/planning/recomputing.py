@@ -55,29 +55,36 @@ class Recomputation:
         own = [name for name in group.nodes if name in graph.results or not self.repeats(name)]
         members = {*own, *self.repeated_for(own)}
         nodes, inside = tuple(sorted(members, key=graph.position.__getitem__)), set(own)
-        stored = tuple(name for name in own if name in graph.results or self._is_read_outside(name, inside))
+        at_home = inside - graph.results  # None of these passes a value on to another group.
+        leaving = (name for name in own if name not in at_home or not at_home.issuperset(graph.readers[name]))
+        stored = tuple(
+            name for name in leaving if name in graph.results or self._is_read_outside(name, inside)
+        )
         is_plain = nodes == group.nodes and stored == stored_nodes(graph, nodes)
         return group if is_plain else Work(nodes, group.device, stored)
 
     def repeated_for(self, nodes: Sequence[str]) -> set[str]:
         """What a kernel that computes these nodes computes again."""
-        found, pending = set[str](), list(nodes)
-        while pending:
-            new = {one for one in self.graph.operands[pending.pop()] if self.repeats(one)} - found
-            found |= new
-            pending += new
+        if not self.chosen:
+            return set()
+        found, new = set[str](), nodes
+        while new:
+            read = {one for name in new for one in self.graph.operands[name]}
+            found.update(new := list(filter(self.repeats, read - found)))
         return found
 
     def consumers(self, name: str) -> Iterator[str]:
         """The nodes that need a value in their home groups, directly or through recomputed nodes."""
-        graph, seen, pending = self.graph, {name}, [name]
-        while pending:
-            for reader in graph.readers[pending.pop()]:
-                if reader not in seen:
-                    seen.add(reader)
-                    pending += [reader] if self.repeats(reader) else []
-                    if reader in graph.results or not self.repeats(reader):
-                        yield reader
+        graph, seen, pending = self.graph, {name}, [iter(self.graph.readers[name])]
+        while pending:  # Depth first, so that the first comes soon however many readers there are.
+            if (reader := next(pending[-1], None)) is None:
+                pending.pop()
+            elif reader not in seen:
+                seen.add(reader)
+                if repeats := self.repeats(reader):
+                    pending.append(iter(graph.readers[reader]))
+                if not repeats or reader in graph.results:
+                    yield reader
 
     def _is_read_outside(self, name: str, inside: Collection[str]) -> bool:
         return any(consumer not in inside for consumer in self.consumers(name))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from .estimator import Estimator
@@ -23,26 +22,58 @@ _LEAST_GAIN = 0.1
 """Of the kernels that change. Nominal rates cannot be trusted with less."""
 
 
+class _Trials:
+    """Tries changes to what is recomputed. The time of each depends only on the kernels that it changes."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self.chosen, self._tried = plan, set(plan.recomputed), set(plan.recomputed)
+        self._now = Recomputation(plan.graph, plan._links.home, self.chosen)
+        self._then = Recomputation(plan.graph, plan._links.home, self._tried)
+
+    def change(self, names: tuple[str, ...], recompute: bool) -> Change | None:
+        """Of recomputing or of storing these nodes; None if that is refused or changes no kernel."""
+        differing = {name for name in names if (name in self.chosen) != recompute}
+        self._tried ^= differing
+        pairs = self._pairs(names, self._then if recompute else self._now)
+        self._tried ^= differing
+        if pairs and all(_keeps_pins(self._plan, old, new) for old, new in pairs):
+            return names, tuple(old for old, _ in pairs), tuple(new for _, new in pairs)
+        return None
+
+    def keep(self, names: tuple[str, ...]) -> None:
+        self.chosen.update(names)
+        self._tried.update(names)
+
+    def _pairs(self, names: tuple[str, ...], widest: Recomputation) -> list[tuple[Group, Group]]:
+        plan, now, then = self._plan, self._now, self._then
+        touched = {*names, *(consumer for name in names for consumer in widest.consumers(name))}
+        repeated = (*names, *widest.repeated_for(names))
+        touched.update(one for name in repeated for one in plan.graph.operands[name])
+        groups = [plan.groups[at] for at in sorted({now.home[name] for name in touched if name in now.home})]
+        if len(groups) > 2 * _MOST_READERS or any(any(then.refusals(group)) for group in groups):
+            return []
+        return [(old, new) for group in groups if (old := now.work(group)) != (new := then.work(group))]
+
+
 def recomputations(plan: Plan) -> Iterator[Change]:
-    now = Recomputation(plan.graph, plan._links.home, plan.recomputed)
-    for names in _cones(plan):
-        yield from _change(plan, now, names, plan.recomputed.union(names))
+    trials = _Trials(plan)
+    yield from filter(None, (trials.change(cone, recompute=True) for cone in _cones(plan)))
     for group in plan.groups:
-        if names := tuple(name for name in group.nodes if name in plan.recomputed):
-            yield from _change(plan, now, names, plan.recomputed.difference(names))
+        names = tuple(name for name in group.nodes if name in plan.recomputed)
+        if names and (change := trials.change(names, recompute=False)):
+            yield change
 
 
 def worth_recomputing(plan: Plan, estimator: Estimator) -> frozenset[str]:
     """The plan's recomputed nodes, and the cheap producers that plainly pay. Each is estimated together with
     those before it, so all of the kernels are legal. A tuned kernel is left as it is."""
-    now = Recomputation(plan.graph, plan._links.home, plan.recomputed)
-    tuned = {entry.nodes for entry in plan.tuning}
-    for cone in _cones(plan):
-        for _, before, after in _change(plan, now, cone, chosen := frozenset({*now.chosen, *cone})):
-            if _spares(plan, before, after) and tuned.isdisjoint(work.nodes for work in before):
-                before_s, after_s = (sum(map(estimator.call_s, own)) for own in (before, after))
-                now = replace(now, chosen=chosen) if after_s < (1 - _LEAST_GAIN) * before_s else now
-    return frozenset(now.chosen)
+    trials, tuned = _Trials(plan), {entry.nodes for entry in plan.tuning}
+    for cone, before, after in filter(None, (trials.change(cone, recompute=True) for cone in _cones(plan))):
+        if _spares(plan, before, after) and tuned.isdisjoint(work.nodes for work in before):
+            before_s, after_s = (sum(map(estimator.call_s, own)) for own in (before, after))
+            if after_s < (1 - _LEAST_GAIN) * before_s:
+                trials.keep(cone)
+    return frozenset(trials.chosen)
 
 
 def _spares(plan: Plan, before: tuple[Group, ...], after: tuple[Group, ...]) -> bool:
@@ -73,22 +104,6 @@ def _cones(plan: Plan) -> Iterator[tuple[str, ...]]:
     names = [name for cone in cones for name in cone]
     refused = {name for refusal in node_refusals(graph, names) for name in refusal.nodes} if names else set()
     yield from (cone for cone in cones if refused.isdisjoint(cone))
-
-
-def _change(
-    plan: Plan, now: Recomputation, names: tuple[str, ...], chosen: frozenset[str]
-) -> Iterator[Change]:
-    then, graph = replace(now, chosen=chosen), plan.graph
-    widest = then if len(chosen) > len(now.chosen) else now
-    touched = {*names, *(consumer for name in names for consumer in widest.consumers(name))}
-    touched.update(one for name in (*names, *widest.repeated_for(names)) for one in graph.operands[name])
-    groups = [
-        plan.groups[place] for place in sorted({now.home[name] for name in touched if name in now.home})
-    ]
-    if len(groups) <= 2 * _MOST_READERS and not any(any(then.refusals(group)) for group in groups):
-        pairs = [(old, new) for group in groups if (old := now.work(group)) != (new := then.work(group))]
-        if pairs and all(_keeps_pins(plan, old, new) for old, new in pairs):
-            yield names, tuple(old for old, _ in pairs), tuple(new for _, new in pairs)
 
 
 def _keeps_pins(plan: Plan, old: Group, new: Group) -> bool:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 
+from ..graph.excerpt import Excerpt
 from ..graph.graph import Graph
 from ..graph.kinds import ACCUMULATIONS, REDUCTIONS, SCANS
 from . import cost
@@ -49,13 +50,14 @@ class Schedule:
         longest = max((graph[node.inputs[0]].size // max(node.size, 1) for node in reductions), default=0)
         self._offers: list[Offer] = []
         machine = replace(machine, offers=self._offers).for_rows_of(longest)
-        if not any(graph[name].op in ACCUMULATIONS for name in self.nodes):
+        accumulates = any(graph[name].op in ACCUMULATIONS for name in self.nodes)
+        if not accumulates:
             machine = machine.with_chosen_group()
         self.subgraph = Subgraph(graph, frozenset(self.nodes), machine)
         self.stored = stored_nodes(graph, self.nodes) if stored is None else stored
         self.checks = checks(graph, self.nodes)
         try:
-            self.core = _core(self.subgraph, self.stored, self.checks)
+            self.core = _core(self.subgraph, self.stored, self.checks) if accumulates else None
             made = self.core.made if self.core else ()
             self.in_place = {name: old for name, old in (reusable or {}).items() if name not in made}
             """The part of `reusable` that is proven safe."""
@@ -146,6 +148,8 @@ class Schedule:
 
 
 def _core(subgraph: Subgraph, stored: Sequence[str], owed: Sequence[Check]) -> Core | None:
+    """A core may rewrite its graph, and so gets only the part around it."""
+    subgraph = replace(subgraph, graph=Excerpt.of(subgraph.graph, subgraph.members))
     ops = Counter(subgraph.graph[name].op for name in subgraph.members)
     if ops["matmul"] == 1:
         return _one_product(subgraph, stored, owed)
