@@ -48,7 +48,8 @@ def _steps(plan: fk.Plan) -> list[str]:
             lines, rebuilt = _edits(plan)
             if rebuilt == plan:
                 return lines
-    return [f"plan = fk.Plan.from_json(\n    r'''{plan.to_json().strip()}''',\n    graph,\n)"]
+    text = plan.to_json().strip().replace("'", r"\u0027")  # So that no name can end the string.
+    return [f"plan = fk.Plan.from_json(\n    r'''{text}''',\n    graph,\n)"]
 
 
 def _edits(plan: fk.Plan) -> tuple[list[str], fk.Plan]:

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -21,6 +22,12 @@ from fusion_explorer.views.history import HistoryView
 X = np.linspace(0, 1, 64, dtype=np.float32)
 POKE = "__kernel void poke(__global const long *at, __global float *y) { y[at[0]] = 1; }"
 SPIN = "__kernel void spin(volatile __global long *at, __global float *y) { while (at[0]) y[0] += 1; }"
+BUILDING = """
+import numpy as np
+import fusion_kernels as fk
+
+print(fk.Plan(fk.trace(lambda x: np.sqrt(np.exp(x) + 1), np.ones(64, np.float32))).compile().verify().ok)
+"""
 SHORT_OF_MEMORY = """
 import numpy as np
 import fusion_kernels as fk
@@ -207,3 +214,15 @@ def test_a_plan_that_crashes_is_not_pinned(tmp_path):
     with pytest.raises(fk.Error, match=r"mine was not pinned\. The worker crashed"):
         ui.pin_baseline("mine")
     assert_nothing_is_lost(ui, history, tmp_path)
+
+
+@pytest.mark.thorough
+def test_processes_fill_one_build_cache_at_once(tmp_path):
+    env = {**os.environ, "XDG_CACHE_HOME": str(tmp_path), "POCL_CACHE_DIR": str(tmp_path / "pocl")}
+
+    def build(_):
+        return subprocess.run([sys.executable, "-c", BUILDING], env=env, capture_output=True, text=True)
+
+    with ThreadPoolExecutor() as pool:
+        done = [*pool.map(build, range(3)), build("from what they left")]
+    assert [each.stdout or each.stderr for each in done] == ["True\n"] * 4

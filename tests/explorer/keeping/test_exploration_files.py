@@ -1,4 +1,4 @@
-"""Explorations as editors save them, damaged, and past the limits."""
+"""Explorations as editors save them, and past the limits. Damaged explorations, plans and rules."""
 
 import json
 import random
@@ -16,6 +16,14 @@ X = np.linspace(0, 1, 4096, dtype=np.float32)
 HERE = Path(__file__).parent
 STORED = (HERE / "version_1.exploration").read_text().replace("half", "hälf")
 SPACED = json.dumps(json.loads(STORED), indent=1, ensure_ascii=False)
+RULES = """
+version: 1
+devices:
+  cgra: {peak: {float32: 10 TFLOP/s}, bandwidth: 400 GB/s, link: 16 GB/s}
+rules:
+  - "exp*": cgra
+  - "*": cpu
+"""
 
 
 def chain(x):
@@ -86,16 +94,24 @@ def test_no_file_is_saved_that_has_too_many_steps_to_open(tmp_path, monkeypatch)
     assert len(parse(tmp_path / "fits", ui.graph).history.entries) == 1
 
 
+UPLOADS = {
+    "exploration": (STORED, parse),
+    "plan": (json.dumps(json.loads(STORED)["plans"][1]), fk.Plan.from_json),
+    "rules": (RULES, lambda contents, graph: fk.Plan(graph).place_by(fk.Rules.from_yaml(contents))),
+}
+
+
+@pytest.mark.parametrize("kind", UPLOADS)
 @pytest.mark.parametrize("trials", [600, pytest.param(20_000, marks=pytest.mark.thorough)])
-def test_damaged_bytes_are_read_or_refused(graph, trials):
-    rng, refused = random.Random(0), 0
+def test_damaged_bytes_are_read_or_refused(graph, trials, kind):
+    (text, read), rng, refused = UPLOADS[kind], random.Random(0), 0
     for _ in range(trials):
-        contents = bytearray(STORED.encode(rng.choice(["utf-8", "utf-8", "utf-16"])))
+        contents = bytearray(text.encode(rng.choice(["utf-8", "utf-8", "utf-16"])))
         at, other = rng.randrange(len(contents)), rng.randrange(len(contents))
         pieces = b"", rng.randbytes(1), contents[other : other + 30], b"9" * 5000, b"-", b"e999", b"\\ud800"
         contents[at : at + rng.choice([0, 1, 1, 30])] = rng.choice(pieces)
         try:
-            parse(bytes(contents), graph)
+            read(bytes(contents), graph)
         except fk.Error:
             refused += 1
     assert trials / 2 < refused < trials
