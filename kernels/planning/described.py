@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
-from ..errors import Refusal
+from ..errors import PlanError, Refusal
 from ..graph import kinds
 from ..graph.device import Description, DeviceSpec
 from ..graph.graph import Graph
@@ -147,6 +147,17 @@ def _has_dtype(description: Description, name: str) -> bool:
     if description.dtypes is not None:
         return name in description.dtypes or name == "bool"
     return name not in _FLOATS or name in description.peak_flops_per_s
+
+
+def require_distinct(devices: Iterable[DeviceSpec]) -> None:
+    """A plan knows its described devices by their names."""
+    named: dict[str, DeviceSpec] = {}
+    for device in devices:
+        if device.is_described and named.setdefault(device.id, device) != device:
+            raise PlanError(
+                f"The plan already has another device named {device.id}. Give the new one another name, "
+                f"or replace the old one: plan.remap({{{device.id!r}: device}})."
+            )
 
 
 def unsupported(graph: Graph, group: Group) -> Iterator[Refusal]:

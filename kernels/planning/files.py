@@ -6,15 +6,13 @@ import json
 import os
 import reprlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
 
 from ..errors import DeviceError, MissingDevicesError, PlanError
 from ..graph.device import DeviceSpec
 from ..graph.graph import Graph
-from ..graph.kinds import HOST
-from ..graph.node import Node
 from ..schedules.source.choices import Choices
 from .atomic import write_atomically
 from .described import as_data, describe, with_units
@@ -22,6 +20,7 @@ from .entries import Entry, from_data
 from .groups import Group
 from .names import listing
 from .options import Options
+from .stored import Assumption, StoredPlan, fingerprint, source_digest
 from .tuning import Tuned, checked_values
 
 FORMAT = "fusion-explorer plan"
@@ -29,31 +28,6 @@ VERSION = 2
 MAX_BYTES = 64 << 20
 
 T = TypeVar("T")
-
-
-def fingerprint(graph: Graph) -> dict[str, str]:
-    """Each kernel's operation, operands, dtype and rank; of a launch, its kernel's name and dimensions.
-
-    Sizes, views and scalars' values are left out.
-    """
-    found = {}
-    for name in graph.kernels:
-        node = graph[name]
-        if node.op == "launch":
-            call = node.attrs["call"]
-            found[name] = f"launch of {call.kernel}, rank {call.range.dimensions}"
-            continue
-        sources = (graph[graph.storage[operand]] for operand in node.inputs)
-        operands = [
-            graph.maker.get(source.name, "scalar" if source.op in HOST else source.op) for source in sources
-        ]
-        made = (f"{graph[one].dtype.name}, rank {len(graph[one].shape)}" for one in graph.made[name])
-        found[name] = f"{node.op}({', '.join(operands)}) -> {'; '.join(made)}"
-    return found
-
-
-def _digest(node: Node) -> str | None:
-    return node.attrs["call"].code.digest if node.op == "launch" else None
 
 
 def write(
@@ -87,7 +61,7 @@ def write(
             "options": {**document["options"], "specialise": options.specialise, **lowered},
             "temporaries": sorted(choices.temporaries),
             "assumptions": [
-                {"independent": list(pair), "sources": [_digest(graph[name]) for name in pair]}
+                {"independent": list(pair), "sources": [source_digest(graph[name]) for name in pair]}
                 for pair in sorted(choices.independent)
             ],
         }
@@ -126,69 +100,6 @@ def load(path: str | os.PathLike[str]) -> bytes:
             return file.read(MAX_BYTES + 1)
     except OSError as error:
         raise PlanError(f"Cannot read the plan {os.fspath(path)}: {error.strerror}.") from error
-
-
-@dataclass(frozen=True)
-class Assumption:
-    nodes: tuple[str, ...]
-    digests: tuple[str | None, ...]
-
-    def changed(self, graph: Graph) -> list[str]:
-        """The nodes that are no longer what the assertion was made about."""
-        return [
-            name
-            for name, digest in zip(self.nodes, self.digests, strict=True)
-            if name not in graph.operands or _digest(graph[name]) != digest
-        ]
-
-
-@dataclass(frozen=True)
-class StoredPlan:
-    kernels: Mapping[str, str]
-    device: str
-    options: Mapping[str, Any]
-    groups: tuple[tuple[tuple[str, ...], str], ...]
-    temporaries: tuple[str, ...] | None
-    """None leaves them to the graph."""
-    assumptions: tuple[Assumption, ...]
-    pinned: frozenset[str]
-    described: Mapping[str, DeviceSpec]
-    recomputed: frozenset[str]
-    tuning: tuple[Tuned, ...]
-
-    @property
-    def device_names(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([self.device, *(name for _, name in self.groups)]))
-
-    def changes(self, graph: Graph) -> dict[str, str]:
-        """What became of each kernel that is not as it was."""
-        now = fingerprint(graph)
-        found = {
-            name: f"{name} was [{was}] and is now [{now[name]}]" if name in now else f"{name} is gone"
-            for name, was in self.kernels.items()
-            if now.get(name) != was
-        }
-        return found | {name: f"{name} is new" for name in now if name not in self.kernels}
-
-    def require_match(self, graph: Graph) -> None:
-        hint = "In a script, load it with partial=True to keep the groups that still match."
-        if changed := self.changes(graph):
-            raise PlanError(
-                f"The plan was made for another graph: {listing(list(changed.values()), 4)}. {hint}"
-            )
-        for assumption in self.assumptions:
-            if edited := assumption.changed(graph):
-                raise PlanError(
-                    f"The plan asserts that {' and '.join(assumption.nodes)} are independent, but the source "
-                    f"or the options of {' and '.join(edited)} changed since. Load it with partial=True to "
-                    "drop the assertion and the groups that need it, then assert it again if it still holds."
-                )
-        written = [name for name, _ in graph.writes]
-        if gone := [name for name in self.temporaries or () if name not in written]:
-            raise PlanError(
-                f"The plan has {listing(gone)} among its temporaries, but the inputs that {graph.name} "
-                f"writes are {listing(written)}. {hint}"
-            )
 
 
 def read(text: str | bytes) -> StoredPlan:

@@ -6,9 +6,11 @@ import heapq
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
+from ..errors import FusionError, Refusal
 from ..graph.device import DeviceSpec
 from ..graph.graph import Graph
 from ..schedules.group import stored_nodes
+from .names import listing
 
 _MAX_OPERANDS = 120  # Every device can pass a kernel 128 buffers.
 
@@ -79,9 +81,25 @@ class GroupGraph:
                     heapq.heappush(ready, keys[place])
         return order
 
+    def first_on_a_cycle(self, count: int) -> int | None:
+        """Among the first `count` groups."""
+        stuck = sorted(set(range(count)) - set(self.order()))
+        return next((place for place in stuck if self.between([place])), None)
+
     def between(self, places: Collection[int]) -> set[int]:
         """The other groups that lie on a path from one of these groups to one of them."""
         return (reachable(places, self.after) & reachable(places, self.before)) - set(places)
+
+
+def in_order(graph: Graph, groups: Sequence[Group]) -> tuple[Group, ...]:
+    """An order to run in. Raises FusionError if there is none."""
+    links = GroupGraph(graph, groups)
+    order = links.order()
+    if len(order) < len(groups) and (first := links.first_on_a_cycle(len(groups))) is not None:
+        nodes = merged(graph, [groups[place] for place in (first, *links.between([first]))]).nodes
+        reason = f"The groups of {listing(nodes)} wait for each other."
+        raise FusionError((Refusal("cycle", nodes, reason, "Merge those groups, or split one of them."),))
+    return tuple(groups[place] for place in order)
 
 
 def reachable(start: Iterable[int], edges: Sequence[set[int]]) -> set[int]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from itertools import product
 
 from ..errors import DeviceError, FusionError, PlanError, Refusal
@@ -14,7 +15,6 @@ from .names import listing
 from .plan import Plan, rates_of
 from .prediction.costs import Costs
 from .prediction.model import predict_plan
-from .prediction.result import Prediction
 from .prediction.sketch import Placement, Score, Sketch
 
 _MAX_TRIED_GROUPS = 60_000
@@ -88,12 +88,7 @@ class _Search:
     def __init__(self, plan: Plan, devices: Sequence[DeviceSpec], from_host: bool) -> None:
         self.plan, self.devices, self.from_host, self.costs = plan, devices, from_host, Costs(rates_of)
         self._refusals: dict[Group, list[Refusal]] = {}
-        self._predictions: dict[Plan, Prediction] = {}
-
-    def prediction(self, plan: Plan) -> Prediction:
-        if plan not in self._predictions:
-            self._predictions[plan] = predict_plan(plan, self.costs, self.from_host)
-        return self._predictions[plan]
+        self.prediction = cache(partial(predict_plan, costs=self.costs, from_host=from_host))
 
     def rank(self, plan: Plan) -> tuple[bool, float]:
         return not self.prediction(plan).fits, self.prediction(plan).time_s

@@ -18,9 +18,9 @@ from ..schedules.source.choices import Choices
 from . import files, ruling, tuning
 from .advice.moves import Suggestion
 from .alike import recurrences
-from .described import unsupported
+from .described import require_distinct, unsupported
 from .donation import Donate
-from .groups import Group, GroupGraph, merged, operations
+from .groups import Group, GroupGraph, in_order, merged, operations
 from .legality import group_refusals, selection_refusals
 from .names import listing, resolve, written_inputs
 from .options import Options
@@ -28,6 +28,7 @@ from .prediction.costs import Costs, hardware_of
 from .prediction.rates import Rates
 from .prediction.result import Prediction
 from .recomputing import Recomputation, node_refusals
+from .restoring import restored
 from .rules import Lookup, Rules
 from .scheduling import holds_launch, scheduler_of
 from .tuning import Tuned
@@ -79,7 +80,7 @@ class Plan:
         self._recomputed: frozenset[str] = frozenset()
         self._set_options: frozenset[str] = frozenset()
         self._tuning: tuple[Tuned, ...] = ()
-        self._groups = _in_order(graph, operations(graph, graph.kernels, self._device))
+        self._groups = in_order(graph, operations(graph, graph.kernels, self._device))
         if lacking := tuple(unsupported(graph, Group(graph.kernels, self._device))):
             raise FusionError(lacking)
 
@@ -355,33 +356,7 @@ class Plan:
         stored = files.read(text)
         found = files.devices(stored.device_names, stored.described, devices or {}, _find_device)
         default = found[stored.device]  # A described one need not support what is placed elsewhere.
-        plan = cls(graph, None if default.is_described else default).with_options(**stored.options)
-        plan._device = default
-        if not partial:
-            stored.require_match(graph)
-        changed = stored.changes(graph)
-        if stored.temporaries is not None:
-            plan._temporaries = frozenset(stored.temporaries).intersection(dict(graph.writes))
-        for assumption in stored.assumptions:
-            if changed.keys().isdisjoint(assumption.nodes) and not assumption.changed(graph):
-                plan = plan.assume_independent(assumption.nodes)
-        groups = [
-            merged(graph, [Group(nodes, found[device])])
-            for nodes, device in stored.groups
-            if changed.keys().isdisjoint(nodes)
-        ]
-        if partial:
-            groups = [g for g in groups if not (plan._is_gapped(g) or plan._refusals(g))]
-            while (cyclic := plan._cyclic(groups)) is not None:
-                groups.remove(cyclic)
-        plan = plan._with_groups(plan._completed(groups))
-        plan._require_legal(plan._groups if default.is_described else groups)
-        kept = {name for group in groups for name in group.nodes}
-        lost = {n for nodes, device in stored.groups if found[device] != default for n in nodes} - kept
-        plan._pinned = stored.pinned.difference(changed, lost)
-        with suppress(*[FusionError] * partial):
-            plan = plan._recomputing(stored.recomputed.difference(changed))
-        return plan._with_tuning([entry for entry in stored.tuning if changed.keys().isdisjoint(entry.nodes)])
+        return restored(cls(graph, None if default.is_described else default), stored, found, partial)
 
     @classmethod
     def load(
@@ -469,20 +444,6 @@ class Plan:
         if refusals := tuple(refusal for group in groups for refusal in self._refusals(group)):
             raise FusionError(refusals)
 
-    def _is_gapped(self, group: Group) -> bool:
-        """The proofs about users' kernels take it that nothing has to run between a group's nodes."""
-        return holds_launch(self._graph, group.nodes) and self._cyclic([group]) is not None
-
-    def _completed(self, groups: Sequence[Group]) -> list[Group]:
-        taken = {name for group in groups for name in group.nodes}
-        rest = (name for name in self._graph.kernels if name not in taken)
-        return [*groups, *operations(self._graph, rest, self._device)]
-
-    def _cyclic(self, groups: Sequence[Group]) -> Group | None:
-        links = GroupGraph(self._graph, self._completed(groups))
-        stuck = sorted(set(range(len(groups))) - set(links.order()))
-        return next((groups[place] for place in stuck if links.between([place])), None)
-
     def _replacing(self, places: Iterable[int], groups: Sequence[Group]) -> Plan:
         gone = set(places)
         return self._with_groups([*(g for place, g in enumerate(self._groups) if place not in gone), *groups])
@@ -490,15 +451,9 @@ class Plan:
     def _with_groups(self, groups: Sequence[Group]) -> Plan:
         plan = copy.copy(self)
         plan.__dict__.pop("_links", None)
-        plan._groups = _in_order(self._graph, groups)
+        plan._groups = in_order(self._graph, groups)
         plan._tuning = tuning.still_held(plan, self._tuning)
-        described: dict[str, DeviceSpec] = {}
-        for device in (self._device, *(group.device for group in groups)):
-            if device.is_described and described.setdefault(device.id, device) != device:
-                raise PlanError(
-                    f"The plan already has another device named {device.id}. Give the new one another name, "
-                    f"or replace the old one: plan.remap({{{device.id!r}: device}})."
-                )
+        require_distinct([self._device, *(group.device for group in groups)])
         return plan._if_recomputable(self)
 
     def __eq__(self, other: object) -> bool:
@@ -523,15 +478,3 @@ class Plan:
             counts += f", tuned={applied}"
             counts += f" ({len(self._tuning) - applied} for elsewhere)" if applied < len(self._tuning) else ""
         return f"<Plan of {self._graph.name}: {counts}, on {devices}>"
-
-
-def _in_order(graph: Graph, groups: Sequence[Group]) -> tuple[Group, ...]:
-    links = GroupGraph(graph, groups)
-    order = links.order()
-    if len(order) < len(groups):
-        stuck = sorted(set(range(len(groups))) - set(order))
-        first = next(place for place in stuck if links.between([place]))
-        nodes = merged(graph, [groups[place] for place in (first, *links.between([first]))]).nodes
-        reason = f"The groups of {listing(nodes)} wait for each other."
-        raise FusionError((Refusal("cycle", nodes, reason, "Merge those groups, or split one of them."),))
-    return tuple(groups[place] for place in order)

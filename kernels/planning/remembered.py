@@ -10,13 +10,13 @@ import contextlib
 import hashlib
 import json
 import os
-import tempfile
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 
 import platformdirs
 
+from .atomic import write_atomically
 from .contents import described
 from .groups import Group, GroupGraph, merged
 from .plan import Plan
@@ -86,11 +86,8 @@ def _read(plan: Plan, path: Path, key: str) -> list[Group]:
 
 
 def _write(path: Path, key: str, homes: list[int]) -> None:
-    """A reader sees the whole entry or none."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", suffix=".json", dir=path.parent, delete=False) as file:
-        json.dump([_seal(key, homes), homes], file)
-    os.replace(file.name, path)
+    write_atomically(path, json.dumps([_seal(key, homes), homes]).encode())
     entries = sorted(path.parent.glob("*.json"), key=lambda entry: entry.stat().st_mtime)
     for entry in entries[:-_MAX_ENTRIES]:
         entry.unlink()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import Counter, OrderedDict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 from weakref import WeakValueDictionary
@@ -81,16 +81,7 @@ class Scheduler:
             raise FusionError(refusals)
         if holds_launch(self.graph, nodes):
             return self.source_schedule(nodes, machine, choices)
-        return self.array_schedule(nodes, machine, {}, stored)
-
-    def array_schedule(
-        self,
-        nodes: tuple[str, ...],
-        machine: Machine,
-        reusable: Mapping[str, str],
-        stored: tuple[str, ...] | None,
-    ) -> Schedule:
-        return Schedule(self.graph, nodes, machine, reusable, stored)
+        return Schedule(self.graph, nodes, machine, stored=stored)
 
     def source_schedule(self, nodes: tuple[str, ...], machine: Machine, choices: Choices) -> SourceSchedule:
         members = set(nodes)

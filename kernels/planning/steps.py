@@ -294,18 +294,18 @@ class Steps:
         return tuple(name for core in cores if isinstance(core, Tile | Siblings) for name in core.rounded)
 
     def _run(self, turn: int, group: Group, work: Group) -> None:
-        graph, device, scheduler = self.graph, group.device, self.plan._scheduler
+        graph, device = self.graph, group.device
         machine, stored = tuning.machine_of(self.plan, work), stored_by(graph, work)
         reusable: dict[str, str] = {}
         for name in stored:
             if (old := self._reusable(name, turn, work, reusable.values())) and old not in reusable.values():
                 reusable[name] = old
         try:
-            schedule = scheduler.array_schedule(work.nodes, machine, reusable, stored)
+            schedule = Schedule(graph, work.nodes, machine, reusable, stored)
         except UnschedulableError:
             if refusals := group_refusals(graph, work, self.plan.options):
                 raise FusionError(tuple(refusals)) from None
-            schedule = scheduler.array_schedule(work.nodes, machine, {}, stored)
+            schedule = Schedule(graph, work.nodes, machine, stored=stored)
         if refusals := list(device_refusals(schedule)):
             raise FusionError(tuple(refusals))
 

@@ -9,7 +9,7 @@ from ..graph.graph import Graph
 from ..schedules.attention import attention_products
 from ..schedules.tile import are_siblings
 from .chains import Judge
-from .groups import Group, GroupGraph, merged
+from .groups import Group, GroupGraph, in_order, merged
 from .merging import Merging
 
 _MOST_NODES = 96
@@ -72,5 +72,4 @@ def _joined(
             home.update(dict.fromkeys(whole.nodes, max(places)))
     if len(work.rank) == len(groups):
         return list(groups)
-    joined = [work.groups[place] for place in work.order]
-    return [joined[place] for place in GroupGraph(graph, joined).order()]
+    return list(in_order(graph, [work.groups[place] for place in work.order]))

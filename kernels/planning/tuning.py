@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import reprlib
+from bisect import bisect, bisect_left
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from ..errors import PlanError
@@ -74,7 +76,10 @@ def _here(plan: Plan, work: Group, values: Values = ()) -> Tuned:
 
 def _entries(plan: Plan, work: Group) -> tuple[Tuned | None, list[Tuned]]:
     """The one that applies to a kernel, and those that it has for elsewhere."""
-    own = [entry for entry in plan.tuning if entry.nodes == work.nodes]
+    key = attrgetter("nodes")  # A plan's entries are sorted.
+    own = plan.tuning[
+        bisect_left(plan.tuning, work.nodes, key=key) : bisect(plan.tuning, work.nodes, key=key)
+    ]
     here = _here(plan, work) if own else None
     applied = next((entry for entry in own if replace(entry, values=()) == here), None)
     return applied, [entry for entry in own if entry is not applied]
@@ -99,7 +104,7 @@ def offers(plan: Plan, work: Group, values: Values) -> Sequence[Offer]:
     if not work.nodes or holds_launch(plan.graph, work.nodes) or holds_host_call(plan.graph, work.nodes):
         return ()
     machine = replace(plan.options.machine(work.device), parameters=values)
-    return plan._scheduler.array_schedule(work.nodes, machine, {}, stored_by(plan.graph, work)).offers
+    return Schedule(plan.graph, work.nodes, machine, stored=stored_by(plan.graph, work)).offers
 
 
 def choices(offered: Iterable[Offer]) -> dict[str, tuple[int, ...]]:

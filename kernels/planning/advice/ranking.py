@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache, partial
 
 from ...errors import Error, PlanError
 from ...graph.device import DeviceSpec
@@ -57,12 +58,7 @@ def appraise(plan: Plan, places: Sequence[int]) -> Suggestion:
 class _Advisor:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.costs = plan, Costs(rates_of)
-        self._predictions: dict[Plan, Prediction] = {}
-
-    def prediction(self, plan: Plan) -> Prediction:
-        if plan not in self._predictions:
-            self._predictions[plan] = predict_plan(plan, self.costs)
-        return self._predictions[plan]
+        self.prediction = cache(partial(predict_plan, costs=self.costs))
 
     def priced(self, candidate: Candidate) -> tuple[Suggestion, float]:
         """Also the time of the kernels that it changes."""
