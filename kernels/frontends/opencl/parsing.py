@@ -12,7 +12,7 @@ from .accesses import UnanalysableError
 from .calls import Code
 from .options import HERE_FIRST, include_option, normalised
 from .reader.cursors import Cursor
-from .reader.libclang import LOCK, decoded
+from .reader.libclang import LOCK, decoded, on_deep_stack
 from .reader.routines import Routines
 from .reader.sources import MAIN, NEW, OLD, PRELUDE, enabled_extensions, translate
 from .reader.spaces import with_named_spaces
@@ -139,4 +139,4 @@ def _routine(code: Code, kernel: str, standard: str) -> Routine:
     unit = _unit(code, standard)
     if unit.fault:
         raise unit.fault
-    return Routines(unit).routine(_definition(unit, kernel), enabled_extensions(code))
+    return on_deep_stack(Routines(unit).routine, _definition(unit, kernel), enabled_extensions(code))

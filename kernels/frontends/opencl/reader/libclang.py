@@ -13,9 +13,11 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 from clang import cindex
+
+T = TypeVar("T")
 
 LOCK = threading.RLock()
 
@@ -101,8 +103,8 @@ def api() -> Any:
     return functions
 
 
-def _on_deep_stack(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Clang recurses over an expression, and macros can make one of any length."""
+def on_deep_stack(function: Callable[..., T], *arguments: Any) -> T:
+    """Clang recurses to parse, print or evaluate an expression, and macros can make one of any length."""
     with ThreadPoolExecutor(1) as pool:
         usual = threading.stack_size(_STACK_BYTES)
         try:
@@ -154,7 +156,7 @@ class Translation:
         unsaved = (_File * len(texts))(*(_File(name, text, len(text)) for name, text in texts.items()))
         words = (c.c_char_p * len(arguments))(*map(encoded, arguments))
         flags = _KEEP_GOING | _KEEP_ATTRIBUTED_TYPES
-        self._handle = _on_deep_stack(
+        self._handle = on_deep_stack(
             api().parseTranslationUnit,
             api().index,
             encoded(main),

@@ -19,6 +19,8 @@ _IMAGES_SAMPLER_AND_EVENT = range(121, 159)
 _UNION = 3
 _SPACES: dict[int, Space] = {0: "private", 1: "global", 2: "local", 3: "constant", 4: "private", 5: "generic"}
 _MAX_ALIGNMENT = 128
+_MAX_FIELDS = 10_000
+"""Of a struct and those within it. Comparing types visits each, and each level can double them."""
 
 
 class Types:
@@ -26,6 +28,8 @@ class Types:
         self._unit = unit
         self._known: dict[int, Type] = {}
         self._open: set[int] = set()
+        self._field_counts: dict[int, int] = {}
+        """By the `id` of a struct."""
         self.anonymous: set[Field] = set()
         """The fields that the user left without a name."""
 
@@ -118,7 +122,16 @@ class Types:
             fields = tuple(self._field(cursor, number, where) for number, cursor in enumerate(cursors))
         finally:
             self._open.remove(declaration.identity)
-        return Struct(name, fields, size, alignment, declaration.kind == _UNION)
+        if (count := sum(1 + self._fields_within(field.type) for field in fields)) > _MAX_FIELDS:
+            raise self._unit.refusal(f"the struct `{name}` nests more than {_MAX_FIELDS:,} fields", where)
+        struct = Struct(name, fields, size, alignment, declaration.kind == _UNION)
+        self._field_counts[id(struct)] = count
+        return struct
+
+    def _fields_within(self, kind: Type) -> int:
+        while isinstance(kind, Array | Pointer):
+            kind = kind.element if isinstance(kind, Array) else kind.target
+        return self._field_counts.get(id(kind), 0)
 
     def _field(self, cursor: Cursor, number: int, where: Cursor) -> Field:
         if api().Cursor_isBitField(cursor.raw):

@@ -9,7 +9,7 @@ from functools import partial
 import islpy as isl
 
 from ..accesses import Access, UnanalysableError
-from .formulas import TRUE, Condition, Symbol, Term
+from .formulas import TRUE, Condition, Symbol, Term, hash_steps
 from .ledger import Touch
 from .rewriting import weakened
 from .run import Run
@@ -20,6 +20,8 @@ _IN, _OUT = isl.dim_type.in_, isl.dim_type.out
 _MAX_COVERING_WRITES = 16
 _MAX_DIVISIONS = 10
 _MAX_SIZE = 200
+_MAX_HASH_STEPS = 1
+"""With more, isl's numbers grow so fast that its budget of operations no longer bounds its time."""
 _SIMPLE = 2
 
 
@@ -32,7 +34,7 @@ class _Found:
 
 def relation(solver: Solver, path: Condition, offset: Term, turns: tuple[Symbol, ...] = ()) -> isl.Map:
     """From a work-item and the given turns to the offset, for any values of all other symbols."""
-    if path.size + offset.size > _MAX_SIZE:
+    if path.size + offset.size > _MAX_SIZE or max(map(hash_steps, (path, offset))) > _MAX_HASH_STEPS:
         raise TooHardError
     space = solver.space(path.symbols | offset.symbols, turns)
     pairs = isl.Map.from_pw_aff(space.function(offset).intersect_domain(space.points(path)))

@@ -161,6 +161,26 @@ class Junction(Condition):
         return self.parts, self.needs_all
 
 
+def hash_steps(formula: Formula) -> int:
+    """Counts the remainders that scatter their values, as `13 * i % 101` does and `8 * i % 64` does not, and
+    the divisions and remainders that are taken of those."""
+    if isinstance(formula, Term):
+        return sum(map(hash_steps, formula.parts))
+    if isinstance(formula, Junction):
+        return max(map(hash_steps, formula.parts), default=0)
+    if isinstance(formula, Choice):
+        return max(map(hash_steps, (formula.test, formula.then, formula.otherwise)))
+    if isinstance(formula, Comparison):
+        return hash_steps(formula.term)
+    if not isinstance(formula, Floor | Modulo):
+        return 0
+    term, divisor = formula.term, formula.divisor
+    if inner := hash_steps(term):
+        return inner + 1
+    wraps_often = isinstance(formula, Modulo) and term.high - term.low > 2 * divisor
+    return int(wraps_often and divisor % min(map(abs, term.parts.values())) > 0)
+
+
 ZERO, ONE = Term(0), Term(1)
 TRUE: Condition = Junction(frozenset(), True)
 FALSE: Condition = Junction(frozenset(), False)

@@ -307,3 +307,18 @@ def test_threads_share_the_analysis():
     with ThreadPoolExecutor(4) as pool:
         for n, analysis in enumerate(pool.map(analyse_call, calls), 200):
             assert only(analysis).starts.is_equal(pairs(f"k >= 0 and p = 4x + 256k < {4 * n}"))
+
+
+@pytest.mark.parametrize(
+    ("index", "located"),
+    [
+        ("(i * 7919 + 13) % 509", True),
+        ("(8 * i + 1) % 64 / 3 % 5", True),
+        ("(i * 7919 + 13) % 10007 % 509", False),
+        ("i * 7919 % 1009 / 7", False),
+        ("i * 211 % 503 + i * 113 % 499", False),
+    ],
+)
+def test_a_hash_of_several_steps_is_only_bounded(index, located):
+    """Following one exactly is quick, and the proofs that are built on it are not."""
+    assert only(analysis_of(f"a[{index}] = 1;")).located == located

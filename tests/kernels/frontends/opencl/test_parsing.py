@@ -147,7 +147,15 @@ def test_two_headers_of_one_name_are_refused_for_an_unknown_driver(tmp_path, mon
         parse(describe_program(f'#include "k.h"\n{HEAD} {{ a[0] = K; }}', "-I more"), "k")
 
 
-def test_macros_cannot_overflow_the_parsers_stack():
-    macros = "#define M0 !\n" + "".join(f"#define M{n + 1} M{n} M{n}\n" for n in range(13))
+@pytest.mark.parametrize(("term", "doublings"), [("!", 13), ("1,", 17)])
+def test_macros_cannot_overflow_the_parsers_stack(term, doublings):
+    macros = f"#define M0 {term}\n" + "".join(f"#define M{n + 1} M{n} M{n}\n" for n in range(doublings))
     with pytest.raises(UnanalysableError, match="nested"):
-        parse(describe_program(f"{macros}{HEAD} {{ a[0] = M13 1; }}"), "k")
+        parse(describe_program(f"{macros}{HEAD} {{ a[0] = (M{doublings} 1); }}"), "k")
+
+
+def test_structs_that_double_at_each_level_are_refused():
+    types = "typedef int S0;" + "".join(f"typedef struct {{ S{n} x, y[1]; }} S{n + 1};" for n in range(26))
+    assert stored(f"{types} {HEAD} {{ S6 own; a[0] = 7; }}") == [7]
+    with pytest.raises(UnanalysableError, match="more than 10,000 fields"):
+        parse(describe_program(f"{types} {HEAD} {{ S26 own; a[0] = 7; }}"), "k")
