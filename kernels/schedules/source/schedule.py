@@ -9,12 +9,10 @@ from itertools import pairwise
 import islpy as isl
 
 from ...errors import FusionError, Refusal
-from ...frontends.opencl import syntax
 from ...frontends.opencl.accesses import UnanalysableError
 from ...frontends.opencl.calls import MemoryArgument
 from ...frontends.opencl.counting import count
 from ...frontends.opencl.symbolic.solver import effort
-from ...frontends.opencl.types import Pointer, Scalar, Vector
 from ...graph.graph import Graph
 from ..cost import useful_flops
 from ..machine import Machine
@@ -25,25 +23,12 @@ from .choices import Choices
 from .dependences import earlier, sources
 from .formulas import IntricateError
 from .frames import frames
+from .limits import SPLIT, device_refusals, local_bytes, size_refusals
 from .liveness import Liveness
-from .stages import (
-    MOST_CONSTANT_ARGUMENTS,
-    MOST_CONSTANT_BYTES,
-    Cell,
-    Stage,
-    Touch,
-    connect,
-    launch_stage,
-    sentence,
-    stages_of,
-)
+from .stages import Cell, Stage, Touch, connect, launch_stage, sentence, stages_of
 
 _MOST_STEPS = 30_000_000
 """Of isl: a few seconds."""
-_MOST_SYNTAX = 200_000
-_SPLIT = "Fuse it as two or more groups."
-_RESERVED_LOCAL_BYTES = 64
-"""For each array, for its alignment; and once for the driver."""
 
 
 class SourceSchedule:
@@ -70,11 +55,13 @@ class SourceSchedule:
             self.stages, self.cells = stages_of(graph, self.nodes, machine.strict, choices.independent)
             with effort(isl.DEFAULT_CONTEXT, _MOST_STEPS):
                 self.arrangement = self._arrange()
-                refusals = tuple(self.arrangement.refusals or self._size_refusals(self.arrangement))
-                refusals = refusals or tuple(self._device_refusals())
+                refusals = tuple(self.arrangement.refusals or size_refusals(self.nodes, self.arrangement))
+                refusals = refusals or tuple(
+                    device_refusals(self.nodes, self.arrangement, self.kernel, machine.device)
+                )
         except (isl.Error, IntricateError, RecursionError):
             reason = "The indices of these kernels are too intricate to prove that they can be one."
-            refusals = (Refusal("size", self.nodes, reason, _SPLIT),)
+            refusals = (Refusal("size", self.nodes, reason, SPLIT),)
         if refusals:
             raise FusionError(refusals)
 
@@ -181,7 +168,7 @@ class SourceSchedule:
             for cell in self.cells
         }
         arrays = [size for stage in self.stages for size in stage.local_arrays]
-        spare = self.machine.device.local_memory_bytes - _local_bytes(arrays + [0] * len(self.cells))
+        spare = self.machine.device.local_memory_bytes - local_bytes(arrays + [0] * len(self.cells))
         problem = Problem(self.stages, needed, self.choices.independent, spare)
         best = _best(problem, self.stages)
         if best is None:
@@ -212,45 +199,6 @@ class SourceSchedule:
             "work-group", tuple(fixed), reason, "Launch them with one local size, or keep them apart."
         )
 
-    def _size_refusals(self, arrangement: Arrangement) -> Iterator[Refusal]:
-        if sum(recipe.length for recipe in arrangement.recipes.values()) > _MOST_SYNTAX:
-            reason = "The kernel would be too long to build, since a value is computed wherever it is read."
-            yield Refusal("size", self.nodes, reason, _SPLIT)
-
-    def _device_refusals(self) -> Iterator[Refusal]:
-        assert self.arrangement
-        device, kernel = self.machine.device, self.kernel
-        kinds = [parameter.variable.type for parameter in kernel.parameters]
-        if (size := sum(max(kind.size, 8) for kind in kinds)) > (limit := device.max_argument_bytes):
-            reason = f"The kernel needs {size:,} bytes of arguments; {device} allows {limit:,}."
-            yield Refusal("arguments", self.nodes, reason, _SPLIT)
-        cells = [
-            parameter.cell
-            for parameter, kind in zip(kernel.parameters, kinds, strict=True)
-            if parameter.cell and isinstance(kind, Pointer) and kind.space == "constant"
-        ]
-        if (constants := len(cells)) > MOST_CONSTANT_ARGUMENTS:
-            reason = f"The kernel needs {constants} arguments in constant memory; a device need only allow 8."
-            yield Refusal("arguments", self.nodes, reason, _SPLIT)
-        size = sum(cell.node.nbytes for cell in cells) + sum(
-            each.variable.type.size for each in kernel.tables
-        )
-        if device.kind != "cpu" and size > MOST_CONSTANT_BYTES:
-            reason = f"The kernels need {size:,} bytes of constant memory; a device need only have 65,536."
-            yield Refusal("arguments", self.nodes, reason, _SPLIT)
-        frame = self.arrangement.frame
-        arrays = [size * frame.copies(s) for s in self.arrangement.stages for size in s.local_arrays]
-        if (size := _local_bytes(arrays)) > (limit := device.local_memory_bytes):
-            reason = f"The kernels need {size:,} bytes of local memory; {device} has {limit:,}."
-            yield Refusal("local-memory", self.nodes, reason, _SPLIT)
-        x, y, z = kernel.range.local or (1, 1, 1)
-        if x * y * z > device.max_work_group_size:
-            reason = f"Work-groups of {x * y * z:,} are too large for {device}."
-            yield Refusal("work-group", self.nodes, reason, "Place the kernels on another device.")
-        if not device.has_float64 and (doubles := tuple(s.name for s in self.stages if _uses_float64(s))):
-            reason = f"{device} has no float64, which {', '.join(doubles)} need."
-            yield Refusal("float64", doubles, reason, "Place them on another device, or compute in float32.")
-
 
 def _best(problem: Problem, stages: Sequence[Stage]) -> Arrangement | None:
     """The arrangement with the fewest refusals, then the least recomputed, then the fewest barriers."""
@@ -263,14 +211,3 @@ def _best(problem: Problem, stages: Sequence[Stage]) -> Arrangement | None:
             if not any(cost):
                 break
     return best
-
-
-def _local_bytes(arrays: Sequence[int]) -> int:
-    return sum(arrays) + _RESERVED_LOCAL_BYTES * (len(arrays) + 1)
-
-
-def _uses_float64(stage: Stage) -> bool:
-    routine, double = stage.analysis.routine, Scalar("double")
-    nodes = (node for function in (routine.kernel, *routine.helpers) for node in syntax.walk(function))
-    kinds = (node.type for node in nodes if isinstance(node, syntax.Expression))
-    return any((kind.element if isinstance(kind, Vector) else kind) == double for kind in kinds)
