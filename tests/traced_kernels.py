@@ -88,7 +88,8 @@ def trace(queue, samples):
     head = empty.source(_TRACED).removesuffix(empty.text)
     first = head.count("\n") + 1
     text = head + "".join(f"#line {first}\n{sample.text}" for sample in samples)
-    program = cl.Program(queue.context, text).build(["-w"])
+    crashes = "Intel" in queue.device.platform.name  # when it optimises these kernels
+    program = cl.Program(queue.context, text).build(["-w", *["-cl-opt-disable"] * crashes])
     log = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 48 * _LOG_ENTRIES)
     for sample in samples:
         count = np.zeros(1, np.int32)
