@@ -26,6 +26,9 @@ _FEW_COLUMNS = 3
 _LONG, _MANY_WIDE = 200, 16
 """Cutting a deep network a layer at a time takes quadratic time. So a piece of more groups, with more wide
 products, is first halved at one of those, where hardly any chain could pass."""
+_MOST_PRODUCTS = 384
+"""A piece with more is cut unasked: finding a chain's storage takes time that is quadratic in its layers."""
+_TOO_MANY = Refusal("size", (), "It has too many products.", "")
 
 
 def join_chains(graph: Graph, groups: Sequence[Group], judge: Judge) -> list[Group]:
@@ -45,7 +48,8 @@ def join_chains(graph: Graph, groups: Sequence[Group], judge: Judge) -> list[Gro
         parts = [groups[place] for place in sorted(piece)]
         early, is_mixed = cutter.apart(piece)
         if len(piece) > 1 and not is_mixed:
-            verdict = judge(whole := merged(graph, parts))
+            whole = merged(graph, parts)
+            verdict = judge(whole) if len(cutter.products(piece)) <= _MOST_PRODUCTS else _TOO_MANY
             if verdict is True:
                 parts = [whole]
             elif not (early := cutter.apart(piece, SCANS)[0]):
@@ -76,7 +80,7 @@ class _Cutter:
     def _after(self, places: Collection[int], piece: set[int]) -> set[int]:
         return within(places, self.links.after, piece)
 
-    def _products(self, piece: Collection[int]) -> set[int]:
+    def products(self, piece: Collection[int]) -> set[int]:
         return self._with(piece, "matmul")
 
     def _rows(self, places: Collection[int]) -> int:
@@ -91,7 +95,7 @@ class _Cutter:
     def apart(self, piece: set[int], unwanted: Collection[str] = ()) -> tuple[set[int], bool]:
         """An earlier part that separates narrow products from what can join no chain, or is an `unwanted`
         operation, if there are both; and whether the piece is surely no single group."""
-        groups, products = self.links.groups, self._products(piece)
+        groups, products = self.links.groups, self.products(piece)
         alone = self._with(piece, "launch", "host_call") | (products & self.wide)
         device = groups[min(products - alone or piece)].device
         alone |= {place for place in piece if groups[place].device != device}
@@ -106,7 +110,7 @@ class _Cutter:
 
     def at(self, refusal: Refusal, piece: set[int]) -> set[int]:
         """An earlier part, which is neither empty nor everything."""
-        products = self._products(piece)
+        products = self.products(piece)
         named = sorted({self.links.home[name] for name in refusal.nodes if name in self.links.home} & piece)
         attempts: list[tuple[set[int], set[int]]] = []
         if refusal.rule in ("size", "arguments") or not named:
@@ -130,7 +134,7 @@ class _Cutter:
     def _around_gathers(self, first: int, last: int, piece: set[int]) -> tuple[set[int], set[int]]:
         """Where a gather between two groups takes other rows, as an element does its neighbours': all that is
         gathered after as many products, and what lies deeper. Both are empty if there is no such gather."""
-        products, before, depths = self._products(piece), self.links.before, dict[int, int]()
+        products, before, depths = self.products(piece), self.links.before, dict[int, int]()
         for place in sorted(piece):
             depths[place] = (place in products) + max((depths[p] for p in before[place] & piece), default=0)
         gathers = self._with(piece, "gather")
@@ -146,7 +150,7 @@ class _Cutter:
     def recomputed(self, piece: set[int]) -> set[int]:
         """What a chain would compute again and again: whatever feeds it and is shared by many rows, such as a
         ray by its samples; or else what is shared within a row, such as a point by its encodings."""
-        products, rows = self._products(piece), self._rows(piece)
+        products, rows = self.products(piece), self._rows(piece)
         feeding = within(products, self.links.before, piece) - self._after(products, piece)
         for most in (rows - 1, _FEW_COLUMNS * rows) if len(products) > 1 else ():
             shared = self._holding(feeding, partial(self._is_shared, most=most))
@@ -161,7 +165,7 @@ class _Cutter:
     def _cut(self, piece: set[int], early: set[int], late: set[int]) -> set[int]:
         """Any reduction would save bytes, but only a chain can sum over its rows, and then no further."""
         reductions = self._with(piece, *REDUCTIONS)
-        if self._products(early):
+        if self.products(early):
             readers = {reader for total in self._totals(piece) for reader in self.links.after[total] & piece}
             reductions &= self._after(readers, piece)
         else:
@@ -183,4 +187,4 @@ class _Cutter:
                 return graph[node.inputs[0]].size % rows == 0 and node.size % rows != 0
             return node.op == "scatter_add"
 
-        return self._holding(self._after(self._products(piece), piece), is_total)
+        return self._holding(self._after(self.products(piece), piece), is_total)

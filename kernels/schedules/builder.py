@@ -58,10 +58,10 @@ class Builder:
         if len(self.values) >= self.limit:
             raise TooLargeError
         needs = args = tuple(args)
-        variables = varies
-        for part in (*args, index) if index else args:
-            if not part.variables <= variables:  # Most values share their set with an operand.
-                variables = variables | part.variables if variables else part.variables
+        variables = varies | index.variables if index else varies
+        for arg in args:
+            if not arg.variables <= variables:  # Most values share their set with an operand.
+                variables = variables | arg.variables if variables else arg.variables
         if bound:
             variables -= bound
         if index:

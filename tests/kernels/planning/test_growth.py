@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import fusion_kernels as fk
+from fusion_kernels.planning.estimator import Estimator
 from fusion_kernels.planning.options import Options
 from fusion_kernels.planning.steps import Run, Steps
 from fusion_kernels.planning.tasks import Tasks
@@ -123,3 +124,18 @@ def test_finding_the_rows_of_many_results_lowers_their_shared_nodes_once(monkeyp
     monkeypatch.setattr(Builder, "make", lambda *args, **more: made.append(args[1]) or make(*args, **more))
     assert not fk.Plan(fk.trace(outputs, X)).check("*")
     assert made.count("tanh") == 50
+
+
+def test_a_very_deep_network_is_cut_before_it_is_scheduled(monkeypatch):
+    def network(x, w):
+        for _ in range(20):
+            x = np.tanh(x @ w)
+        return x
+
+    graph = fk.trace(network, np.ones((512, 16), np.float32), np.ones((16, 16), np.float32))
+    assert len(fk.auto_plan(graph).groups) == 1
+    sizes, judge = [], Estimator.judge
+    monkeypatch.setattr(Estimator, "judge", lambda *args: sizes.append(len(args[1].nodes)) or judge(*args))
+    monkeypatch.setattr("fusion_kernels.planning.chains._MOST_PRODUCTS", 6)
+    fk.auto_plan(graph)
+    assert 2 < max(sizes) <= 13
