@@ -24,7 +24,7 @@ help:
 	@echo "make lint     check style, types and the layers of imports"
 	@echo "make format   reformat the code"
 	@echo "make bench    time the gallery beside the peers that are installed"
-	@echo "make peers    install torch and JAX for the benchmark (several GB)"
+	@echo "make peers    install the peers of the benchmarks, such as torch and JAX (several GB)"
 	@echo "make env      only build the environment, in $(ENV)"
 	@echo "make clean    remove the environment and all that was built"
 

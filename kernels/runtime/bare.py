@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import cache, partial
 
 import pyopencl as cl
+import pyopencl._cl as _bare
 
 from .launches import KernelStep
 
@@ -19,7 +20,7 @@ The function itself cannot be kept to compare with: `capture` and `fusing` repla
 def _driver_function() -> Callable[..., int] | None:
     """Of the very library that PyOpenCL uses. Windows does not look through a module's dependencies."""
     try:
-        return ctypes.CDLL(cl._cl.__file__).clEnqueueNDRangeKernel
+        return ctypes.CDLL(_bare.__file__).clEnqueueNDRangeKernel
     except (OSError, AttributeError):
         return None
 

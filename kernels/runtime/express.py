@@ -16,6 +16,7 @@ from pyopencl.array import Array
 
 from ..errors import ArgumentError, DeviceError
 from ..graph.sharing import are_distinct_buffers
+from ..graph.signature import Signature
 from . import devices
 from .bare import NATIVE, bare_launch
 from .launches import KernelStep
@@ -31,6 +32,7 @@ _MOST_LAUNCHES = 2000
 
 
 def express(
+    signature: Signature,
     replay: Replay,
     kinds: Sequence[type],
     arguments: Sequence[tuple[int, Argument]],
@@ -43,13 +45,13 @@ def express(
         len(lanes) == 1
         and lanes == {(port.slot.device, 0) for _, port in arguments}
         and all(type(port) is Argument and port.shortcut[0] is port.queue for _, port in arguments)
-        and tuple(place for place, _ in arguments) == replay.tasks.steps.graph.signature.memory.arrays
+        and tuple(place for place, _ in arguments) == signature.memory.arrays
         and all(isinstance(step, KernelStep) for step in replay.queued)
         and len(replay.queued) <= _MOST_LAUNCHES
         and not replay.loops
     ):
         return None
-    writer = _Writer(replay, dict(arguments))
+    writer = _Writer(signature, replay, dict(arguments))
     body = [*writer.checks(kinds), *writer.scalars(kinds), *writer.run(outputs, lock)]
     exec("\n    ".join(["def call(values):", *body]), writer.names)
     function: Express = writer.names.pop("call")  # Left there, it would be in a cycle, and hold buffers.
@@ -57,9 +59,8 @@ def express(
 
 
 class _Writer:
-    def __init__(self, replay: Replay, ports: dict[int, Argument]) -> None:
-        self._replay, self._ports = replay, ports
-        self._signature = replay.tasks.steps.graph.signature
+    def __init__(self, signature: Signature, replay: Replay, ports: dict[int, Argument]) -> None:
+        self._signature, self._replay, self._ports = signature, replay, ports
         self.names: dict[str, Any] = {"cl": cl, "devices": devices, "replay": replay}
 
     def _name(self, value: object) -> str:
@@ -95,7 +96,7 @@ class _Writer:
         yield "global last"
         yield "scalars, " + "".join(f"was{at}, " for at in places) + "= last"
         yield f"if scalars is None{changes}:"
-        yield f"    scalars = {self._name(partial(_scalars, self._replay))}(values)"
+        yield f"    scalars = {self._name(partial(_scalars, self._signature, self._replay))}(values)"
         yield "    if scalars is None: return None"
         yield "    last = scalars, " + "".join(f"v{at}, " for at in places)
 
@@ -116,9 +117,9 @@ class _Writer:
         yield f"return [{', '.join(f'r{at}' for at in range(len(outputs)))}]"
 
 
-def _scalars(replay: Replay, values: Sequence[Any]) -> dict[str, Any] | None:
+def _scalars(signature: Signature, replay: Replay, values: Sequence[Any]) -> dict[str, Any] | None:
     try:
-        replay.tasks.steps.graph.signature.check_guards(values)
+        signature.check_guards(values)
     except ArgumentError:
         return None
     return replay.scalars(values)

@@ -16,6 +16,7 @@ from pyopencl.array import Array
 from ..errors import ArgumentError, DeviceError
 from ..graph.evaluate import host_values
 from ..graph.recorded import RecordedSignature
+from ..graph.signature import Signature
 from ..planning.donation import Donate, donated_inputs, named_arguments
 from ..planning.plan import Plan
 from ..planning.prediction.memory import require_fit
@@ -81,7 +82,7 @@ class Program:
         self._express: Express | None = None
         self._shortcut: Express | None = None
         """The same, if a call's positional arguments are the graph's inputs as they stand."""
-        self._is_new = not self._is_captured
+        self._is_new = True
 
     def _use(self, name: str, in_calls: Collection[Slot]) -> Use:
         plan, slot = self.plan, self._steps.arguments[name]
@@ -128,9 +129,10 @@ class Program:
 
     def _prepare_express(self, values: Sequence[Any]) -> None:
         self._is_new, outputs = False, [output for _, output in self._outputs if output]
-        if len(outputs) == len(self._outputs):
-            self._express = express(self._replay, [*map(type, values)], self._arguments, outputs, self._lock)
-            self._shortcut = self._express if self._graph.signature.is_flat else None
+        signature, kinds = self._graph.signature, [*map(type, values)]
+        if isinstance(signature, Signature) and len(outputs) == len(self._outputs):
+            self._express = express(signature, self._replay, kinds, self._arguments, outputs, self._lock)
+            self._shortcut = self._express if signature.is_flat else None
 
     def finish(self) -> None:
         """Wait for calls on device arrays."""

@@ -2,6 +2,7 @@
 
 import json
 import threading
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -11,6 +12,7 @@ from running import normal
 
 import fusion_kernels as fk
 from fusion_kernels.api.tuning.search import _outcome
+from fusion_kernels.api.tuning.store import Store
 from fusion_kernels.api.tuning.trials import Result
 
 
@@ -126,3 +128,9 @@ def test_bad_requests_are_named_and_no_file_is_lost(plan, tmp_path):
 def test_cancel_is_an_event():
     with pytest.raises(fk.PlanError, match=r"threading\.Event, not bool"):
         fk.tune(fk.trace(chain, normal(4, 4)), cancel=True)
+
+
+def test_a_store_of_version_1_opens_whole():
+    store = Store(Path(__file__).with_name("version_1.jsonl"), "")
+    (result,) = store.get("6d6f06d66e591c9d7e681509907bfc68")
+    assert (result.status, result.launches, len(result.samples_s)) == ("ok", 3, 7)
