@@ -35,15 +35,12 @@ def _kept(value: Any) -> Any:
     return raw_bytes(value)
 
 
-def _converted(code: bytes, value: Any) -> bytes:
-    """C converts more freely than `struct` does."""
-    with np.errstate(all="ignore"):
-        return np.array(value).astype(code.decode()).tobytes()
-
-
-def _forget(arguments: list[Any]) -> None:
-    """After an error, some may have been set."""
-    arguments[:] = [UNKNOWN] * len(arguments)
+def _packed(code: bytes, value: Any) -> bytes:
+    try:
+        return struct.pack(code, value)
+    except (struct.error, OverflowError):  # C converts more freely than `struct` does.
+        with np.errstate(all="ignore"):
+            return np.array(value).astype(code.decode()).tobytes()
 
 
 def _one(keep: Callable[..., Any]) -> Wrap:
@@ -58,8 +55,9 @@ def _one(keep: Callable[..., Any]) -> Wrap:
     return wrap
 
 
-def _several(keep: Callable[[Any], Any]) -> Wrap:
-    """For the methods that take one flat tuple, of places and arguments by turns."""
+def _several(keep: Callable[..., Any], *, packs: bool = False) -> Wrap:
+    """For the methods that take one flat tuple. For each argument it has a place, then a format if the method
+    `packs` numbers, then the value."""
 
     def wrap(hook: Hook) -> Callable[..., Any]:
         def set_several(kernel: Any, entries: tuple[Any, ...]) -> Any:
@@ -69,40 +67,16 @@ def _several(keep: Callable[[Any], Any]) -> Wrap:
             try:
                 hook.native(kernel, entries)
             except BaseException:
-                _forget(arguments)
+                arguments[:] = [UNKNOWN] * len(arguments)  # Some may have been set.
                 raise
             if thread.formats is not None:
-                thread.formats.append(None)
+                thread.formats.append(entries if packs else None)
             for place in parts:
-                arguments[place] = keep(next(parts))
+                arguments[place] = keep(next(parts), next(parts)) if packs else keep(next(parts))
 
         return set_several
 
     return wrap
-
-
-def _packing(hook: Hook) -> Callable[..., Any]:
-    """Its tuple has a place, a format and a number for each argument."""
-
-    def set_packed(kernel: Any, entries: tuple[Any, ...]) -> Any:
-        if thread.quiet or not open_blocks:
-            return hook.native(kernel, entries)
-        arguments, parts = arguments_of(kernel), iter(entries)
-        try:
-            hook.native(kernel, entries)
-        except BaseException:
-            _forget(arguments)
-            raise
-        if thread.formats is not None:
-            thread.formats.append(entries)
-        for place in parts:
-            code, value = next(parts), next(parts)
-            try:
-                arguments[place] = struct.pack(code, value)
-            except (struct.error, OverflowError):
-                arguments[place] = _converted(code, value)
-
-    return set_packed
 
 
 def _any_kind(hook: Hook) -> Callable[..., Any]:
@@ -140,5 +114,5 @@ TARGETS: list[Target] = [
     (cl.Kernel, "_set_arg_null", _one(lambda: None)),
     (cl.Kernel, "_set_arg_multi", _any_kind),
     (cl.Kernel, "_set_arg_buf_multi", _several(raw_bytes)),
-    (cl.Kernel, "_set_arg_buf_pack_multi", _packing),
+    (cl.Kernel, "_set_arg_buf_pack_multi", _several(_packed, packs=True)),
 ]
