@@ -26,8 +26,10 @@ _FEW_COLUMNS = 3
 _LONG, _MANY_WIDE = 200, 16
 """Cutting a deep network a layer at a time takes quadratic time. So a piece of more groups, with more wide
 products, is first halved at one of those, where hardly any chain could pass."""
-_MOST_PRODUCTS = 384
-"""A piece with more is cut unasked: finding a chain's storage takes time that is quadratic in its layers."""
+_MOST_PRODUCTS = 128
+"""A piece with more is cut unasked: planning and building a chain take quadratic time."""
+_MOST_PEELS = 6
+"""Refusals may point at one end again and again. After so many, a piece that is refused is halved."""
 _TOO_MANY = Refusal("size", (), "It has too many products.", "")
 
 
@@ -38,12 +40,12 @@ def join_chains(graph: Graph, groups: Sequence[Group], judge: Judge) -> list[Gro
     cutter = _Cutter(GroupGraph(graph, groups))
     joined: list[Group] = []
     stretches = groupby(range(len(groups)), lambda place: graph.loop_of.get(groups[place].nodes[0]))
-    pending = [set(places) for _, places in stretches][::-1]
+    pending = [(set(places), 0) for _, places in stretches][::-1]
     while pending:
-        piece = pending.pop()
+        piece, peels = pending.pop()
         if len(piece) > _LONG and len(wide := sorted(piece & cutter.wide)) > _MANY_WIDE:
             early = {place for place in piece if place < wide[len(wide) // 2]}
-            pending += [piece - early, early]
+            pending += [(piece - early, peels), (early, peels)]
             continue
         parts = [groups[place] for place in sorted(piece)]
         early, is_mixed = cutter.apart(piece)
@@ -54,8 +56,11 @@ def join_chains(graph: Graph, groups: Sequence[Group], judge: Judge) -> list[Gro
                 parts = [whole]
             elif not (early := cutter.apart(piece, SCANS)[0]):
                 early = cutter.at(verdict, piece) if verdict else cutter.recomputed(piece)
+                if early and 10 * min(len(early), len(piece - early)) < len(piece):
+                    peels += 1
+                    early = set(sorted(piece)[: len(piece) // 2]) if peels > _MOST_PEELS else early
         if early:
-            pending += [piece - early, early]
+            pending += [(piece - early, peels), (early, peels)]
         else:
             joined += parts
     return joined

@@ -21,6 +21,9 @@ from ..schedules.tile import prefers_tiles
 _LAUNCH_S = 6e-6
 _STEP_S = 60e-9
 """A turn of a loop that waits for a GPU's cache."""
+_FREE_VALUES, _VALUES_A_NODE, _VALUE_S = 500, 4, 20e-9
+"""Code far longer than its nodes, as from stencils of stencils, is slow to fetch, and slow to build.
+On small arrays nothing else would weigh against the launches that it saves."""
 _BARRIER_OPERATIONS = 4
 _BLOCK_ROWS = 16
 _CAREFUL_BARRIERS = 4
@@ -82,7 +85,8 @@ def estimate_s(schedule: Schedule | SourceSchedule) -> float:
         time_s = _time_s(schedule.moved_bytes, schedule.operations + surplus, *rates)
         if isinstance(schedule.core, Chain) and machine.device.kind != "cpu":
             time_s = max(time_s, _LAUNCH_S + schedule.core.serial_steps * _STEP_S)
-        return time_s + further * _LAUNCH_S / 2
+        repeated = len(schedule.values) - _FREE_VALUES - _VALUES_A_NODE * len(schedule.nodes)
+        return time_s + further * _LAUNCH_S / 2 + max(repeated, 0) * _VALUE_S
     device, items = schedule.machine.device, max(schedule.parallelism, 1)
     bytes_per_s, operations_per_s = _rates(device, schedule.moved_bytes)
     if device.kind == "cpu":  # The driver vectorises users' kernels only in part.
