@@ -8,7 +8,10 @@ import pytest
 
 import fusion_kernels as fk
 from fusion_kernels.planning.estimator import Estimator
+from fusion_kernels.planning.groups import GroupGraph
+from fusion_kernels.planning.merging import Merging
 from fusion_kernels.planning.options import Options
+from fusion_kernels.planning.recomputing import Recomputation
 from fusion_kernels.planning.steps import Run, Steps
 from fusion_kernels.planning.tasks import Tasks
 from fusion_kernels.runtime.launches import kernel_steps
@@ -139,3 +142,17 @@ def test_a_very_deep_network_is_cut_before_it_is_scheduled(monkeypatch):
     monkeypatch.setattr("fusion_kernels.planning.chains._MOST_PRODUCTS", 6)
     fk.auto_plan(graph)
     assert 2 < max(sizes) <= 13
+
+
+def test_a_value_with_many_readers_costs_each_of_them_no_more(monkeypatch):
+    monkeypatch.setattr("fusion_kernels.planning.merging._MOST_EDGES", 32)
+
+    def lines(steps):
+        plan = fk.Plan(fk.trace(partial(shared, steps=steps), X))
+        graph, links, hub = plan.graph, GroupGraph(plan.graph, plan.groups), plan.graph.kernels[0]
+        readers = graph.readers[hub]
+        recomputation, merging = Recomputation(graph, links.home, {hub, *readers}), Merging(links)
+        searching = counted(partial(merging.closed, {links.home[hub], links.home[readers[-1]]}))[1]
+        return searching, counted(lambda: next(recomputation.consumers(hub)))[1]
+
+    assert lines(200) == lines(20)
