@@ -1,5 +1,6 @@
 import gc
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -26,7 +27,7 @@ def pytest_runtest_call():
     try:
         return (yield)
     except Exception as error:
-        if "No device matches 'cpu:1'" in str(error):
+        if re.search(r"No device [^.]*'cpu:1'", str(error), re.IGNORECASE):
             import fusion_kernels as fk
 
             if not any("Portable" in device.platform for device in fk.devices()):

@@ -77,7 +77,9 @@ def _emit(kernel: Kernel, name: str, values: ValuePrinter) -> Source:
         f"const {speller.storage(_passed_as(dtype))} {own}" for own, dtype in values.scalars.values()
     ]
     head = "\n".join(part for part in (_HEAD, speller.preamble(), *definitions(body)) if part)
-    head += f"\n__kernel __attribute__((reqd_work_group_size({kernel.local_size}, 1, 1)))\nvoid "
+    # Without the hint Intel's CPU driver vectorises these vectors again, which can take it minutes.
+    hint = " __attribute__((vec_type_hint(int16)))" if values.target == "cpu" else ""
+    head += f"\n__kernel __attribute__((reqd_work_group_size({kernel.local_size}, 1, 1))){hint}\nvoid "
     rest = "(\n    " + ",\n    ".join(parameters) + f")\n{{\n{body}\n}}\n"
 
     anonymous = text.anonymous(rest)

@@ -13,10 +13,13 @@ from ...errors import OutOfRangeError
 from ..opencl.accesses import Access, Analysis, UnanalysableError
 from ..opencl.analysis import analyse_call, written_parameters
 from ..opencl.calls import Call, MemoryArgument
+from ..opencl.symbolic.solver import effort
 from ..opencl.syntax import Element, Function, Name, walk
 from ..opencl.types import Pointer
 from .kernel_arguments import Prototype
 from .recorder import located
+
+_MAX_OPERATIONS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -104,6 +107,13 @@ def _stray_access(analysis: Analysis, sizes: tuple[int, ...]) -> tuple[Access, i
 
 @lru_cache(maxsize=256)
 def _replaces(analysis: Analysis, places: tuple[int, ...], nbytes: int) -> bool:
+    """False also if it is too hard to tell."""
+    with suppress(isl.Error), effort(isl.DEFAULT_CONTEXT, _MAX_OPERATIONS):
+        return _covers(analysis, places, nbytes)
+    return False
+
+
+def _covers(analysis: Analysis, places: tuple[int, ...], nbytes: int) -> bool:
     accesses = [access for access in analysis.accesses if access.parameter in places]
     if any(access.kind == "read" and not access.exposed.is_empty() for access in accesses):
         return False

@@ -79,7 +79,8 @@ def test_verify_compares_with_the_baseline_of_this_size_and_hardware(tmp_path, c
 def test_tune_saves_a_plan_that_export_takes(capsys):
     assert main(["tune", "m.py:example", "--budget", "3", "-o", "p.json"]) == 0
     assert fk.Plan.load("p.json", load_graph("m.py:example")).compile().verify().ok
-    assert main(["export", "m.py:other", "--plan", "p.json", "--device", "cpu:1", "-o", "fast.py"]) == 0
+    other = fk.devices()[1].id
+    assert main(["export", "m.py:other", "--plan", "p.json", "--device", other, "-o", "fast.py"]) == 0
     assert capsys.readouterr().out.endswith("fast.py\n")
 
 

@@ -113,7 +113,8 @@ def test_the_transcript_replays(ui):
     ui.undo()
     ui.auto()
     ui.colour_by("bound")
-    assert ui.transcript.splitlines()[:3] == ['ui.select("gate/*")', "ui.fuse()", 'ui.place("cpu:1")']
+    placed = f'ui.place("{fk.devices()[1].id}")'
+    assert ui.transcript.splitlines()[:3] == ['ui.select("gate/*")', "ui.fuse()", placed]
     assert "split" not in ui.transcript and 'fuse("*")' not in ui.transcript
     again = Explorer(ui.graph)
     exec(ui.transcript, {"ui": again})

@@ -8,6 +8,8 @@ from pyopencl.array import Array
 import fusion_kernels as fk
 
 N = 1024
+PARENTS = []
+"""Intel's CPU driver answers no question about a buffer that only its sub-buffers hold."""
 
 
 def bump(a, b):
@@ -24,6 +26,7 @@ def over_host(like, host):
 
 
 def sub_buffer(whole, start):
+    PARENTS.append(whole)
     return over(whole, whole.base_data.get_sub_region(4 * start, 4 * N))
 
 

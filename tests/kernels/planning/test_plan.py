@@ -104,7 +104,8 @@ def test_a_kernel_that_would_explode_is_refused():
 
 
 def test_too_many_arguments_are_refused_and_auto_plan_stays_under_the_limit():
-    plan = fk.Plan(fk.trace(sum, [normal(4, seed=seed) for seed in range(140)]), "cpu")
+    count = fk.devices()[0].max_argument_bytes // 8 + 12
+    plan = fk.Plan(fk.trace(sum, [normal(4, seed=seed) for seed in range(count)]), "cpu")
     assert [refusal.rule for refusal in plan.check("*")] == ["arguments"]
     assert fk.auto_plan(plan).compile().verify().ok
 

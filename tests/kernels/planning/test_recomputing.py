@@ -114,12 +114,14 @@ def test_memory_that_a_users_kernel_overwrites_is_not_read_again():
 
 
 def test_an_edit_that_makes_a_kernel_too_large_is_refused():
-    def summed(*parts):
-        return sum(parts[1:100], parts[0]) * 2 - sum(parts[101:], parts[100])
+    n = fk.devices()[0].max_argument_bytes // 8 - 28
 
-    plan = fk.Plan(fk.trace(summed, *(normal(8, seed=seed) for seed in range(200))))
+    def summed(*parts):
+        return sum(parts[1:n], parts[0]) * 2 - sum(parts[n + 1 :], parts[n])
+
+    plan = fk.Plan(fk.trace(summed, *(normal(8, seed=seed) for seed in range(2 * n))))
     adds = [name for name in plan.graph.kernels if name.startswith("add")]
-    plan = plan.fuse(adds[:99]).fuse(adds[99:]).recompute(adds)
+    plan = plan.fuse(adds[: n - 1]).fuse(adds[n - 1 :]).recompute(adds)
     assert rules(lambda: plan.recompute("multiply_1")) == ["arguments"]
 
 
