@@ -1,4 +1,4 @@
-// Correctly rounded quotients and roots of four floats. NVIDIA's own branch once for each lane, and take a slow
+// Correctly rounded quotients and roots of float vectors. NVIDIA's own branch once for each lane, and take a slow
 // path for a dividend of zero. These branch once, and leave what is near the ends of the range to them.
 
 //: rough_reciprocal  f32x4  nvidia
@@ -57,5 +57,20 @@ $inline $T divide_by($T a, $E b) {
     $E most = builtin_fmax(builtin_fmax(fabs(a.s0), fabs(a.s1)), builtin_fmax(fabs(a.s2), fabs(a.s3)));
     int is_tame = (least >= 47u << 24) & (most < 0x1p80f) & (fabs(b) > 0x1p-40f) & (fabs(b) < 0x1p40f);
     if (__builtin_expect(is_tame, 1)) return copysign(fma(fma(($T)(-b), q, a), r, q), q);
+    return a / b;
+}
+
+//: divide_by  f32x16  cpu
+// The same, for dividends from 2^-80 to 2^80. The signs in the correction also suit a zero, over a positive b.
+$inline $T divide_by($T a, $E b) {
+#if defined(__AVX512F__)
+    $T r = ($T)(1.0f / b);
+    $U bits = as_$U(a) << 1;
+    int is_wild = some((bits - (47u << 24) >= 160u << 24) & (bits != 0));
+    if (__builtin_expect(b > 0x1p-40f && b < 0x1p40f && !is_wild, 1)) {
+        $T q = a * r;
+        return fma(-fma(($T)(b), q, -a), r, q);
+    }
+#endif
     return a / b;
 }

@@ -135,18 +135,17 @@ class Speller:
             return f"({register_type(result, 1)}){_grouped(text)}"
         return text
 
-    def has_own_division(self, dtype: DType, width: int) -> bool:
-        """Whether the helpers of `helpers_division.cl` are faster than the operator."""
-        return self.target == "nvidia" and dtype == _FLOAT32 and width == 4
+    def divides_by_scalars(self, dtype: DType, width: int) -> bool:
+        """Whether `divide_by` is faster than the operator."""
+        return dtype == _FLOAT32 and (self.target, width) in (("nvidia", 4), ("cpu", 16))
 
-    def divide_by(self, vector: str, scalar: str) -> str:
-        """Four float32 by one."""
-        return self._fill("divide_by($a, $b)", [vector, scalar], _FLOAT32, 4)
+    def divide_by(self, vector: str, scalar: str, width: int) -> str:
+        return self._fill("divide_by($a, $b)", [vector, scalar], _FLOAT32, width)
 
     def _template(self, op: str, args: Sequence[str], dtype: DType, width: int) -> str:
         if op == "fma":
             return "fma($a, $b, $c)"
-        if op in ("divide", "reciprocal") and self.has_own_division(dtype, width):
+        if op in ("divide", "reciprocal") and (self.target, dtype, width) == ("nvidia", _FLOAT32, 4):
             if op == "reciprocal":
                 return "reciprocal($a)"
             return "reciprocal($b)" if args[0] == self._constant(1, dtype, width) else "divide($a, $b)"

@@ -107,12 +107,12 @@ class ValuePrinter:
             return f"{self.name(value.args[0])} ? {then} : {otherwise}"
         args = [self.operand(arg, value.width) for arg in value.args]
         op = "where" if value.op == "choose" else value.op
-        if op == "divide" and self.speller.has_own_division(value.dtype, value.width):
+        if op == "divide" and self.speller.divides_by_scalars(value.dtype, value.width):
             divisor = value.args[1]
             if divisor.op == "literal" and abs(np.frexp(divisor.detail)[0]) == 0.5:
                 return f"{args[0]} / {args[1]}"  # The compiler makes an exact product of it.
             if divisor.width == 1:
-                return self.speller.divide_by(args[0], self.name(divisor))
+                return self.speller.divide_by(args[0], self.name(divisor), value.width)
         return self.speller.operation(op, args, [arg.dtype for arg in value.args], value.dtype, value.width)
 
     def lanes_from(self, first: Index, width: int) -> str:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from running import fused
-from spelling_harness import TARGETS, launch
+from spelling_harness import TARGETS, WIDE, launch
 
 from fusion_kernels.targets.spelling import Speller
 
@@ -38,10 +38,12 @@ def test_quotients_and_roots_are_correctly_rounded():
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_four_divided_by_one_through_its_reciprocal(target):
-    speller, a, b = Speller(target), floats(3, 2**16, 4), floats(4, 2**16, 1)
-    body = f"int i = get_global_id(0); a[i] = {speller.divide_by('a[i]', 'b[i]')};"
-    source = f"{speller.preamble()}__kernel void test(__global float4 *a, __global float *b) {{ {body} }}"
+def test_a_vector_is_divided_by_a_scalar_through_its_reciprocal(target):
+    speller, width = Speller(target), WIDE[target]
+    a, b = floats(3, 2**16, width), floats(4, 2**16, 1)
+    body = f"int i = get_global_id(0); a[i] = {speller.divide_by('a[i]', 'b[i]', width)};"
+    head = f"__kernel void test(__global float{width} *a, __global float *b)"
+    source = f"{speller.preamble()}{head} {{ {body} }}"
     with np.errstate(all="ignore"):
         assert_same_bits(launch(source, len(a), a, b)[0], a / b)
 
