@@ -20,7 +20,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 help:
 	@echo "make app      serve the explorer"
 	@echo "make test     run the tests, those in a browser included"
-	@echo "make test-all also run the wide sweeps"
+	@echo "make test-all also run the wide sweeps and the slowest tests"
 	@echo "make lint     check style, types and the layers of imports"
 	@echo "make format   reformat the code"
 	@echo "make bench    time the gallery beside the peers that are installed"

@@ -191,6 +191,7 @@ def test_markup_in_an_exploration_stays_text_in_every_view(open_app, url, tmp_pa
         assert app.page.locator("img").count() == 0
 
 
+@pytest.mark.thorough
 def test_a_page_says_when_its_server_has_gone(browser, tmp_path):
     (tmp_path / "model.py").write_text("import numpy as np\nexample = (np.exp, np.ones(8))")
     with server("fusion_explorer", "serve", "model.py:example", cwd=tmp_path) as address:

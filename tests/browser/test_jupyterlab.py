@@ -109,6 +109,7 @@ def test_lasso_in_a_notebook_reaches_python_and_back(open_app, jupyter):
     app.page.goto("about:blank")
 
 
+@pytest.mark.thorough
 def test_the_magic_single_views_and_a_widget_in_notebook_7(open_app, jupyter):
     app = open_app(jupyter("notebooks", "views", VIEWS), size=(1400, 2400))
     page, cells = app.page, app.page.locator(".jp-Cell")

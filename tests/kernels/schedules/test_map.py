@@ -113,6 +113,7 @@ def test_positions_past_two_to_the_31(target):
     np.testing.assert_array_equal(fused(function, x, target=target)(x), expected)
 
 
+@pytest.mark.thorough
 def test_more_parts_than_a_kernel_has_arguments_can_be_stacked(target):
     def function(x):
         return np.stack([x[row] * x[row - 1] for row in range(len(x))])
