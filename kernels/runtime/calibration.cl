@@ -1,8 +1,14 @@
 // The microbenchmarks behind predictions. V is the vector of a memory access, and LOCAL the size of a
 // work-group. Every kernel takes the same arguments, and has a loop of `turns`.
 #define KERNEL(name) \
-    __kernel __attribute__((reqd_work_group_size(LOCAL, 1, 1))) void time_##name( \
+    __kernel WIDE __attribute__((reqd_work_group_size(LOCAL, 1, 1))) void time_##name( \
         __global V *restrict a, __global V *restrict b, __global V *restrict c, const int turns, const uint n)
+// Clang splits 512-bit vectors in two unless a function asks for them, as the helpers of generated kernels do.
+#if defined(__clang__) && defined(__AVX512F__)
+#define WIDE __attribute__((min_vector_width(512)))
+#else
+#define WIDE
+#endif
 #define ITEM ((uint)get_local_id(0))
 // PoCL puts barriers into loops that it takes for uniform. Behind this test, which never holds, it does not.
 #if LOCAL == 1

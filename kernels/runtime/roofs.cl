@@ -2,28 +2,35 @@
 #define EACH(i) \
     for (size_t turn = 0, i = get_group_id(0) * RUN * STRIDE + get_local_id(0); turn < RUN; turn++, i += STRIDE)
 
+// Clang splits 512-bit vectors in two unless a function asks for them, as the helpers of generated kernels do.
+#if defined(__clang__) && defined(__AVX512F__)
+#define WIDE __attribute__((min_vector_width(512)))
+#else
+#define WIDE
+#endif
+
 #if defined(__clang__) && defined(__x86_64__)
 #define PAST_CACHE(value, p) __builtin_nontemporal_store(value, p)
 #else
 #define PAST_CACHE(value, p) *(p) = (value)
 #endif
 
-__kernel void copy(__global const V *restrict a, __global const V *restrict b, __global V *restrict c) {
+__kernel WIDE void copy(__global const V *restrict a, __global const V *restrict b, __global V *restrict c) {
     EACH(i) PAST_CACHE(a[i], c + i);
 }
 
-__kernel void triad(__global const V *restrict a, __global const V *restrict b, __global V *restrict c) {
+__kernel WIDE void triad(__global const V *restrict a, __global const V *restrict b, __global V *restrict c) {
     EACH(i) PAST_CACHE(a[i] + 0.5f * b[i], c + i);
 }
 
-__kernel void update(__global const V *restrict a, __global const V *restrict b, __global V *restrict c) {
+__kernel WIDE void update(__global const V *restrict a, __global const V *restrict b, __global V *restrict c) {
     EACH(i) c[i] += a[i];
 }
 
 // Each turn starts elsewhere, so that no compiler can keep what it has read in registers. The mask is an
 // argument, or one could unroll the turns and see that they repeat.
 #define LOAD(n) x##n += from[(at + n) * STRIDE];
-__kernel void reread(__global const V *restrict a, __global V *restrict out, const int turns, const int mask) {
+__kernel WIDE void reread(__global const V *restrict a, __global V *restrict out, const int turns, const int mask) {
     V x0 = 0, x1 = 0, x2 = 0, x3 = 0, x4 = 0, x5 = 0, x6 = 0, x7 = 0;
     for (int turn = 0; turn < turns; turn++) {
         __global const V *from = a + get_local_id(0) + ((turn + get_group_id(0)) & mask) * STRIDE;
@@ -38,7 +45,7 @@ __kernel void reread(__global const V *restrict a, __global V *restrict out, con
 #define STEP(n) x##n = x##n * factor + factor;
 #define SUM(n) total += x##n;
 #define PEAK(name) \
-    __kernel void name(__global T *out, const float given, const int turns) { \
+    __kernel WIDE void name(__global T *out, const float given, const int turns) { \
         const T factor = given; \
         T total = 0; \
         CHAINS(START) \
