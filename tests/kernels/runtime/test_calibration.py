@@ -2,6 +2,9 @@
 
 import math
 import os
+import shutil
+import subprocess
+import sys
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -142,3 +145,19 @@ def test_a_described_device_that_is_not_worth_using_leaves_a_plan_that_runs():
     assert fk.auto_plan(start, devices=["abacus", "cpu"]).compile().verify().ok
     with pytest.raises(fk.DeviceError, match="abacus"):
         fk.roofs(abacus.devices["abacus"])
+
+
+@pytest.mark.parametrize(
+    ("measure", "kernel"),
+    [("roofs", "peak_float32"), pytest.param("calibrate", "time_float32", marks=pytest.mark.thorough)],
+)
+def test_peaks_are_measured_with_whole_avx512_registers(measure, kernel, tmp_path):
+    device = fk.devices()[0]
+    if "Portable" not in device.platform or device.vector_bytes != 64 or not shutil.which("objdump"):
+        pytest.skip("needs PoCL, AVX-512 and objdump")
+    folders = dict.fromkeys(("POCL_CACHE_DIR", "FUSION_EXPLORER_CACHE"), str(tmp_path))
+    script = f"import fusion_kernels as fk; fk.{measure}({device.id!r})"
+    subprocess.run([sys.executable, "-c", script], env=os.environ | folders, check=True)
+    code = subprocess.check_output(["objdump", "-d", next(tmp_path.rglob(f"{kernel}.so"))], text=True)
+    products = [line for line in code.splitlines() if "vfmadd" in line]
+    assert products and all("zmm" in line for line in products)
