@@ -53,12 +53,17 @@ def draw(sources: Sequence[Path], target: Path) -> None:
     powers = range(math.floor(math.log2(low)), math.ceil(math.log2(high)) + 1)
 
     with mpl.rc_context({"font.size": 9, "svg.fonttype": "none", "svg.hashsalt": "bench"}):
-        figure = Figure(figsize=(2.4 + 5 * len(panels), 2 + 0.26 * len(keys)), layout="constrained")
-        row = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
-        for axes, (device, panel) in zip(row, panels.items(), strict=True):
+        columns, rows = min(len(panels), 2), math.ceil(len(panels) / 2)
+        figure = Figure(
+            figsize=(2 + 5 * columns, 0.5 + rows * (1.3 + 0.22 * len(keys))), layout="constrained"
+        )
+        cells = list(figure.subplots(rows, columns, sharey=True, squeeze=False).flat)
+        for axes, (device, panel) in zip(cells, panels.items(), strict=False):
             _draw_panel(axes, device, panel, places, powers)
-        row[0].set_yticks(list(places.values()), [f"{case}, {size}" for size, case in places])
-        row[0].set_ylim(max(places.values()) + 0.7, -0.7)
+        for axes in cells[len(panels) :]:
+            axes.set_axis_off()
+        cells[0].set_yticks(list(places.values()), [f"{case}, {size}" for size, case in places])
+        cells[0].set_ylim(max(places.values()) + 0.7, -0.7)
         figure.legend(
             [Patch(color=_WIN), Patch(color=_TIE), Patch(color=_LOSS), Line2D([], [], **_DIAMOND)],
             ["we win", f"a tie, {FLOOR}x to {1 / FLOOR:.2f}x", "we lose", "against default settings"],
