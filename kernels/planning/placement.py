@@ -87,21 +87,24 @@ def _resolved(plan: Plan, wanted: Iterable[str | DeviceSpec]) -> list[DeviceSpec
 class _Search:
     def __init__(self, plan: Plan, devices: Sequence[DeviceSpec], from_host: bool) -> None:
         self.plan, self.devices, self.from_host, self.costs = plan, devices, from_host, Costs(rates_of)
-        self._refusals: dict[Group, list[Refusal]] = {}
+        self._refusals: dict[tuple[Group, Group], list[Refusal]] = {}
         self.prediction = cache(partial(predict_plan, costs=self.costs, from_host=from_host))
 
     def rank(self, plan: Plan) -> tuple[bool, float]:
         return not self.prediction(plan).fits, self.prediction(plan).time_s
 
-    def allowed(self, group: Group) -> list[DeviceSpec]:
+    def allowed(self, plan: Plan, group: Group) -> list[DeviceSpec]:
+        """A device must also take what the plan recomputes in the group."""
         if not self.plan.pinned.isdisjoint(group.nodes):
             return [group.device]
-        moved = [Group(group.nodes, device) for device in self.devices]
-        for one in (one for one in moved if one not in self._refusals):
-            self._refusals[one] = [*self._foreign(one), *self.plan._refusals(one)]
-        if all(self._refusals[one] for one in moved):
-            raise FusionError(tuple(refusal for one in moved for refusal in self._refusals[one]))
-        return [one.device for one in moved if not self._refusals[one]]
+        found = {}
+        for one in (Group(group.nodes, device) for device in self.devices):
+            if (key := (one, plan._recomputation.work(one))) not in self._refusals:
+                self._refusals[key] = [*self._foreign(one), *plan._refusals(one)]
+            found[one.device] = self._refusals[key]
+        if all(found.values()):
+            raise FusionError(tuple(refusal for own in found.values() for refusal in own))
+        return [device for device, own in found.items() if not own]
 
     def _foreign(self, group: Group) -> Iterator[Refusal]:
         graph, device = self.plan.graph, group.device
@@ -118,11 +121,12 @@ class _Search:
 
     def gathered(self, plan: Plan, device: DeviceSpec) -> Plan:
         """What the device cannot take goes to the first one that can."""
-        options = [self.allowed(group) for group in plan.groups]
+        options = [self.allowed(plan, group) for group in plan.groups]
         return _moved(plan, [device if device in own else own[0] for own in options], device)
 
     def finalists(self, plan: Plan, reuses_memory: bool) -> list[Plan]:
-        sketch = Sketch(plan, [self.allowed(group) for group in plan.groups], self.costs, self.from_host)
+        options = [self.allowed(plan, group) for group in plan.groups]
+        sketch = Sketch(plan, options, self.costs, self.from_host)
         sketch.reuses_memory = reuses_memory
         scores = _scores(sketch, plan._links, tuple(sketch.devices.index(g.device) for g in plan.groups))
         count = min(max(_FINALIST_GROUPS // max(len(plan.groups), 1), 2), _MAX_FINALISTS)
@@ -151,7 +155,9 @@ def _scores(sketch: Sketch, links: GroupGraph, start: Placement) -> dict[Placeme
         return tuple(changed)
 
     devices, everything = range(len(sketch.devices)), range(len(start))
-    starts = dict.fromkeys([start, *(moved(start, everything, device) for device in devices)])
+    gathered = dict.fromkeys([start, *(moved(start, everything, device) for device in devices)])
+    # What a device cannot take is tried on each of the others.
+    starts = gathered | {moved(one, everything, device): None for one in gathered for device in devices}
     scores = {placement: sketch.score(placement) for placement in starts}
     sets = _sets(links)
     for best in sorted(starts, key=scores.__getitem__):

@@ -72,6 +72,12 @@ def test_the_users_groups_and_options_stay():
     assert (plan.devices, plan.options.queues) == ((HOST,), 2)
 
 
+def test_a_device_gets_no_group_whose_recomputed_nodes_it_lacks():
+    graph = random_graph(10, 6)
+    assert fk.auto_plan(fk.Plan(graph, HOST)).recomputed or fk.auto_plan(fk.Plan(graph, STREAM)).recomputed
+    assert where(fk.auto_plan(graph, devices=[HOST, OPTICAL, STREAM]))["tanh_1"] != "optical"
+
+
 def test_independent_branches_go_to_two_devices():
     def towers(x, y, v, w):
         return tower(x, v, 7).sum() + tower(y, w, 7).sum()

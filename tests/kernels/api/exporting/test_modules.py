@@ -42,7 +42,9 @@ def assert_all_match(folder, cases):
     """Each case is a plan, the function, and arguments."""
     for number, (plan, _, _) in enumerate(cases):
         fk.export(plan, folder / f"m{number}.py")
-    found = run_alone(folder, [(f"m{number}", args, {}) for number, (_, _, args) in enumerate(cases)])
+    # Cases may share arrays, and a call may change its arguments.
+    calls = [(f"m{number}", copy.deepcopy(args), {}) for number, (_, _, args) in enumerate(cases)]
+    found = run_alone(folder, calls)
     for (_, function, args), ours in zip(cases, found, strict=True):
         assert not isinstance(ours, Exception), ours
         with np.errstate(all="ignore"):
