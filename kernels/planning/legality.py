@@ -13,13 +13,13 @@ from ..graph.graph import Graph
 from ..schedules.group import Schedule
 from ..schedules.sections import UnschedulableError
 from ..schedules.source.choices import Choices
+from ..schedules.source.limits import SPLIT
 from .described import unsupported
 from .groups import Group, GroupGraph, merged, stored_by
 from .names import listing
 from .options import Options
 from .scheduling import border_refusals, holds_host_call, holds_launch, scheduler_of
 
-_SPLIT_FIX = "Fuse it as two or more groups."
 _NO_CHOICES = Choices()
 
 
@@ -99,7 +99,7 @@ def group_refusals(
         return list(error.refusals)
     except UnschedulableError as error:
         fix = (
-            _SPLIT_FIX
+            SPLIT
             if error.rule == "size"
             else f"End one group at {error.nodes[0]}, and start another after it."
         )
@@ -116,5 +116,5 @@ def device_refusals(schedule: Schedule) -> Iterator[Refusal]:
 
     if (size := schedule.argument_bytes) > (limit := device.max_argument_bytes):
         reason = f"The kernel needs {size:,} bytes of arguments; {device} allows {limit:,}."
-        fix = _SPLIT_FIX if len(schedule.nodes) > 1 else "Give this operation fewer operands at a time."
+        fix = SPLIT if len(schedule.nodes) > 1 else "Give this operation fewer operands at a time."
         yield Refusal("arguments", schedule.nodes, reason, fix)

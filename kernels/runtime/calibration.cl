@@ -3,12 +3,6 @@
 #define KERNEL(name) \
     __kernel WIDE __attribute__((reqd_work_group_size(LOCAL, 1, 1))) void time_##name( \
         __global V *restrict a, __global V *restrict b, __global V *restrict c, const int turns, const uint n)
-// Clang splits 512-bit vectors in two unless a function asks for them, as the helpers of generated kernels do.
-#if defined(__clang__) && defined(__AVX512F__)
-#define WIDE __attribute__((min_vector_width(512)))
-#else
-#define WIDE
-#endif
 #define ITEM ((uint)get_local_id(0))
 // PoCL puts barriers into loops that it takes for uniform. Behind this test, which never holds, it does not.
 #if LOCAL == 1
@@ -25,14 +19,6 @@
 #define EACH(i) \
     for (size_t turn = 0, i = (size_t)((uint)get_group_id(0) % n) * turns * LOCAL + ITEM; turn < turns; \
          turn++, i += LOCAL)
-
-#if defined(__clang__) && defined(__x86_64__)
-#define PAST_CACHE(value, p) __builtin_nontemporal_store(value, p)
-#define AHEAD(p) __builtin_prefetch((const void *)((size_t)(p) + 4096));
-#else
-#define PAST_CACHE(value, p) *(p) = (value)
-#define AHEAD(p)
-#endif
 
 KERNEL(triad) { BEGIN EACH(i) c[i] = a[i] + 0.5f * b[i]; }
 

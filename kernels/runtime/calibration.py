@@ -14,7 +14,7 @@ from ..planning.prediction.rates import Rates
 from ..schedules.machine import Machine
 from .devices import find_device
 from .microbenchmarks import SOURCE, Bench
-from .roofs import kept
+from .roofs import kept, source_of
 
 _measured: dict[str, Rates] = {}
 """By hardware. They stand for the life of the process, so that its predictions can be compared."""
@@ -49,7 +49,7 @@ def _rates(device: DeviceSpec, refresh: bool) -> Rates:
     """A sub-device has those of its parent."""
     whole, hardware = find_device(device.parent or device), hardware_of(device)
     machine = Machine(whole, whole.target, strict=False)
-    method = SOURCE.read_text() + repr(Rates.__annotations__)
+    method = source_of(SOURCE) + repr(Rates.__annotations__)
     with _lock:
         if refresh or hardware not in _measured:
             _measured[hardware] = kept(

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Mapping
 from functools import partial
-from pathlib import Path
 from statistics import median
 
 import numpy as np
@@ -19,10 +18,10 @@ from ..targets.spelling import Speller
 from .builds import build_program
 from .devices import queue_of
 from .memory import allocate, pinned
-from .roofs import MATRIX_LANES, roofs
+from .roofs import MATRIX_LANES, roofs, source_of
 from .trials import SAMPLE_S, Trials
 
-SOURCE = Path(__file__).with_name("calibration.cl")
+SOURCE = "calibration.cl"
 _LAUNCHES = 32
 _SHORT_S = 25e-6
 """A kernel that the host can queue faster than the device runs it."""
@@ -73,7 +72,7 @@ class Bench:
         lanes = ", ".join(f"X((k + {lane}))" for lane in range(self.width))
         defines = {"V": f"float{self.width}", "LOCAL": self.local, "LANES(X, k)": lanes}
         head = [f"#define {name} {value}" for name, value in defines.items()]
-        return [speller.preamble(), *head, SOURCE.read_text(), *kernels]
+        return [speller.preamble(), *head, source_of(SOURCE), *kernels]
 
     def rates(self) -> Rates:
         sizes = [self.large >> shift for shift in range(10, -1, -1)]

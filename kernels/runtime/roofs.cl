@@ -2,19 +2,6 @@
 #define EACH(i) \
     for (size_t turn = 0, i = get_group_id(0) * RUN * STRIDE + get_local_id(0); turn < RUN; turn++, i += STRIDE)
 
-// Clang splits 512-bit vectors in two unless a function asks for them, as the helpers of generated kernels do.
-#if defined(__clang__) && defined(__AVX512F__)
-#define WIDE __attribute__((min_vector_width(512)))
-#else
-#define WIDE
-#endif
-
-#if defined(__clang__) && defined(__x86_64__)
-#define PAST_CACHE(value, p) __builtin_nontemporal_store(value, p)
-#else
-#define PAST_CACHE(value, p) *(p) = (value)
-#endif
-
 __kernel WIDE void copy(__global const V *restrict a, __global const V *restrict b, __global V *restrict c) {
     EACH(i) PAST_CACHE(a[i], c + i);
 }

@@ -24,7 +24,6 @@ from .memory import allocate
 
 T = TypeVar("T")
 
-_SOURCE = Path(__file__).with_name("roofs.cl")
 _STREAMS = {"copy": 2, "triad": 3, "update": 3}
 _NEAR_BYTES = 16 << 10
 _CHAINS, _TURNS = 12, 4096
@@ -52,7 +51,12 @@ def roofs(device: str | DeviceSpec | None = None, *, refresh: bool = False) -> R
         raise DeviceError(
             f"{found} is not here to be measured. Its `description` has the rates that you gave."
         )
-    return kept(Roofs, found, _SOURCE.read_text(), lambda: _Bench(found).roofs(), refresh)
+    return kept(Roofs, found, source_of("roofs.cl"), lambda: _Bench(found).roofs(), refresh)
+
+
+def source_of(name: str) -> str:
+    """A file of microbenchmarks, after the macros that they all share."""
+    return "".join(Path(__file__).with_name(each).read_text() for each in ("microbenchmarks.cl", name))
 
 
 def kept(
@@ -98,7 +102,7 @@ class _Bench:
             self.lanes["float16"] = MATRIX_LANES
             defines["TENSOR_CORES"] = 1
         head = [f"#define {name} {value}" for name, value in defines.items()]
-        self.program = build_program(device, [*head, _SOURCE.read_text()])
+        self.program = build_program(device, [*head, source_of("roofs.cl")])
 
     def roofs(self) -> Roofs:
         device = self.device

@@ -14,7 +14,7 @@ from .operands import as_operand, as_tracer, converted, destination, sample, val
 from .recorder import require_supported
 from .scalars import HostScalar, on_host
 from .shaping import arranged, as_shape, at_least, copied, is_contiguous, view_or_copy
-from .stand_in import call, concrete, rule, stand_ins
+from .stand_in import are_knowable, call, concrete, rule, stand_ins
 from .tracer import Tracer
 from .values import BOOL
 
@@ -155,7 +155,7 @@ def _linspace(
     axis: Any = 0,
 ) -> Any:
     """Rounds as NumPy does, since the points are often compared with data."""
-    if all(each.is_knowable for each in stand_ins([start, stop])):
+    if are_knowable(start, stop):
         return NotImplemented
     if (num := operator.index(concrete(num))) < 0:
         raise ValueError(f"Number of samples, {num}, must be non-negative.")

@@ -10,7 +10,7 @@ import numpy as np
 from .operands import as_tracer
 from .recorder import refusal
 from .shaping import flattened
-from .stand_in import call, concrete, rule, stand_ins
+from .stand_in import are_knowable, call, concrete, rule
 from .tracer import Tracer
 
 
@@ -20,7 +20,7 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, w
     if weights is not None and np.shape(weights) != samples.shape:
         raise ValueError("weights should have the same shape as a.")
     amounts = as_tracer(np.intp(1)) if weights is None else flattened(as_tracer(weights))
-    if amounts.dtype.kind == "b" or all(each.is_knowable for each in stand_ins([a, bins, range, weights])):
+    if amounts.dtype.kind == "b" or are_knowable(a, bins, range, weights):
         return NotImplemented
     samples = flattened(samples).astype(np.uint8 if samples.dtype.kind == "b" else samples.dtype)
     edges, is_valid = _edges(samples, bins, range)
@@ -44,7 +44,7 @@ def _edges(samples: Tracer, bins: Any, bounds: Any) -> tuple[Any, Any]:
         )
     if np.ndim(bins) == 1 and not (edges := as_tracer(bins)).is_knowable:
         return edges, (edges[:-1] <= edges[1:]).all()
-    is_fixed = not samples.size if bounds is None else all(each.is_knowable for each in stand_ins([bounds]))
+    is_fixed = not samples.size if bounds is None else are_knowable(bounds)
     if is_fixed or np.ndim(bins):
         fixed = None if np.ndim(bins) else concrete(bounds)
         return call(np.histogram_bin_edges, np.empty(0, samples.dtype), concrete(bins), fixed), True

@@ -16,7 +16,7 @@ from .operands import as_tracer, converted, deliver, destination, in_c_order_if_
 from .recorder import Value, refusal
 from .scalars import HostScalar
 from .shaping import flattened, laid_along
-from .stand_in import call, concrete, rule, stand_ins
+from .stand_in import are_knowable, call, concrete, rule, stand_ins
 from .subscripts import Subscript, parse
 from .tracer import Tracer
 
@@ -67,9 +67,7 @@ def result_axes(rank: int, picked_rank: int, subscript: Subscript) -> tuple[int,
 
 @rule(operator.setitem)
 def _setitem(a: Any, index: Any, item: Any) -> Any:
-    if all(each.is_known for each in stand_ins([a, item])) and all(
-        each.is_knowable for each in stand_ins([index])
-    ):
+    if all(each.is_known for each in stand_ins([a, item])) and are_knowable(index):
         return NotImplemented
     array = destination(a)
     subscript = parse(index, array.shape)

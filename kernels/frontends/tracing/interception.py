@@ -22,7 +22,7 @@ from .dispatch import SUBSCRIPTED, dispatch
 from .frames import is_machinery, is_users, module_of
 from .operands import as_tracer
 from .recorder import active, is_tracing
-from .stand_in import stand_ins
+from .stand_in import are_knowable, stand_ins
 
 _CONSTRUCTORS = (
     "arange array asanyarray asarray ascontiguousarray asfortranarray copy empty empty_like eye full "
@@ -73,7 +73,7 @@ def _on_lists(ufunc: np.ufunc, /, *args: Any, **kwargs: Any) -> Any:
     """NumPy does not look for stand-ins in the list of `np.sqrt([a, b])`."""
 
     def operand(item: Any) -> Any:
-        is_traced = type(item) in (list, tuple) and not all(each.is_knowable for each in stand_ins(item))
+        is_traced = type(item) in (list, tuple) and not are_knowable(item)
         return as_tracer(item) if is_traced else item
 
     return ufunc(*map(operand, args[: ufunc.nin]), *args[ufunc.nin :], **kwargs)

@@ -25,7 +25,7 @@ from .masked import Masked
 from .operands import as_tracer
 from .recorder import Value, current, refusal
 from .scalars import HostScalar, is_scalar
-from .stand_in import StandIn, concrete, stand_ins
+from .stand_in import StandIn, are_knowable, concrete
 from .tracer import Tracer
 
 
@@ -117,7 +117,7 @@ def _argument(
                 value = values.host_scalar("operator.index", [value])
             scalars[place] = values.host_scalar("convert", [value], kind.dtype)
             return ValueArgument(None, example.tobytes())
-    if not all(each.is_knowable for each in stand_ins([item])):
+    if not are_knowable(item):
         raise refusal(
             f"Argument {prototype.label(place)} takes no array, but gets one, or a value computed from one.",
             "Declare the parameter as a pointer to global memory, and read its first element.",

@@ -11,12 +11,8 @@ from numpy.lib.array_utils import normalize_axis_index
 from .operands import as_operand, as_tracer, converted, sample
 from .recorder import refusal
 from .shaping import at_least, flattened
-from .stand_in import call, concrete, rule, stand_ins
+from .stand_in import are_knowable, call, concrete, rule
 from .tracer import Tracer
-
-
-def _is_knowable(*items: Any) -> bool:
-    return all(each.is_knowable for each in stand_ins(items))
 
 
 def _taken(array: Tracer, places: Any, axis: int) -> Tracer:
@@ -26,7 +22,7 @@ def _taken(array: Tracer, places: Any, axis: int) -> Tracer:
 
 @rule(np.delete)
 def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
-    if _is_knowable(arr) or not _is_knowable(obj):
+    if are_knowable(arr) or not are_knowable(obj):
         return NotImplemented
     array = flattened(as_tracer(arr)) if axis is None else as_tracer(arr)
     axis = normalize_axis_index(0 if axis is None else concrete(axis), array.ndim)
@@ -36,7 +32,7 @@ def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
 @rule(np.insert)
 def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     """Learns from NumPy where each element goes, by giving it their numbers."""
-    if _is_knowable(arr, values) or not _is_knowable(obj):
+    if are_knowable(arr, values) or not are_knowable(obj):
         return NotImplemented
     old = as_tracer(arr)
     new = Tracer.holding(converted(values, old.dtype), None)
@@ -47,7 +43,7 @@ def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
 
 def _joining(stack: Any) -> Callable[[Any], Any]:
     def join(key: Any) -> Any:
-        if _is_knowable(key):
+        if are_knowable(key):
             return NotImplemented
         items = key if isinstance(key, tuple) else (key,)
         if any(isinstance(each, str) for each in items):

@@ -76,6 +76,11 @@ def stand_ins(items: Iterable[Any]) -> list[StandIn]:
     return found
 
 
+def are_knowable(*items: Any) -> bool:
+    """Whether every stand-in among these is."""
+    return all(each.is_knowable for each in stand_ins(items))
+
+
 def replaced(item: Any, replace: Callable[[Any], Any]) -> Any:
     """An argument with `replace` applied to all that is not a list, a tuple or a slice."""
     if type(item) is list or type(item) is tuple:

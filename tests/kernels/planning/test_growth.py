@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from planning import generate
 
 import fusion_kernels as fk
 from fusion_kernels.planning.estimator import Estimator
@@ -12,9 +13,6 @@ from fusion_kernels.planning.groups import GroupGraph
 from fusion_kernels.planning.merging import Merging
 from fusion_kernels.planning.options import Options
 from fusion_kernels.planning.recomputing import Recomputation
-from fusion_kernels.planning.steps import Run, Steps
-from fusion_kernels.planning.tasks import Tasks
-from fusion_kernels.runtime.launches import kernel_steps
 from fusion_kernels.schedules.builder import Builder
 from fusion_kernels.schedules.group import Schedule
 
@@ -40,12 +38,6 @@ def counted(work):
         return work(), lines
     finally:
         sys.settrace(earlier)
-
-
-def generate(plan):
-    steps = Steps(plan)
-    assert Tasks(steps).allocations
-    return [step.source.text for run in steps.steps if isinstance(run, Run) for step in kernel_steps(run)]
 
 
 def elementwise(x, steps):
