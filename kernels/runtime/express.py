@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import pyopencl as cl
 from pyopencl.array import Array
 
-from ..errors import ArgumentError, DeviceError
+from ..errors import ArgumentError
 from ..graph.sharing import are_distinct_buffers
 from ..graph.signature import Signature
 from . import devices
@@ -113,7 +113,7 @@ class _Writer:
             if given := "".join(f"{at}, {buffers[replay.owners[slot]]}, " for at, slot in step.wholes):
                 yield f"        {name(step.kernel)}._set_arg_multi(({given}))"
             yield f"        if {name(bare_launch(step))}(): {name(partial(_launch, step))}()"
-        yield f"    except BaseException as error: {name(partial(_fail, replay))}(error)"
+        yield "    except BaseException as error: replay.fail(error)"
         yield f"return [{', '.join(f'r{at}' for at in range(len(outputs)))}]"
 
 
@@ -131,10 +131,3 @@ def _launch(step: KernelStep) -> None:
         enqueue(*arguments)
     except cl.Error as error:
         raise step.failure(error) from error
-
-
-def _fail(replay: Replay, error: BaseException) -> None:
-    replay.finish()  # Queued kernels may be using arrays that are about to go.
-    if isinstance(error, cl.Error):
-        raise DeviceError(f"Cannot run {replay.tasks.steps.graph.name}: {error}") from error
-    raise error

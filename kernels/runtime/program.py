@@ -272,10 +272,7 @@ class Program:
                     if on_device:
                         self._announce(event, caller, values, results)
             except BaseException as error:
-                replay.finish()  # Queued kernels may be using arrays that are about to go.
-                if isinstance(error, cl.Error):
-                    raise DeviceError(f"Cannot run {self._graph.name}: {error}") from error
-                raise
+                replay.fail(error)
             finally:
                 if has_begun and self._donated:
                     spend(values, self._donated)

@@ -6,11 +6,12 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 import pyopencl as cl
 
+from ..errors import DeviceError
 from ..planning.steps import HostRun, Move, Run, Slot, SourceRun
 from ..planning.tasks import Lane, Tasks
 from .builds import build
@@ -195,6 +196,13 @@ class Replay:
             if last:
                 last[0] = value
         self.bound = scalars if self._keeps_scalars else None
+
+    def fail(self, error: BaseException) -> NoReturn:
+        """Ends a call that went wrong."""
+        self.finish()  # Queued kernels may be using arrays that are about to go.
+        if isinstance(error, cl.Error):
+            raise DeviceError(f"Cannot run {self.tasks.steps.graph.name}: {error}") from error
+        raise error
 
     def unbind(self) -> None:
         """Keep no caller's array alive."""
